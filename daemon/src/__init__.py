@@ -1,0 +1,1 @@
+"""The edge daemon: MQTT and HTTP in, alerts out."""

@@ -1,0 +1,6 @@
+__all__ = ["FORMAT_VERSION", "seal", "unseal"]
+
+FORMAT_VERSION: int
+
+def seal(sections: list[tuple[str, bytes]]) -> bytes: ...
+def unseal(file: bytes) -> list[tuple[str, bytes]]: ...

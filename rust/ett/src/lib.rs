@@ -1,0 +1,1 @@
+//! The Evolving Tokenized Transducer.

@@ -1,0 +1,1 @@
+//! Siddhi patterns, windows and streaming regression.
