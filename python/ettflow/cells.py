@@ -9,6 +9,9 @@ from ettflow.errors import DataError
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
+NO_VALUE = ("", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "\\N")
+"""How programs write that a number or a time is missing. As an id, each is only text."""
+
 _LONGEST_QUOTE = 80
 
 

@@ -1,6 +1,7 @@
 """Every form that `data` may take, as Arrow tables."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
@@ -42,6 +43,13 @@ class Columns:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.key, *self.text, *self.times, *self.other)))
+
+
+class LazyTable(ABC):
+    """Data, such as `files.Log`, that is read only once the wanted columns are known."""
+
+    @abstractmethod
+    def table(self, columns: Columns, *, partial: bool = False) -> pa.Table: ...
 
 
 _NONE_NAMED = Columns()
@@ -98,7 +106,7 @@ def _holds_streams(data: Mapping[str, Any], columns: Columns) -> bool:
     def is_table(value: Any) -> bool:
         if isinstance(value, list | tuple):
             return bool(value) and isinstance(value[0], Mapping | os.PathLike)
-        return isinstance(value, Mapping | str | os.PathLike) or _is_frame(value)
+        return isinstance(value, Mapping | str | os.PathLike | LazyTable) or _is_frame(value)
 
     if any(_is_frame(value) for value in data.values()):
         return True
@@ -122,11 +130,13 @@ def _table(data: Any, columns: Columns, partial: bool = False) -> pa.Table:
         return _from_columns(data.items())
     if isinstance(data, str | os.PathLike):
         data = [data]
-    if isinstance(data, list | tuple):
-        if data and all(isinstance(item, str | os.PathLike) for item in data):
-            from ettflow import files  # which builds on this module
+    if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
+        from ettflow.files import Log  # which builds on this module
 
-            return files.read(data, columns, partial=partial)
+        data = Log(*data)
+    if isinstance(data, LazyTable):
+        return data.table(columns, partial=partial)
+    if isinstance(data, list | tuple):
         for row, item in enumerate(data):
             if not isinstance(item, dict | Mapping):
                 raise DataError(f"row {row} is {quoted(item)}, not a dict of an event's fields")

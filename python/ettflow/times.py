@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ettflow import spellings, zones
-from ettflow.cells import CellError, Column, chunked, is_text, plain, quoted, refuse
+from ettflow.cells import NO_VALUE, CellError, Column, chunked, is_text, plain, quoted, refuse
 from ettflow.errors import DataError, OptionError
 from ettflow.spellings import Fields, Ints, Mask, Spelling
 from ettflow.values import to_array
@@ -38,8 +38,10 @@ _DURATION_PART = r"(\d{1,20}(?:\.\d{1,20})?) *([a-zµ]+) *"
 _MAX_NANOS = 2**63 - 2 * 86_400 * 10**9
 _OUT_OF_RANGE = "is outside the years 1678 to 2261"
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?$"
-_NO_TIME = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "\\N", "-"])
 _FORMAT_OPTION = "time_format (--time-format)"
+_NUMBER_FORMATS = ("epoch", "excel")
+_LIKELY_DAYS = range(32_874, 54_789)  # 1990 to 2049, as a spreadsheet counts
+_EXCEL_1970 = 25_569
 _NUMBERS = Spelling("a number", _NUMBER)
 
 
@@ -48,6 +50,7 @@ class TimeReader:
     """Reads timestamps, dates, text, and numbers of `unit` since 1970. Times with no zone are in `timezone`.
 
     Text follows `format`, as in `strptime`. With none, one spelling must fit the whole column.
+    The format "epoch" means numbers of `unit`, and "excel" a spreadsheet's day numbers.
 
     >>> TimeReader(timezone="Europe/Berlin").instant("01.01.1970. 01:00:02.5")
     2500000000
@@ -60,7 +63,7 @@ class TimeReader:
     def __post_init__(self) -> None:
         if not isinstance(self.unit, str) or self.unit not in _NANOS_IN:
             raise OptionError(f"time_unit must be one of {', '.join(_NANOS_IN)}, not {self.unit!r}")
-        if self.format is not None:
+        if self.format not in (None, *_NUMBER_FORMATS):
             spellings.from_format(str(self.format))
         zones.check(self.timezone)
 
@@ -89,21 +92,46 @@ class ColumnReading:
 
     def __init__(self, reader: TimeReader, name: str) -> None:
         self._reader, self._name = reader, name
-        if reader.format is not None:
+        if reader.format in _NUMBER_FORMATS:
+            self._spellings = [_NUMBERS]
+        elif reader.format is not None:
             self._spellings = [spellings.from_format(reader.format)]
         elif reader.unit == "s":  # 20240105 is likelier to be a date than a second in August 1970
             self._spellings = [*spellings.KNOWN, spellings.PACKED, _NUMBERS]
         else:
             self._spellings = [*spellings.KNOWN, _NUMBERS, spellings.PACKED]
         self._example: str | None = None
+        self._may_be_days = None if reader.format is None and reader.unit == "s" else False
 
     def survey(self, column: Column) -> None:
         """Rules out the spellings that do not fit this piece."""
-        if is_text((column := self._prepared(column)).type):
-            if _iso(column) is None or column.null_count == len(column) or self._reader.format:
-                self._narrow(_cleaned(column))
-            else:
-                self._narrow(_cleaned(column), rows=pc.index(column.is_valid(), True).as_py() + 1)
+        if not is_text((column := self._prepared(column)).type) or column.null_count == len(column):
+            return
+        if self._reader.format is None and _iso(column) is not None:
+            column = column[: pc.index(column.is_valid(), True).as_py() + 1]  # the rest are spelled like it
+        self._narrow(text := _cleaned(column))
+        if self._spellings == [_NUMBERS] and self._may_be_days is not False and text.null_count < len(text):
+            numbers = pc.replace_substring(text, ",", ".").drop_null().cast(pa.float64()).to_numpy()
+            self._may_be_days = bool(((numbers >= _LIKELY_DAYS.start) & (numbers < _LIKELY_DAYS.stop)).all())
+
+    @staticmethod
+    def agree(readings: "list[ColumnReading]") -> None:
+        """Lets the files of one log that tell day from month do so for those that cannot."""
+        settled = {reading._spellings[0] for reading in readings if len(reading._spellings) == 1}
+        counts_seconds = any(reading._may_be_days is False for reading in readings)
+        for reading in readings:
+            reading._spellings = [
+                each for each in reading._spellings if each in settled
+            ] or reading._spellings
+            if counts_seconds:
+                reading._may_be_days = False
+
+    def ends_unsettled(self, column: Column) -> bool:
+        """Whether this piece ends in an hour that repeats, so that it must be read with the next."""
+        last = plain(column).drop_null()[-1:]
+        with suppress(CellError):  # to be told when the piece is read
+            return not self.nanos(last, near=0).equals(self.nanos(last, near=2**62))
+        return False
 
     def nanos(self, column: Column, *, near: int | None = None, whole: bool = False) -> pa.ChunkedArray:
         """As `TimeReader.nanos`. With `whole`, this piece is the whole column and needs no survey."""
@@ -125,7 +153,10 @@ class ColumnReading:
 
     def _prepared(self, column: Column) -> pa.ChunkedArray:
         column = plain(column)
-        if self._reader.format and pa.types.is_integer(column.type):
+        kind, format = column.type, self._reader.format
+        if (pa.types.is_integer(kind) and format not in (None, "epoch")) or (
+            pa.types.is_floating(kind) and format == "excel"
+        ):
             return column.cast(pa.string())
         return column
 
@@ -157,13 +188,26 @@ class ColumnReading:
         exact = digits.cast(pa.decimal128(38, len(str(scale)) - 1), safe=False)
         return chunked(chunked(exact).combine_chunks().view(pa.decimal128(38, 0)).cast(pa.int64()))
 
+    def _from_days(self, text: pa.Array, near: int | None) -> pa.ChunkedArray:
+        """A spreadsheet keeps times on the wall clock, to the millisecond."""
+        days = pc.subtract(pc.replace_substring(text, ",", ".").cast(pa.float64()), _EXCEL_1970)
+        millis = pc.round(pc.multiply(days, 86_400_000))
+        refuse(pc.greater(pc.abs(millis), _MAX_NANOS / 10**6), text, self._name, _OUT_OF_RANGE)
+        wall = chunked(pc.multiply(millis.cast(pa.int64()), 10**6))
+        return zones.to_utc(wall, self._reader.timezone, text, self._name, near)
+
     def _from_text(self, text: pa.Array, near: int | None, whole: bool) -> pa.ChunkedArray:
         known = self._narrow(text) if whole else {}
         if text.null_count == len(text):
             return chunked(pa.nulls(len(text), pa.int64()))
         spelling, *rivals = self._spellings
         if spelling is _NUMBERS:
-            return self._from_digits(text)
+            if self._may_be_days:
+                problem = (
+                    f"may be a spreadsheet's day number or seconds: give {_FORMAT_OPTION} 'excel' or 'epoch'"
+                )
+                refuse(text.is_valid(), text, self._name, problem)
+            return self._from_days(text, near) if self._reader.format == "excel" else self._from_digits(text)
         fields = known.get(spelling) or spelling.read(text)
         for rival in rivals:
             if rival is not _NUMBERS:
@@ -180,9 +224,8 @@ class ColumnReading:
         local = zones.to_utc(wall, self._reader.timezone, text, self._name, near)
         return pc.coalesce(local, pa.array(nanos, mask=~fields.fits))
 
-    def _narrow(self, text: pa.Array, rows: int | None = None) -> dict[Spelling, Fields]:
-        """Keeps the spellings that fit the first `rows` of `text`, and gives what they read."""
-        text = text[:rows]
+    def _narrow(self, text: pa.Array) -> dict[Spelling, Fields]:
+        """Keeps the spellings that fit `text`, and gives what they read."""
         present = np.asarray(text.is_valid())
         if not present.any():
             return {}
@@ -277,7 +320,7 @@ def _iso(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def _cleaned(text: pa.ChunkedArray) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(text.cast(pa.large_string()))
-    return pc.if_else(pc.is_in(trimmed, _NO_TIME), None, trimmed).combine_chunks()
+    return pc.if_else(pc.is_in(trimmed, pa.array(NO_VALUE)), None, trimmed).combine_chunks()
 
 
 def _format_like(spelling: Spelling, text: pa.Array) -> str:

@@ -54,8 +54,13 @@ def _from_objects(values: list[Any]) -> Column:
             return pa.array(values, from_pandas=True)
     except _NOT_CONVERTED:
         pass
+    return to_text_array(values)
+
+
+def to_text_array(values: list[Any]) -> pa.Array:
+    """Values as `as_text` would spell them, with lists and dicts as JSON."""
     try:
-        return pa.array([_spelled(value) for value in values], pa.string())
+        return pa.array([value if type(value) is str else _spelled(value) for value in values], pa.string())
     except UnicodeError as error:
         raise DataError(f"a value is not valid Unicode: {error}") from None
 
