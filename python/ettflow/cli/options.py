@@ -1,0 +1,94 @@
+"""Arguments and options that several commands take."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ettflow.errors import OptionError
+
+COLUMNS, TIMES, FILES, DECAY, LIMITS = "Columns", "Times", "Reading files", "Decay", "Limits"
+
+
+def option(panel: str | None, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more)
+
+
+Logs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="LOG...",
+        help="CSV, TSV, JSON, JSON lines, Parquet, Arrow, xlsx or XES, gzipped or not; - is standard input.",
+    ),
+]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelOutput = Annotated[Path, option(None, "FILE", "Where to save the model.", "--output", "-o")]
+Output = Annotated[
+    Path | None,
+    option(
+        None, "FILE", "A .csv, .jsonl, .json or .parquet file, in place of standard output.", "--output", "-o"
+    ),
+]
+Format = Annotated[
+    Literal["table", "csv", "jsonl", "json", "parquet"] | None,
+    option(None, None, "By default the file's ending decides; a terminal gets a table, and a pipe CSV."),
+]
+
+Key = Annotated[list[str] | None, option(COLUMNS, "COL", "The device or case. Repeat it to join columns.")]
+Symbol = Annotated[list[str] | None, option(COLUMNS, "COL", "What happened. Repeat it to join columns.")]
+Time = Annotated[
+    str | None, option(COLUMNS, "COL", "When it happened or began. With none, row order counts.")
+]
+End = Annotated[str | None, option(COLUMNS, "COL", "When it ended, for activities that last and overlap.")]
+
+TimeUnit = Annotated[
+    Literal["s", "ms", "us", "ns"] | None,
+    option(TIMES, None, "The unit of times that are numbers: s by default."),
+]
+TimeFormat = Annotated[
+    str | None, option(TIMES, "FORMAT", "A strptime format such as '%d/%m/%Y %H:%M', or 'excel' or 'epoch'.")
+]
+Timezone = Annotated[
+    str | None,
+    option(TIMES, "ZONE", "The zone of times that have none, such as Europe/Berlin: UTC by default."),
+]
+
+Paired = Annotated[
+    bool, option(FILES, None, "Pair XES start and complete events into activities.", "--paired")
+]
+Sheet = Annotated[str | None, option(FILES, "NAME", "The sheet to read, where several have the columns.")]
+Encoding = Annotated[str | None, option(FILES, "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252.")]
+DecimalMark = Annotated[
+    str | None, option(FILES, "MARK", "The decimal mark, . or , where numbers such as 1,234 leave it open.")
+]
+
+KeyEvents = Annotated[
+    int | None, option(DECAY, "N", "A run survives at most N other events of its key between steps.", min=0)
+]
+StreamEvents = Annotated[
+    int | None, option(DECAY, "N", "A run survives at most N events of any key between steps.", min=0)
+]
+DecayTime = Annotated[
+    str | None, option(DECAY, "DURATION", "A run survives at most this gap, such as 1h10m.")
+]
+NoDecay = Annotated[bool, option(DECAY, None, "A run survives any noise and any gap.", "--no-decay")]
+
+Final = Annotated[list[str] | None, option(None, "SYMBOL", "A symbol that ends a run. It may be repeated.")]
+Ties = Annotated[
+    Literal["sequential", "concurrent"] | None,
+    option(TIMES, None, "Whether events with one time follow each other, as by default, or overlap."),
+]
+Late = Annotated[
+    Literal["raise", "skip", "retime"] | None,
+    option(TIMES, None, "What to do with an event from before the tokens saved in the model."),
+]
+MaxKeys = Annotated[int | None, option(LIMITS, "N", "The most keys that may be live at once.", min=1)]
+Threads = Annotated[int | None, option(LIMITS, "N", "How many threads to use: all cores by default.", min=1)]
+
+
+def protect(inputs: Iterable[str | Path], *outputs: Path | None) -> None:
+    """Refuses to write over a file that is being read."""
+    for output in outputs:
+        if output and output.is_file() and any(Path(p).exists() and output.samefile(p) for p in inputs):
+            raise OptionError(f"{output} is an input, and would be overwritten")
