@@ -1,3 +1,3 @@
-from ettflow._core import ett, rules, store
+from ettflow._core import edge, ett, rules, store
 
-__all__ = ["ett", "rules", "store"]
+__all__ = ["edge", "ett", "rules", "store"]

@@ -1,5 +1,6 @@
 //! The extension module `ettflow._core`: PyO3 and Arrow around the core crates, and nothing else.
 
+mod edge;
 mod errors;
 mod ett;
 mod rules;
@@ -12,8 +13,12 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
-    let parts: [(&str, Register); _] =
-        [("ett", ett::register), ("rules", rules::register), ("store", store::register)];
+    let parts: [(&str, Register); _] = [
+        ("edge", edge::register),
+        ("ett", ett::register),
+        ("rules", rules::register),
+        ("store", store::register),
+    ];
     for (name, register) in parts {
         let path = format!("ettflow._core.{name}");
         let part = PyModule::new(py, &path)?;

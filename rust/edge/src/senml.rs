@@ -1,0 +1,76 @@
+//! SenML packs (RFC 8428), whose records inherit base fields from those before them.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Smaller times are relative to now.
+const ABSOLUTE_FROM: f64 = (1 << 28) as f64;
+/// Every record repeats its base name and unit, so long ones would multiply a payload's size.
+const MAX_BASE: usize = 256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    bn: Option<String>,
+    bt: Option<f64>,
+    bu: Option<String>,
+    bv: Option<f64>,
+    bs: Option<f64>,
+    #[serde(rename = "bver")]
+    _version: Option<u32>,
+    n: Option<String>,
+    u: Option<String>,
+    v: Option<f64>,
+    vs: Option<String>,
+    vb: Option<bool>,
+    vd: Option<String>,
+    s: Option<f64>,
+    t: Option<f64>,
+    ut: Option<f64>,
+}
+
+impl Record {
+    fn is_reading(&self) -> bool {
+        self.v.or(self.s).is_some() || self.vs.is_some() || self.vb.is_some() || self.vd.is_some()
+    }
+}
+
+/// The records of an array that has SenML's fields and no others.
+pub fn parse(elements: &[&str]) -> Option<Vec<Record>> {
+    let record = |json: &&str| json.starts_with('{').then(|| serde_json::from_str(json).ok()).flatten();
+    let pack: Vec<Record> = elements.iter().map(record).collect::<Option<_>>()?;
+    let named = pack.iter().any(|record| record.n.is_some() || record.bn.is_some());
+    let modest =
+        pack.iter().flat_map(|record| [&record.bn, &record.bu]).flatten().all(|base| base.len() <= MAX_BASE);
+    (named && modest && pack.iter().any(Record::is_reading)).then_some(pack)
+}
+
+/// Each reading as a JSON object that stands alone, with `value` for whichever kind of value it has.
+pub fn resolve(pack: Vec<Record>, arrival: i64) -> impl Iterator<Item = String> {
+    let (mut bn, mut bu, mut bt, mut bv, mut bs) = (String::new(), None, 0.0, 0.0, 0.0);
+    pack.into_iter().filter_map(move |mut record| {
+        if let Some(name) = record.bn.take() {
+            bn = name;
+        }
+        bu = record.bu.take().or(bu.take());
+        (bt, bv, bs) = (record.bt.unwrap_or(bt), record.bv.unwrap_or(bv), record.bs.unwrap_or(bs));
+        if !record.is_reading() && record.n.is_none() {
+            return None;
+        }
+        let time = bt + record.t.unwrap_or(0.0);
+        let v = record.v.map(|v| v + bv);
+        let values = [json!(v), json!(record.vs), json!(record.vb), json!(record.vd)];
+        let mut event = json!({
+            "bn": bn,
+            "n": format!("{bn}{}", record.n.unwrap_or_default()),
+            "u": record.u.as_ref().or(bu.as_ref()),
+            "t": if time < ABSOLUTE_FROM { time + arrival as f64 / 1e9 } else { time },
+            "v": v, "vs": record.vs, "vb": record.vb, "vd": record.vd,
+            "s": record.s.map(|s| s + bs),
+            "ut": record.ut,
+            "value": values.iter().find(|value| !value.is_null()),
+        });
+        event.as_object_mut()?.retain(|_, value| *value != Value::Null);
+        Some(event.to_string())
+    })
+}
