@@ -1,0 +1,44 @@
+"""Pictures of a model: SVG, PNG, DOT and a self-contained page."""
+
+from typing import Protocol
+
+import pyarrow as pa
+
+from ettflow.pictures.picture import Picture
+from ettflow.pictures.scene import MAX_TRANSITIONS, Direction, Scene
+from ettflow.storage import PathLike
+
+__all__ = ["MAX_TRANSITIONS", "Direction", "Picture", "draw", "plot"]
+
+
+class Model(Protocol):
+    def machines(self) -> pa.Table: ...
+    def states(self) -> pa.Table: ...
+    def transitions(self) -> pa.Table: ...
+
+
+def plot(
+    detector: Model,
+    path: PathLike | None = None,
+    max_transitions: int = MAX_TRANSITIONS,
+    direction: Direction | None = None,
+) -> Picture:
+    """A picture of the detector's busiest transitions, which is also written to `path` if there is one.
+
+    It flows "down" or "right". With no `direction`, short sequences go right and long ones down.
+    """
+    picture = draw(detector.machines(), detector.states(), detector.transitions(), max_transitions, direction)
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def draw(
+    machines: pa.Table,
+    states: pa.Table,
+    transitions: pa.Table,
+    max_transitions: int = MAX_TRANSITIONS,
+    direction: Direction | None = None,
+) -> Picture:
+    """As `plot`, from a detector's three listings, which may first be filtered."""
+    return Picture(Scene(machines, states, transitions, max_transitions, direction))

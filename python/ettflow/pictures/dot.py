@@ -1,0 +1,207 @@
+"""A scene in Graphviz's language. Users' text only ever enters it through `_text`."""
+
+import html
+import math
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from ettflow.pictures.scene import Machine, Scene, State, Transition
+
+INK, GREY, PALE, BLUE = "#1c2733", "#5b6773", "#c0cad4", "#173f66"
+RED, AMBER, GREEN = "#b3261e", "#ffc94d", "#1e7a46"
+_FILLS = ("#f7fafd", "#a9cbec")
+_FONT = "Helvetica,Arial,sans-serif"
+_ENTRY, _GAINED_ENTRY = "●", "○"
+_LINE_WIDTH, _MOST_LINES, _MOST_LISTED = 24, 3, 4
+
+
+def to_dot(scene: Scene) -> str:
+    graph = _attributes(
+        rankdir="TB" if scene.direction == "down" else "LR",
+        fontname=_FONT,
+        fontcolor=GREY,
+        fontsize=11,
+        label=_legend(scene),
+        nodesep=0.3,
+        ranksep=0.3,
+        pad=0.2,
+        newrank="true",
+        nslimit=20,  # bounds the time that placing a tangle may take
+    )
+    node = _attributes(shape="box", style="rounded,filled", fontname=_FONT, fontsize=13, margin="0.12,0.05")
+    edge = _attributes(fontname=_FONT, fontsize=11, arrowsize=0.7)
+    most = max((transition.count for transition in scene.transitions), default=0)
+    lines = [f"graph {graph}", f"node {node}", f"edge {edge}", *_nodes(scene)]
+    lines += [_edge(scene, transition, most) for transition in scene.arrows]
+    return "digraph model {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def visible(text: str) -> str:
+    """The text with escapes for the characters that XML forbids, or that would reorder what follows."""
+    hidden = ("\ufffe", "\uffff", *map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A)))
+    return "".join(ascii(c)[1:-1] if c in hidden or unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def _nodes(scene: Scene) -> Iterator[str]:
+    """Every state and entry, with each child machine's in a box, inside its parent's if that has one."""
+    most = max((state.count for state in scene.states.values()), default=0)
+    boxed = {id: machine for id, machine in scene.machines.items() if machine.kind != "machine"}
+    contents: dict[int | None, list[str]] = {id: [] for id in (None, *boxed)}
+    for transition in scene.arrows:
+        if transition.source_state is None:
+            contents[transition.machine if transition.machine in boxed else None].append(_entry(transition))
+    for state in scene.states.values():
+        contents[state.machine if state.machine in boxed else None].append(_state(scene, state, most))
+    inside: dict[int | None, list[Machine]] = {id: [] for id in contents}
+    for machine in boxed.values():
+        inside[
+            machine.parents[0] if len(machine.parents) == 1 and machine.parents[0] in boxed else None
+        ].append(machine)
+
+    def lines(box: int | None) -> Iterator[str]:
+        yield from contents[box]
+        for child in inside[box]:
+            yield f"subgraph cluster_{child.id} {{"
+            yield from (f"  {line}" for line in (_box(child), *lines(child.id)))
+            yield "}"
+
+    return lines(None)
+
+
+def _box(child: Machine) -> str:
+    parents = _few([str(parent) for parent in child.parents])
+    of = "the regular part of" if child.kind == "regular" else "shared by"
+    return "graph " + _attributes(
+        f"machine-{child.id}",
+        "machine",
+        label=f"machine {child.id}: {of} {', '.join(parents)}",
+        labeljust="l",
+        labelloc="t",
+        style="rounded,filled,dashed",
+        color=GREY,
+        fillcolor="#faf8f2",
+        margin=12,
+    )
+
+
+def _entry(transition: Transition) -> str:
+    fill = GREEN if transition.count else "white"
+    style = _attributes(
+        f"entry-{transition.id}", "entry", label="", shape="circle", width=0.14, color=GREEN, fillcolor=fill
+    )
+    return f"e{transition.id} {style}"
+
+
+def _state(scene: Scene, state: State, most: int) -> str:
+    counts = _small(f"{state.count:,}", INK)
+    if (entered := scene.side_entries.get(state.id)) is not None:
+        counts += _small(f"  {_ENTRY} {entered:,}" if entered else f"  {_GAINED_ENTRY}", GREEN)
+    rows = [f"<td>{_text(state.symbol)}</td>", f"<td>{counts}</td>"]
+    rows += [_badge(_text(output), RED, "white") for output in _few(state.outputs)]
+    if state.tokens:
+        rows.append(_badge(f"{state.tokens:,} live", AMBER, INK))
+    style = _attributes(
+        f"state-{state.id}",
+        "state" + " output" * bool(state.outputs) + " live" * bool(state.tokens),
+        label=_table([f"<tr>{row}</tr>" for row in rows]),
+        fontcolor=INK,
+        fillcolor=_between(*_FILLS, _weight(state.count, most)),
+        color=RED if state.outputs else BLUE,
+        penwidth=2 if state.outputs else 1,
+    )
+    return f"s{state.id} {style}"
+
+
+def _edge(scene: Scene, transition: Transition, most: int) -> str:
+    is_entry = transition.source_state is None
+    ends = [f"e{transition.id}" if is_entry else f"s{transition.source_state}", f"s{transition.target_state}"]
+    rows = [f"<td> {transition.count:,} </td>"] if transition.count else []
+    if _needs_machine(scene, transition):
+        rows.append(f"<td>{_small(f'machine {transition.machine}', GREY)}</td>")
+    rows += [_badge(_text(output), RED, "white") for output in _few(transition.outputs)]
+    weight = _weight(transition.count, most)
+    backward = transition.id in scene.backward
+    style = _attributes(
+        f"transition-{transition.id}",
+        "transition" + " output" * bool(transition.outputs),
+        label=_table([f"<tr>{row}</tr>" for row in rows]) if rows else "",
+        fontcolor=INK,
+        color=RED if transition.outputs else GREEN if is_entry else _between(PALE, BLUE, weight),
+        # Where every count is small, as in a taught model, no line is heavy.
+        penwidth=round(0.8 + weight * min(6, 0.5 + math.log2(max(most, 1)) / 2), 2),
+        weight=1 + round(20 * weight),
+        style="solid" if transition.count else "dashed",
+        dir="back" if backward else "forward",
+    )
+    return f"{' -> '.join(ends[::-1] if backward else ends)} {style}"
+
+
+def _needs_machine(scene: Scene, transition: Transition) -> bool:
+    """Entries name their machine, and so do the ways in and out of a shared child, which must match."""
+    if transition.source_state is None:
+        return scene.has_several_machines and transition.count > 0
+    owners = {scene.states[end].machine for end in (transition.source_state, transition.target_state)}
+    return any(scene.machines[owner].kind == "shared" for owner in owners - {transition.machine})
+
+
+def _legend(scene: Scene) -> str:
+    marks = [f'<td><font color="{GREEN}">{_ENTRY}</font> entry</td>'] if scene.transitions else []
+    if any(transition.source_state is None and not transition.count for transition in scene.transitions):
+        marks.append(f'<td><font color="{GREEN}">{_GAINED_ENTRY}</font> entry from a rare path</td>')
+    if any(s.outputs for s in scene.states.values()) or any(t.outputs for t in scene.transitions):
+        marks.append(_badge("output", RED, "white"))
+    if any(state.tokens for state in scene.states.values()):
+        marks.append(_badge("live tokens", AMBER, INK))
+    rows = ['<tr><td height="8"></td></tr>', f"<tr><td>{scene.caption}</td></tr>"]
+    if marks:
+        key = "".join([*marks, "<td>numbers are counts</td>"])
+        rows.append(
+            f'<tr><td><table border="0" cellspacing="6" cellpadding="1"><tr>{key}</tr></table></td></tr>'
+        )
+    return _table(rows)
+
+
+def _text(text: str) -> str:
+    """Users' text in a label, wrapped and cut. Graphviz reads a backslash there as an escape."""
+    shown = visible(text[: 2 * _LINE_WIDTH * _MOST_LINES])
+    if shown != shown.strip() or not shown:
+        shown = f"“{shown}”"
+    lines = textwrap.wrap(shown, _LINE_WIDTH)
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"{lines[_MOST_LINES - 1]}…"]
+    return "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines)
+
+
+def _few(names: Sequence[str]) -> Sequence[str]:
+    if len(names) <= _MOST_LISTED:
+        return names
+    return [*names[: _MOST_LISTED - 1], f"and {len(names) - _MOST_LISTED + 1:,} more"]
+
+
+def _small(markup: str, colour: str) -> str:
+    return f'<font point-size="10" color="{colour}">{markup}</font>'
+
+
+def _badge(markup: str, fill: str, colour: str) -> str:
+    return f'<td bgcolor="{fill}" cellpadding="2">{_small(markup, colour)}</td>'
+
+
+def _table(rows: Sequence[str]) -> str:
+    return f'<<table border="0" cellspacing="1" cellpadding="1">{"".join(rows)}</table>>'
+
+
+def _attributes(id: str | None = None, classes: str | None = None, **others: object) -> str:
+    given = {"id": id, "class": classes, **others}
+    spelled = {name: str(value) for name, value in given.items() if value is not None}
+    return "[" + " ".join(f"{n}={v}" if v.startswith("<") else f'{n}="{v}"' for n, v in spelled.items()) + "]"
+
+
+def _weight(count: int, most: int) -> float:
+    """From 0 to 1. The curve keeps a tenth of the busiest count visibly apart from a hundredth."""
+    return math.pow(count / most, 0.7) if most else 0
+
+
+def _between(light: str, dark: str, share: float) -> str:
+    channels = zip(bytes.fromhex(light[1:]), bytes.fromhex(dark[1:]), strict=True)
+    return "#" + bytes(round(a + (b - a) * share) for a, b in channels).hex()

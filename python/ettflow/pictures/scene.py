@@ -1,0 +1,163 @@
+"""What a picture shows of a model, and which way it flows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from graphlib import TopologicalSorter
+from typing import Any, Literal, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ettflow.errors import OptionError
+
+MAX_TRANSITIONS = 80
+
+Direction = Literal["down", "right"]
+
+_MOST_STATES_ACROSS = 7
+_MAIN_ENTRY_SHARE = 0.25
+_Row = TypeVar("_Row", "Machine", "State", "Transition")
+
+
+@dataclass(frozen=True)
+class Machine:
+    id: int
+    kind: str
+    parents: list[int]
+
+
+@dataclass(frozen=True)
+class State:
+    id: int
+    machine: int
+    symbol: str
+    count: int
+    outputs: list[str]
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Transition:
+    id: int
+    machine: int
+    count: int
+    hits: int
+    outputs: list[str]
+    source_state: int | None
+    target_state: int
+
+
+class Scene:
+    """The busiest transitions of a model, busiest first, with the states and machines that they touch."""
+
+    def __init__(
+        self,
+        machines: pa.Table,
+        states: pa.Table,
+        transitions: pa.Table,
+        max_transitions: int,
+        direction: Direction | None,
+    ) -> None:
+        if isinstance(max_transitions, bool) or not isinstance(max_transitions, int) or max_transitions < 1:
+            raise OptionError(f"max_transitions must be a whole number above 0, not {max_transitions!r}")
+        if direction not in (None, "down", "right"):
+            raise OptionError(f"direction must be 'down' or 'right', not {direction!r}")
+        # Ties go machine by machine, so that of many taught sequences a few are shown whole.
+        order = [
+            ("count", "descending"),
+            ("hits", "descending"),
+            ("machine", "ascending"),
+            ("id", "ascending"),
+        ]
+        busiest = transitions.take(pc.sort_indices(transitions, order)[:max_transitions])
+        self.transitions = _rows(Transition, busiest)
+        ends = [end for t in self.transitions for end in (t.source_state, t.target_state) if end is not None]
+        self.states = {state.id: state for state in _rows(State, _with_ids(states, ends))}
+        owners = [state.machine for state in self.states.values()]
+        self.machines = {machine.id: machine for machine in _rows(Machine, _with_ids(machines, owners))}
+        self.has_several_machines = pc.sum(pc.equal(machines["kind"], "machine"), min_count=0).as_py() > 1
+        self.side_entries = self._side_entries()
+        """The counts, by state, of entries that are only a mark on it, since their arrows would clutter."""
+        self.arrows = [
+            t
+            for t in self.transitions
+            if t.source_state is not None or t.target_state not in self.side_entries
+        ]
+        self.caption = self._caption(len(states), transitions)
+        self.backward, length = _flow(self.transitions)
+        """The ids of the transitions that run against the flow."""
+        self.direction = direction or ("right" if length <= _MOST_STATES_ACROSS else "down")
+
+    def _side_entries(self) -> dict[int, int]:
+        """All but each machine's busiest, those with outputs, and those that give much of a state's count."""
+        entries = [transition for transition in self.transitions if transition.source_state is None]
+        busiest = {entry.machine: entry for entry in reversed(entries)}
+        main = {
+            entry.target_state
+            for entry in entries
+            if (entry is busiest[entry.machine] and entry.count)
+            or entry.outputs
+            or entry.count >= _MAIN_ENTRY_SHARE * self.states[entry.target_state].count
+        }
+        side: Counter[int] = Counter()
+        for entry in entries:
+            if entry.target_state not in main:
+                side[entry.target_state] += entry.count
+        return side
+
+    def _caption(self, states: int, transitions: pa.Table) -> str:
+        shown = len(self.transitions)
+        if not shown:
+            return "The model is empty."
+        if shown == len(transitions):
+            return f"{_counted(len(self.states), 'state')}, {_counted(shown, 'transition')}."
+        total = pc.sum(transitions["count"]).as_py()
+        share = 100 * sum(transition.count for transition in self.transitions) // max(total, 1)
+        return (
+            f"Cut to the busiest {shown:,} of {len(transitions):,} transitions ({share}% of all counts) "
+            f"and {len(self.states):,} of {states:,} states."
+        )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _rows(kind: type[_Row], table: pa.Table) -> list[_Row]:
+    rows: list[dict[str, Any]] = table.select([field.name for field in fields(kind)]).to_pylist()
+    return [kind(**row) for row in rows]
+
+
+def _with_ids(table: pa.Table, ids: list[int]) -> pa.Table:
+    return table.filter(pc.is_in(table["id"], pa.array(ids, table["id"].type)))
+
+
+def _flow(busiest_first: Iterable[Transition]) -> tuple[set[int], int]:
+    """Which transitions to turn round so that no loop is left, and the longest path's number of states.
+
+    The rarest transition of each loop is the one that goes back, so the main path reads in one direction.
+    """
+    onward: dict[int, set[int]] = defaultdict(set)
+    backward = set()
+    for transition in busiest_first:
+        source, target = transition.source_state, transition.target_state
+        if source is None or source == target:
+            continue
+        if _reaches(onward, target, source):
+            backward.add(transition.id)
+        else:
+            onward[source].add(target)
+    length: dict[int, int] = {}
+    for state in TopologicalSorter(onward).static_order():
+        length[state] = 1 + max((length[after] for after in onward.get(state, ())), default=0)
+    return backward, max(length.values(), default=0)
+
+
+def _reaches(onward: dict[int, set[int]], start: int, goal: int) -> bool:
+    seen, waiting = {start}, [start]
+    while waiting and goal not in seen:
+        found = onward.get(waiting.pop(), set()) - seen
+        seen |= found
+        waiting += found
+    return goal in seen
