@@ -25,7 +25,7 @@ _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?"
 _FRACTION = r"(?P<fraction>\d{1,9})\d*"
 _HALF = r"(?P<half>[ap])\.?m\.?"
 _ZONE = r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)"
-_SPACE = r"[\s\p{Zs}]"
+_SPACE = "[ \t\u00a0\u202f]"
 _TIME = rf"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,:]{_FRACTION})?)?)?"
 _CLOCK = rf"(?:(?:[t_:]|,?{_SPACE}+(?:at |- )?){_TIME}(?:{_SPACE}*{_HALF})?(?:{_SPACE}*{_ZONE})?|z)?"
 _PACKED_CLOCK = (
@@ -72,6 +72,10 @@ class Spelling:
 
     name: str
     pattern: str
+
+    def resembles(self, text: str) -> bool:
+        """A quick first look. Python keeps its compiled patterns, and Arrow takes a millisecond over each."""
+        return re.fullmatch(self.pattern, text, re.IGNORECASE | re.ASCII) is not None
 
     def read(self, text: pa.Array) -> Fields:
         groups = _Groups(pc.extract_regex(text, f"(?i)^{self.pattern}$"))

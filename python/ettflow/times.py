@@ -37,12 +37,11 @@ _DURATION_PART = r"(\d{1,20}(?:\.\d{1,20})?) *([a-zµ]+) *"
 # Two days short of what 64 bits hold, so that no zone's offset can overflow.
 _MAX_NANOS = 2**63 - 2 * 86_400 * 10**9
 _OUT_OF_RANGE = "is outside the years 1678 to 2261"
-_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?$"
 _FORMAT_OPTION = "time_format (--time-format)"
 _NUMBER_FORMATS = ("epoch", "excel")
 _LIKELY_DAYS = range(32_874, 54_789)  # 1990 to 2049, as a spreadsheet counts
 _EXCEL_1970 = 25_569
-_NUMBERS = Spelling("a number", _NUMBER)
+_NUMBERS = Spelling("a number", r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?$")
 
 
 @dataclass(frozen=True)
@@ -230,23 +229,18 @@ class ColumnReading:
         if not present.any():
             return {}
         first = int(present.argmax())
-        read: dict[Spelling, Fields] = {}
-
-        def fits(spelling: Spelling, text: pa.Array) -> Mask:
-            if spelling is _NUMBERS:
-                return np.asarray(pc.match_substring_regex(text, _NUMBER).fill_null(False))
-            read[spelling] = spelling.read(text)
-            return read[spelling].fits
-
-        likely = [spelling for spelling in self._spellings if fits(spelling, text[first : first + 1])[0]]
-        misfits = {spelling: present & ~fits(spelling, text) for spelling in likely}
-        if likely:
-            self._example = self._example or text[first].as_py()
-        if not (fitting := [spelling for spelling in likely if not misfits[spelling].any()]):
-            # The spelling that fails least is the likeliest to be meant, so its first failure is the fault.
-            row = int(min(misfits.values(), key=np.count_nonzero).argmax()) if likely else first
-            raise CellError(self._name, row, text[row].as_py(), self._misfit)
-        self._spellings = fitting
+        likely = [spelling for spelling in self._spellings if spelling.resembles(text[first].as_py()[:200])]
+        read = {spelling: spelling.read(text) for spelling in likely if spelling is not _NUMBERS}
+        fits = {
+            spelling: read[spelling].fits if spelling in read else _is_number(text) for spelling in likely
+        }
+        # The spelling that fails least is the likeliest to be meant, so its first failure is the fault.
+        best = max(fits.values(), key=np.count_nonzero, default=np.zeros_like(present))
+        if self._example is None and best.any():
+            self._example = text[int(best.argmax())].as_py()
+        if (misfits := present & ~best).any():
+            refuse(misfits, text, self._name, self._misfit)
+        self._spellings = [spelling for spelling in likely if np.array_equal(fits[spelling], present)]
         return read
 
     def _scaled(self, counts: pa.ChunkedArray, scale: int, source: Column, problem: str) -> pa.ChunkedArray:
@@ -316,6 +310,10 @@ def _iso(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
             first.cast(kind)  # a cast that fails is slow, as it words an error for every row
             return text.cast(kind)
     return None
+
+
+def _is_number(text: pa.Array) -> Mask:
+    return np.asarray(pc.match_substring_regex(text, _NUMBERS.pattern).fill_null(False))
 
 
 def _cleaned(text: pa.ChunkedArray) -> pa.Array:

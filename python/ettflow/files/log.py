@@ -30,6 +30,7 @@ Progress = Callable[[float], object]
 """Is told the share of the work that is done, from 0 to 1."""
 
 _EVERYTHING = Columns()
+_EVENTS_SAMPLED = 1000
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,10 @@ class Log(LazyTable):
         return pa.concat_tables(tables[1:] or tables).drop_columns([PLACE, ROW])
 
     def slices(self, columns: Columns = _EVERYTHING, progress: Progress = lambda _: None) -> Iterator[Slice]:
-        """The rows of `table` in time order, in bounded memory. All are checked before the first is given."""
+        """The rows of `table` in time order, in bounded memory. All are checked before the first is given.
+
+        A log with no rows gives one empty slice, so that what is made of it has its columns.
+        """
         time = columns.times[0] if columns.times else None
         with Spool() as spool:
             stored = []
@@ -122,30 +126,38 @@ class Log(LazyTable):
                 Block(start, min(map(part.log_row, ends)), bind(_numbered, load, part, schema))
                 for part, start, ends, load in stored
             ]
-            for table in merged(blocks, time, ROW):
+            for table in merged(blocks, time, ROW) if blocks else [schema.empty_table()]:
                 yield Slice(
                     table.drop_columns([PLACE, ROW]), table[ROW].to_numpy(), table[PLACE].to_numpy(), parts
                 )
-                progress(0.75 + (done := done + table.num_rows) / total / 4)
+                progress(0.75 + (done := done + table.num_rows) / max(total, 1) / 4)
 
-    def standard_columns(self) -> dict[str, str]:
-        """The `key`, `symbol`, `time` and `end` that the format itself defines, as only XES does."""
-        found = {"key": xes.CASE, "symbol": xes.ACTIVITY} | ({"end": xes.END} if self._paired else {})
+    def standard_columns(self, unless: Sequence[str] = ()) -> dict[str, str]:
+        """The `key`, `symbol`, `time` and `end` that the format defines, as only XES does.
+
+        None are given if the log has all the columns in `unless`.
+        """
+        request = self._request(Columns(text=tuple(unless)), paired=self._paired or xes.END in unless)
+        present: set[str] = set()
         for path in self.paths:
             with self._open(path) as file, formats.unpacked(file, _name(path)) as (stream, format):
                 if format != formats.XES:
                     return {}
-                events = xes.events(stream, Request(_EVERYTHING, encoding=self._encoding))
-                if any(xes.TIME in event for _, event in islice(events, 1000)):
-                    found["time"] = xes.TIME
-                events.close()
-        return found
+                with closing(xes.events(stream, request)) as events:
+                    present.update(name for _, event in islice(events, _EVENTS_SAMPLED) for name in event)
+        if unless and present.issuperset(unless) and (xes.END in unless or not self._paired):
+            return {}
+        times = {"time": xes.TIME, "end": xes.END} if xes.TIME in present else {}
+        return {"key": xes.CASE, "symbol": xes.ACTIVITY} | {o: n for o, n in times.items() if n in present}
+
+    def _request(self, columns: Columns, *, paired: bool, partial: bool = False) -> Request:
+        return Request(columns, partial, self._encoding, self._sheet, paired)
 
     def _survey(
         self, columns: Columns, partial: bool, put: Callable[[pa.Table], Stored], progress: Progress
     ) -> list[Part]:
         paired = xes.END in columns.times[1:] if self._paired is None else self._paired
-        request = Request(columns, partial, self._encoding, self._sheet, paired)
+        request = self._request(columns, paired=paired, partial=partial)
         parts: list[Part] = []
 
         def watched(batches: Iterator[Batch], file: IO[bytes]) -> Iterator[Batch]:
