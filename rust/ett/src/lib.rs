@@ -1,1 +1,30 @@
-//! The Evolving Tokenized Transducer.
+//! The Evolving Tokenized Transducer: an automaton that grows as it reads events, with tokens for each key.
+//!
+//! [`Transducer`] is the way in. It has no clock, no I/O and no Python: time is an argument.
+
+mod detect;
+mod error;
+mod events;
+mod ids;
+mod keys;
+mod learn;
+mod listing;
+mod model;
+mod monitor;
+mod options;
+mod report;
+mod reshape;
+mod run;
+mod snapshot;
+mod tally;
+mod token;
+mod transducer;
+
+pub use error::Error;
+pub use events::{Events, Texts, Time};
+pub use listing::{MachineRow, Selection, StateRow, TokenRow, TransitionRow};
+pub use monitor::{Acceptance, Check, EndedRun, Finding, Kind, Monitoring, Verdict};
+pub use options::{Decay, Late, Options, Ties};
+pub use report::{Alert, Outcome, Report};
+pub use snapshot::Snapshot;
+pub use transducer::Transducer;

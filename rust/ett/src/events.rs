@@ -1,0 +1,182 @@
+//! A slice of events as the caller has it, and in the order in which it is handled.
+
+use std::borrow::Cow;
+
+use crate::{
+    error::Error,
+    ids::SymbolId,
+    keys::Lane,
+    options::{Decay, Late},
+    report::{Outcome, Report},
+};
+
+/// Nanoseconds, since the epoch or between two times.
+pub type Time = i64;
+
+/// A column of text. A null reads as the empty text.
+pub trait Texts: Send + Sync {
+    fn get(&self, row: usize) -> &str;
+}
+
+impl<T: AsRef<str> + Send + Sync> Texts for Vec<T> {
+    fn get(&self, row: usize) -> &str {
+        self[row].as_ref()
+    }
+}
+
+/// Columns of one length.
+#[derive(Clone, Copy)]
+pub struct Events<'a> {
+    pub keys: &'a dyn Texts,
+    pub symbols: &'a dyn Texts,
+    pub starts: &'a [Time],
+    /// None is before its start.
+    pub ends: Option<&'a [Time]>,
+    pub labels: Option<&'a dyn Texts>,
+    /// Rows to leave out.
+    pub skipped: &'a [u32],
+}
+
+/// One event on its way through the model.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub symbol: SymbolId,
+    /// Its place in the slice's order.
+    pub position: u32,
+    /// Its number among all the events of its lane, from 1.
+    pub sequence: u64,
+    pub start: Time,
+    pub end: Time,
+}
+
+/// The events that will be handled, by position: in order of start time, and of row where those tie.
+pub struct Slice<'a> {
+    events: Events<'a>,
+    starts: Cow<'a, [Time]>,
+    /// The row at each position; `None` where they are the same.
+    rows: Option<Vec<u32>>,
+    /// How many events the lane had handled before this slice.
+    handled_before: u64,
+}
+
+impl<'a> Slice<'a> {
+    /// Orders `events` and settles what is late, changing nothing in `lane`.
+    pub fn admit<R>(
+        events: Events<'a>,
+        lane: &Lane<R>,
+        decay: Decay,
+        late: Late,
+    ) -> Result<(Self, Report), Error> {
+        let count = u32::try_from(events.starts.len())
+            .map_err(|_| Error::Argument(format!("one call takes at most {} rows", u32::MAX)))?;
+        let mut report = Report { outcomes: vec![Outcome::Advanced; count as usize], ..Report::default() };
+        for &row in events.skipped {
+            report.outcomes[row as usize] = Outcome::Skipped;
+        }
+        let mut slice =
+            Self { events, starts: events.starts.into(), rows: None, handled_before: lane.clock.handled };
+        if !events.skipped.is_empty() || !events.starts.is_sorted() {
+            slice.order(&report.outcomes);
+        }
+        if slice.settle_late(lane, decay, late, &mut report)? {
+            slice.order(&report.outcomes);
+        }
+        Ok((slice, report))
+    }
+
+    fn order(&mut self, outcomes: &[Outcome]) {
+        let mut timed: Vec<_> = (0u32..)
+            .zip(self.starts.iter().zip(outcomes))
+            .filter(|(_, (_, outcome))| !matches!(outcome, Outcome::Skipped | Outcome::Late))
+            .map(|(row, (&start, _))| (start, row))
+            .collect();
+        timed.sort_unstable();
+        self.rows = Some(timed.into_iter().map(|(_, row)| row).collect());
+    }
+
+    /// Returns whether any event was late. Once a key has an event in order, so are its later ones,
+    /// and so the lane as it stands can judge them all.
+    fn settle_late<R>(
+        &mut self,
+        lane: &Lane<R>,
+        decay: Decay,
+        late: Late,
+        report: &mut Report,
+    ) -> Result<bool, Error> {
+        let reached = lane.clock.reached;
+        let mut late_rows = Vec::new();
+        for position in (0..self.len()).take_while(|&position| self.start(position) < reached) {
+            let (row, start, key) = (self.row(position), self.start(position), self.key(position));
+            let sequence = self.sequence(position - late_rows.len());
+            let Some(slot) = lane.get(key) else { continue };
+            if start < slot.last_start && decay.spares_any(&slot.tokens, start, sequence) {
+                if late == Late::Raise {
+                    return Err(Error::Late { row, key: key.into(), previous: slot.last_start });
+                }
+                late_rows.push(row);
+            }
+        }
+        for &row in &late_rows {
+            if late == Late::Retime {
+                self.starts.to_mut()[row] = reached;
+                report.retimed.push((row as u32, reached));
+            } else {
+                report.outcomes[row] = Outcome::Late;
+            }
+        }
+        Ok(!late_rows.is_empty())
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.as_ref().map_or(self.starts.len(), Vec::len)
+    }
+
+    #[inline]
+    pub fn row(&self, position: usize) -> usize {
+        self.rows.as_ref().map_or(position, |rows| rows[position] as usize)
+    }
+
+    #[inline]
+    pub fn key(&self, position: usize) -> &'a str {
+        self.events.keys.get(self.row(position))
+    }
+
+    #[inline]
+    pub fn symbol(&self, position: usize) -> &'a str {
+        self.events.symbols.get(self.row(position))
+    }
+
+    pub fn label(&self, position: usize) -> Option<&'a str> {
+        Some(self.events.labels?.get(self.row(position))).filter(|label| !label.is_empty())
+    }
+
+    pub fn has_ends(&self) -> bool {
+        self.events.ends.is_some()
+    }
+
+    pub fn has_labels(&self) -> bool {
+        self.events.labels.is_some()
+    }
+
+    #[inline]
+    pub fn start(&self, position: usize) -> Time {
+        self.starts[self.row(position)]
+    }
+
+    #[inline]
+    fn sequence(&self, position: usize) -> u64 {
+        self.handled_before + position as u64 + 1
+    }
+
+    /// When the lane's event with this number starts, if it is one of this slice.
+    pub fn start_of(&self, sequence: u64) -> Option<Time> {
+        let position = usize::try_from(sequence.checked_sub(self.handled_before + 1)?).ok()?;
+        (position < self.len()).then(|| self.start(position))
+    }
+
+    #[inline]
+    pub fn event(&self, position: usize, symbol: SymbolId, start: Time) -> Event {
+        let end = self.events.ends.map_or(start, |ends| ends[self.row(position)].max(start));
+        Event { symbol, position: position as u32, sequence: self.sequence(position), start, end }
+    }
+}

@@ -1,0 +1,139 @@
+use super::{Slot, Tag, shard::Shard};
+use crate::{
+    error::Error,
+    events::{Slice, Time},
+    options::Decay,
+};
+
+/// Enough for the keys of one shard to stay in a core's cache while it works on them.
+pub const SHARDS: usize = 64;
+
+#[inline]
+pub fn shard_of(tag: Tag) -> usize {
+    // The shard's own table uses the lowest and the highest bits.
+    (tag.hash() >> 40) as usize % SHARDS
+}
+
+/// How far a lane has come.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub handled: u64,
+    /// The start of the event handled last.
+    pub last_event: Time,
+    /// That, or the time advanced to since. It falls if a slice of older events comes.
+    pub now: Time,
+    /// The greatest that `now` has been.
+    pub reached: Time,
+    /// `now` and `handled` at the last sweep.
+    pub swept: (Time, u64),
+}
+
+impl Clock {
+    /// The events of `slice` before `position` have been handled, `count` of them just now.
+    pub fn pass(&mut self, slice: &Slice, position: usize, count: usize) {
+        self.handled += count as u64;
+        self.last_event = slice.start(position - 1);
+        self.now = self.last_event;
+        self.reached = self.reached.max(self.now);
+    }
+
+    pub fn advance(&mut self, time: Time) {
+        self.now = self.now.max(time);
+        self.reached = self.reached.max(time);
+    }
+
+    /// Whether some later event could still use one of the slot's tokens.
+    pub fn spares<R>(&self, slot: &Slot<R>, decay: &Decay) -> bool {
+        decay.spares_any(&slot.tokens, self.now, self.handled + 1)
+    }
+}
+
+/// The live keys of one activity: learning, detection or monitoring.
+#[derive(Clone)]
+pub struct Lane<R> {
+    pub(super) shards: Vec<Shard<R>>,
+    pub clock: Clock,
+}
+
+impl<R> Default for Lane<R> {
+    fn default() -> Self {
+        let never = Time::MIN;
+        Self {
+            shards: (0..SHARDS).map(|_| Shard::new()).collect(),
+            clock: Clock { handled: 0, last_event: never, now: never, reached: never, swept: (never, 0) },
+        }
+    }
+}
+
+impl<R> Lane<R> {
+    pub fn len(&self) -> usize {
+        self.shards.iter().map(|shard| shard.slots.len()).sum()
+    }
+
+    /// In no fixed order.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot<R>> {
+        self.shards.iter().flat_map(|shard| &shard.slots)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Slot<R>> {
+        let tag = Tag::of(key);
+        let shard = &self.shards[shard_of(tag)];
+        shard.find(tag, || key).map(|at| &shard.slots[at])
+    }
+
+    /// Shows the key's slot, new if need be, to `visit`, and frees it if that leaves it with no token.
+    pub fn visit<T>(&mut self, key: &str, visit: impl FnOnce(&mut Slot<R>) -> T) -> T
+    where
+        R: Default,
+    {
+        let tag = Tag::of(key);
+        let shard = &mut self.shards[shard_of(tag)];
+        let at = shard.find_or_add(tag, || key);
+        let result = visit(&mut shard.slots[at]);
+        shard.release(at);
+        result
+    }
+
+    /// As [`Self::visit`], for every key, in no fixed order.
+    pub fn revise(&mut self, mut visit: impl FnMut(&mut Slot<R>)) {
+        self.shards.iter_mut().for_each(|shard| shard.revise(&mut visit));
+    }
+
+    /// Frees the keys whose tokens are all dead, showing each to `on_end` first.
+    pub fn sweep(&mut self, decay: &Decay, mut on_end: impl FnMut(&Slot<R>)) {
+        if !decay.frees_silent_keys() {
+            return;
+        }
+        let clock = self.clock;
+        self.revise(|slot| {
+            if !clock.spares(slot, decay) {
+                on_end(slot);
+                slot.tokens.clear();
+            }
+        });
+        self.clock.swept = (clock.now, clock.handled);
+    }
+
+    /// Sweeps once in a token's lifetime, so that a key is looked at twice or so after its last event,
+    /// and before refusing for too many keys.
+    pub fn tidy(
+        &mut self,
+        decay: &Decay,
+        max_keys: usize,
+        on_end: impl FnMut(&Slot<R>),
+    ) -> Result<(), Error> {
+        let Clock { now, handled, swept: (swept_at, swept_after), .. } = self.clock;
+        let due = now.abs_diff(swept_at) > decay.time as u64 || handled - swept_after > decay.stream_events;
+        if due || self.len() > max_keys {
+            self.sweep(decay, on_end);
+        }
+        self.check_size(max_keys)
+    }
+
+    pub fn check_size(&self, max_keys: usize) -> Result<(), Error> {
+        match self.len() {
+            live if live > max_keys => Err(Error::TooManyKeys { limit: max_keys, live }),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+use hashbrown::HashTable;
+
+use super::{Key, Tag};
+use crate::{events::Time, token::Tokens};
+
+/// All that is held for one key. `R` is what its lane knows of the run besides the tokens.
+#[derive(Clone)]
+pub struct Slot<R> {
+    pub key: Key,
+    /// When its previous event started.
+    pub last_start: Time,
+    /// Empty only while its events are being handled. The records of one token are adjacent.
+    pub tokens: Tokens,
+    pub run: R,
+}
+
+/// Slots lie packed in a vector, so that a half-empty hash table wastes four bytes a bucket, not a slot.
+#[derive(Clone)]
+pub struct Shard<R> {
+    index: HashTable<u32>,
+    pub slots: Vec<Slot<R>>,
+}
+
+impl<R> Shard<R> {
+    pub fn new() -> Self {
+        Self { index: HashTable::new(), slots: Vec::new() }
+    }
+
+    #[inline]
+    pub fn find<'a>(&self, tag: Tag, text: impl Fn() -> &'a str) -> Option<usize> {
+        let found = self.index.find(tag.hash(), |&at| self.slots[at as usize].key.is(tag, &text));
+        found.map(|&at| at as usize)
+    }
+
+    #[inline]
+    pub fn find_or_add<'a>(&mut self, tag: Tag, text: impl Fn() -> &'a str) -> usize
+    where
+        R: Default,
+    {
+        self.find(tag, &text).unwrap_or_else(|| {
+            let key = Key::new(tag, text);
+            self.add(Slot { key, last_start: Time::MIN, tokens: Tokens::new(), run: R::default() })
+        })
+    }
+
+    fn add(&mut self, slot: Slot<R>) -> usize {
+        let (at, hash) = (self.slots.len(), slot.key.tag.hash());
+        self.slots.push(slot);
+        self.index.insert_unique(hash, at as u32, |&at| self.slots[at as usize].key.tag.hash());
+        at
+    }
+
+    /// Frees the slot if it has no token. The last slot then takes its place.
+    pub fn release(&mut self, at: usize) {
+        if !self.slots[at].tokens.is_empty() {
+            return;
+        }
+        let freed = self.slots.swap_remove(at);
+        if let Ok(entry) = self.index.find_entry(freed.key.tag.hash(), |&other| other as usize == at) {
+            entry.remove();
+        }
+        let last = self.slots.len();
+        if let Some(moved) = self.slots.get(at)
+            && let Some(entry) = self.index.find_mut(moved.key.tag.hash(), |&other| other as usize == last)
+        {
+            *entry = at as u32;
+        }
+    }
+
+    /// Shows every slot to `visit`, and frees those that it leaves with no token.
+    pub fn revise(&mut self, mut visit: impl FnMut(&mut Slot<R>)) {
+        for at in (0..self.slots.len()).rev() {
+            visit(&mut self.slots[at]);
+            self.release(at);
+        }
+        if self.slots.len() < self.slots.capacity() / 8 {
+            self.slots.shrink_to_fit();
+            self.index.shrink_to_fit(|&at| self.slots[at as usize].key.tag.hash());
+        }
+    }
+}

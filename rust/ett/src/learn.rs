@@ -1,0 +1,380 @@
+//! Learning: each key's run goes through one machine, which grows where it has no way on.
+//!
+//! Growth only fills gaps, so an event that finds its transitions takes the same ones whenever it is
+//! handled. Workers therefore share out such events, and defer a key from its first event that needs growth.
+//! The deferred events follow in order on one thread, and the model comes out as if all had.
+
+use crate::{
+    error::Error,
+    events::{Event, Events, Slice, Time},
+    ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
+    keys::{Lane, Router, Slot, Walker},
+    model::{Bucket, Machine, Model, add_output},
+    options::{Options, Ties},
+    report::{Notes, Outcome, Report},
+    run::{Departure, Progress, RunRules},
+    token::{self, Token},
+    transducer::Transducer,
+};
+
+#[derive(Clone, Default)]
+pub struct LearningRun {
+    pub progress: Progress,
+    /// An earlier event of this round waits for the model to grow.
+    pub deferred: bool,
+}
+
+impl Transducer {
+    /// With `complete`, every run ends with these events.
+    pub fn learn(&mut self, events: Events, complete: bool) -> Result<Report, Error> {
+        let (slice, mut report) =
+            Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
+        let may_fail = self.learning.len() + slice.len() > self.options.max_keys
+            || self.model.states.len() + slice.len() > self.options.max_states;
+        self.all_or_nothing(may_fail, |this| {
+            this.begin_change();
+            this.is_learning = true;
+            if learn_slice(&mut this.model, &mut this.learning, &this.options, &slice, &mut report)? {
+                this.sharing.release_changed(&this.model);
+            }
+            if complete {
+                this.end_learning_runs();
+            }
+            Ok(report)
+        })
+    }
+
+    /// Adds a machine that gives `output` for this one sequence.
+    pub fn teach(&mut self, symbols: &[&str], output: &str) -> Result<(), Error> {
+        let Some(&last) = symbols.last() else {
+            return Err(Error::Argument("the sequence to teach is empty".into()));
+        };
+        check_room(&self.model, &self.options, symbols.len(), last)?;
+        self.begin_change();
+        let model = &mut self.model;
+        let machine = model.add_machine(Machine { taught: true });
+        let mut previous = StateId::ENTRY;
+        for name in symbols {
+            let symbol = SymbolId(model.symbols.intern(name));
+            let state = model.add_state(machine, symbol);
+            let transition = model.add_transition(previous, state);
+            (model.states[state].count, model.transitions[transition].count) = (1, 1);
+            previous = state;
+        }
+        let output = OutputId(model.outputs.intern(output));
+        add_output(&mut model.states[previous].outputs, output);
+        Ok(())
+    }
+
+    pub(crate) fn end_learning_runs(&mut self) {
+        self.drop_learning_runs(Fate::Ended, |_| true);
+    }
+
+    /// Frees the chosen keys, keeping what their runs show of how long a run may stay in a state.
+    pub(crate) fn drop_learning_runs(
+        &mut self,
+        fate: fn(Time) -> Fate,
+        mut chosen: impl FnMut(Time) -> bool,
+    ) {
+        let (clock, decay, timed) = (self.learning.clock, self.options.run_decay(), self.options.timed);
+        let mut any = false;
+        self.learning.revise(|slot| {
+            if chosen(slot.last_start) {
+                let fate = if clock.spares(slot, &decay) { fate(clock.last_event) } else { Fate::Over };
+                record_fate(&mut self.model, slot, fate, timed);
+                slot.tokens.clear();
+                any = true;
+            }
+        });
+        if any {
+            self.outdate_norm();
+        }
+    }
+}
+
+/// What became of a learning run.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    /// It ended by decay or with a final symbol.
+    Over,
+    /// It ended with the data, whose last event is at this time.
+    Ended(Time),
+    /// It had not ended by this time, and no more is known.
+    Unfinished(Time),
+}
+
+pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, timed: bool) {
+    let (until, ended) = match fate {
+        Fate::Over => (Time::MAX, true),
+        Fate::Ended(time) => (time, true),
+        Fate::Unfinished(time) => (time, false),
+    };
+    let progress = &slot.run.progress;
+    for token in token::distinct(&slot.tokens).filter(|token| token.is_latest_of(&slot.tokens)) {
+        let endings = model.states[token.state].endings_mut();
+        endings.count += u64::from(ended);
+        if timed {
+            endings.stays.add(Bucket::of(until.saturating_sub(progress.since)), 1);
+            endings.silences.add(Bucket::of(until.saturating_sub(token.ended)), 1);
+        }
+    }
+    if ended {
+        model.symbol_sets.add(&progress.seen, 1);
+    }
+}
+
+/// Returns whether a state gained an output.
+fn learn_slice(
+    model: &mut Model,
+    lane: &mut Lane<LearningRun>,
+    options: &Options,
+    slice: &Slice,
+    report: &mut Report,
+) -> Result<bool, Error> {
+    let rules = &RunRules::new(options, model);
+    let mut router = Router::new(slice, options.threads);
+    let may_fork = slice.has_ends() || options.ties == Ties::Concurrent;
+    let mut relabelled = false;
+    for round in router.rounds() {
+        // A label changes the outputs of the events after it, so those cannot be handled ahead.
+        let labelled = slice.has_labels() && round.clone().any(|position| slice.label(position).is_some());
+        let mut lessons = Vec::new();
+        let mut deferred = Vec::new();
+        if router.is_parallel() && !labelled {
+            let new_walker =
+                || Following { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() };
+            for mut walker in router.run(lane, model, round.clone(), new_walker) {
+                lessons.push(walker.lesson);
+                deferred.append(&mut walker.deferred);
+            }
+            deferred.sort_unstable();
+        } else {
+            deferred.extend(round.start as u32..round.end as u32);
+        }
+        let mut growing = Growing { model, options, rules, lesson: Lesson::default(), relabelled: false };
+        for position in deferred.into_iter().map(|position| position as usize) {
+            lane.visit(slice.key(position), |slot| growing.walk(slot, slice, position))?;
+        }
+        relabelled |= growing.relabelled;
+        lessons.push(growing.lesson);
+        lessons.iter().for_each(|lesson| lesson.add_to(model, rules.timed));
+        report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
+        lane.clock.pass(slice, round.end, round.len());
+        lane.tidy(&rules.decay, options.max_keys, |slot| record_fate(model, slot, Fate::Over, rules.timed))?;
+    }
+    Ok(relabelled)
+}
+
+pub fn check_room(model: &Model, options: &Options, more_states: usize, symbol: &str) -> Result<(), Error> {
+    let limit = options.max_states.min(i32::MAX as usize);
+    if model.states.len() + more_states > limit {
+        return Err(Error::TooManyStates { limit, symbol: symbol.into() });
+    }
+    Ok(())
+}
+
+/// What some events showed, to be added to the model's counts. The order does not matter.
+#[derive(Default)]
+struct Lesson {
+    steps: Vec<Step>,
+    ended: Vec<Slot<LearningRun>>,
+    notes: Notes,
+    /// Scratch for one event.
+    arrivals: Vec<Token>,
+}
+
+struct Step {
+    transition: TransitionId,
+    gap: Bucket,
+    has_gap: bool,
+    /// It is the first of its event's transitions to reach the target, which counts the event once.
+    counts_for_target: bool,
+}
+
+impl Lesson {
+    fn add_to(&self, model: &mut Model, timed: bool) {
+        for step in &self.steps {
+            let transition = &mut model.transitions[step.transition];
+            transition.count += 1;
+            if step.has_gap && timed {
+                transition.gaps.add(step.gap, 1);
+            }
+            model.states[transition.target].count += u64::from(step.counts_for_target);
+        }
+        self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, timed));
+    }
+
+    /// Removes the tokens that are dead for `event`, and plans its departure from the others.
+    fn prepare(
+        &mut self,
+        model: &Model,
+        rules: &RunRules,
+        slot: &mut Slot<LearningRun>,
+        event: &Event,
+    ) -> Departure {
+        if !slot.tokens.is_empty() && !rules.decay.spares_any(&slot.tokens, event.start, event.sequence) {
+            self.end_run(slot);
+        }
+        slot.tokens.retain(|token| rules.decay.spares(token, event.start, event.sequence));
+        Departure::plan(model, &slot.tokens, &slot.run.progress, event, rules.ties, |same| same)
+    }
+
+    /// Takes every transition from every source, each of which has at least one.
+    fn follow(
+        &mut self,
+        model: &Model,
+        rules: &RunRules,
+        slot: &mut Slot<LearningRun>,
+        event: &Event,
+        machine: MachineId,
+        plan: &Departure,
+    ) {
+        for source in &plan.sources {
+            for exit in model.ways(machine, source.state, event.symbol) {
+                self.steps.push(Step {
+                    transition: exit.transition,
+                    gap: Bucket::of(source.gap.unwrap_or(0)),
+                    has_gap: source.gap.is_some(),
+                    counts_for_target: self.arrivals.iter().all(|token| token.state != exit.target),
+                });
+                self.notes.outputs(model, event, exit, plan.started);
+                self.arrivals.push(Token::placed(event, exit.target, source.state, plan.started));
+            }
+        }
+        plan.complete(&mut slot.tokens, &mut self.arrivals, event, rules);
+        if plan.outcome == Outcome::Entered {
+            slot.run.progress = Progress::default();
+        }
+        self.notes.outcome(event, plan.outcome);
+        self.finish(rules, slot, event, plan.is_repeat);
+    }
+
+    /// The same for nearly every event, at a fraction of the cost: one ready token with one way on.
+    #[inline]
+    fn follow_simply(
+        &mut self,
+        model: &Model,
+        rules: &RunRules,
+        slot: &mut Slot<LearningRun>,
+        event: &Event,
+    ) -> bool {
+        let [token] = &mut slot.tokens[..] else { return false };
+        let [exit] = model.exits(token.state, event.symbol) else { return false };
+        if !rules.decay.spares(token, event.start, event.sequence) || !rules.ties.is_ready(token, event.start)
+        {
+            return false;
+        }
+        let is_repeat = model.states[token.state].symbol == event.symbol;
+        let gap = event.start.saturating_sub(if is_repeat { token.ended } else { slot.run.progress.since });
+        self.steps.push(Step {
+            transition: exit.transition,
+            gap: Bucket::of(gap),
+            has_gap: true,
+            counts_for_target: true,
+        });
+        self.notes.outputs(model, event, exit, token.started);
+        *token = Token::placed(event, exit.target, token.state, token.started);
+        self.finish(rules, slot, event, is_repeat);
+        true
+    }
+
+    #[inline]
+    fn finish(&mut self, rules: &RunRules, slot: &mut Slot<LearningRun>, event: &Event, is_repeat: bool) {
+        slot.last_start = event.start;
+        slot.run.progress.arrive(event, is_repeat);
+        slot.run.progress.seen.insert(event.symbol);
+        if rules.is_final(event.symbol) {
+            self.end_run(slot);
+        }
+    }
+
+    #[inline(never)]
+    fn end_run(&mut self, slot: &mut Slot<LearningRun>) {
+        self.ended.push(slot.clone());
+        slot.tokens.clear();
+    }
+}
+
+/// Handles the events for which the model has every transition.
+struct Following<'a> {
+    model: &'a Model,
+    rules: &'a RunRules,
+    may_fork: bool,
+    lesson: Lesson,
+    deferred: Vec<u32>,
+}
+
+impl Walker for Following<'_> {
+    type Run = LearningRun;
+
+    #[inline]
+    fn walk(&mut self, slot: &mut Slot<LearningRun>, event: &Event) {
+        if slot.run.deferred
+            || !(self.lesson.follow_simply(self.model, self.rules, slot, event) || self.follow(slot, event))
+        {
+            slot.run.deferred = true;
+            self.deferred.push(event.position);
+        }
+    }
+}
+
+impl Following<'_> {
+    #[inline(never)]
+    fn follow(&mut self, slot: &mut Slot<LearningRun>, event: &Event) -> bool {
+        let plan = self.lesson.prepare(self.model, self.rules, slot, event);
+        // An older machine may yet gain an entry on this symbol, by a fork from its entry.
+        let may_change = self.may_fork && plan.outcome == Outcome::Entered;
+        let Some(machine) = plan.machine.filter(|machine| !may_change || machine.0 == 0) else {
+            return false;
+        };
+        let known = plan
+            .sources
+            .iter()
+            .all(|source| !self.model.ways(machine, source.state, event.symbol).is_empty());
+        if known {
+            self.lesson.follow(self.model, self.rules, slot, event, machine, &plan);
+        }
+        known
+    }
+}
+
+/// Handles any event, adding what the model lacks.
+struct Growing<'a> {
+    model: &'a mut Model,
+    options: &'a Options,
+    rules: &'a RunRules,
+    lesson: Lesson,
+    relabelled: bool,
+}
+
+impl Growing<'_> {
+    fn walk(&mut self, slot: &mut Slot<LearningRun>, slice: &Slice, position: usize) -> Result<(), Error> {
+        let Self { model, options, rules, lesson, .. } = self;
+        let (name, label) = (slice.symbol(position), slice.label(position));
+        let event = &slice.event(position, SymbolId(model.symbols.intern(name)), slice.start(position));
+        slot.run.deferred = false;
+        if label.is_none() && lesson.follow_simply(model, rules, slot, event) {
+            return Ok(());
+        }
+        let plan = lesson.prepare(model, rules, slot, event);
+        let machine = plan.machine.unwrap_or_else(|| model.add_machine(Machine::default()));
+        let mut target = model.oldest_state(machine, event.symbol).filter(|_| options.reuse_states);
+        for source in &plan.sources {
+            if model.ways(machine, source.state, event.symbol).is_empty() {
+                if target.is_none() {
+                    check_room(model, options, 1, name)?;
+                }
+                let target = *target.get_or_insert_with(|| model.add_state(machine, event.symbol));
+                model.add_transition(source.state, target);
+            }
+            if let Some(label) = label {
+                let output = OutputId(model.outputs.intern(label));
+                for exit in model.ways(machine, source.state, event.symbol).to_vec() {
+                    self.relabelled |= add_output(&mut model.states[exit.target].outputs, output);
+                }
+            }
+        }
+        lesson.follow(model, rules, slot, event, machine, &plan);
+        Ok(())
+    }
+}

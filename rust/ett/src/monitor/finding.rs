@@ -1,0 +1,147 @@
+//! Findings and verdicts, and how they are put to an operator.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use crate::{events::Time, ids::StateId, model::Model};
+
+/// How many expected symbols a finding lists, and how many its message names.
+const MOST_LISTED: usize = 32;
+const MOST_NAMED: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Unexpected,
+    Rare,
+    Slow,
+    Stalled,
+    Incomplete,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::Unexpected, Self::Rare, Self::Slow, Self::Stalled, Self::Incomplete];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unexpected => "unexpected",
+            Self::Rare => "rare",
+            Self::Slow => "slow",
+            Self::Stalled => "stalled",
+            Self::Incomplete => "incomplete",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub key: String,
+    pub time: Time,
+    pub kind: Kind,
+    /// The event's; or where there is none, that of the state.
+    pub symbol: String,
+    /// The state that the run was in, and its symbol. `None` at the start of a run.
+    pub state: Option<u32>,
+    pub after: Option<String>,
+    pub expected: Arc<Expectation>,
+    /// In bits of surprise.
+    pub score: f64,
+    pub message: String,
+    /// For slow and stalled.
+    pub gap: Option<Time>,
+    /// For incomplete: the symbols of the run, if it was seen from its start.
+    pub seen: Vec<String>,
+    /// The event's row, if an event caused it.
+    pub row: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Regular,
+    Irregular,
+    Anomalous,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Regular => "regular",
+            Self::Irregular => "irregular",
+            Self::Anomalous => "anomalous",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EndedRun {
+    pub key: String,
+    pub start: Time,
+    pub end: Time,
+    pub events: u64,
+    pub verdict: Verdict,
+    pub findings: u32,
+}
+
+/// What followed a state in learning.
+#[derive(Debug, PartialEq)]
+pub struct Expectation {
+    /// Commonest first.
+    pub symbols: Vec<String>,
+    /// How many times anything did.
+    pub(crate) total: u64,
+    /// Such as "press (98%) or abort (2%)".
+    pub(crate) wording: String,
+}
+
+impl Expectation {
+    pub(crate) fn at(model: &Model, source: StateId) -> Self {
+        let mut counted: Vec<(&str, u64)> = model
+            .ways_out(source)
+            .chunk_by(|a, b| a.symbol == b.symbol)
+            .map(|ways| {
+                (
+                    model.symbol_name(ways[0].symbol),
+                    ways.iter().map(|way| model.transitions[way.transition].count).sum(),
+                )
+            })
+            .collect();
+        counted.sort_unstable_by_key(|&(name, count)| (Reverse(count), name));
+        let total = counted.iter().map(|(_, count)| count).sum();
+        let shares = counted.iter().map(|&(name, count)| format!("{name} ({})", percentage(count, total)));
+        Self {
+            symbols: counted.iter().take(MOST_LISTED).map(|&(name, _)| name.into()).collect(),
+            total,
+            wording: if counted.is_empty() { "nothing more".into() } else { enumerate(shares, "or") },
+        }
+    }
+}
+
+/// Such as "a, b or c", or "a, b, c or 4 more".
+pub fn enumerate(items: impl ExactSizeIterator<Item = String>, conjunction: &str) -> String {
+    let more = items.len().saturating_sub(MOST_NAMED);
+    let mut named: Vec<_> = items.take(MOST_NAMED).collect();
+    if more > 0 {
+        named.push(format!("{more} more"));
+    }
+    let last = named.pop().unwrap_or_default();
+    if named.is_empty() { last } else { format!("{} {conjunction} {last}", named.join(", ")) }
+}
+
+pub fn percentage(count: u64, total: u64) -> String {
+    match 100.0 * count as f64 / total.max(1) as f64 {
+        ..1.0 => "<1%".into(),
+        99.5..100.0 => ">99%".into(),
+        share => format!("{share:.0}%"),
+    }
+}
+
+/// In the largest unit of which it is two or more, such as "2.5 s" or "95 min".
+pub fn duration(nanos: f64) -> String {
+    let units = [(86_400e9, "days"), (3600e9, "h"), (60e9, "min"), (1e9, "s")];
+    let (size, unit) = units.into_iter().find(|&(size, _)| nanos >= 2.0 * size).unwrap_or((1e6, "ms"));
+    let amount = nanos / size;
+    format!("{amount:.*} {unit}", usize::from(amount < 10.0))
+}
+
+/// The surprise, in bits, of what did not happen once in `trials`.
+pub fn surprise_at_new(trials: u64) -> f64 {
+    (trials as f64 + 2.0).log2()
+}

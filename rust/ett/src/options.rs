@@ -1,0 +1,95 @@
+use crate::{events::Time, token::Token};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `None`: detection allows no noise, and learning and monitoring have no limit.
+    pub decay: Option<Decay>,
+    pub reuse_states: bool,
+    pub ties: Ties,
+    pub late: Late,
+    /// False where times are row numbers, which say nothing of how long a step takes.
+    pub timed: bool,
+    /// Symbols that end a run, in learning and monitoring.
+    pub final_symbols: Vec<String>,
+    pub max_states: usize,
+    pub max_keys: usize,
+    /// `None`: one for each core.
+    pub threads: Option<usize>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            decay: None,
+            reuse_states: true,
+            ties: Ties::Sequential,
+            late: Late::Raise,
+            timed: true,
+            final_symbols: Vec::new(),
+            max_states: usize::MAX,
+            max_keys: usize::MAX,
+            threads: None,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn run_decay(&self) -> Decay {
+        self.decay.unwrap_or(Decay::NEVER)
+    }
+
+    pub(crate) fn detection_decay(&self) -> Decay {
+        self.decay.unwrap_or(Decay { key_events: 0, ..Decay::NEVER })
+    }
+}
+
+/// How long a token lives. The greatest value of a field sets no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decay {
+    pub key_events: u32,
+    pub stream_events: u64,
+    pub time: Time,
+}
+
+impl Decay {
+    pub const NEVER: Self = Self { key_events: u32::MAX, stream_events: u64::MAX, time: Time::MAX };
+
+    /// Whether `token` is alive for an event that starts at `start` and is number `sequence` of its stream.
+    #[inline]
+    pub(crate) fn spares(&self, token: &Token, start: Time, sequence: u64) -> bool {
+        token.noise <= self.key_events
+            && sequence - token.sequence - 1 <= self.stream_events
+            && start.saturating_sub(token.ended) <= self.time
+    }
+
+    pub(crate) fn spares_any(&self, tokens: &[Token], start: Time, sequence: u64) -> bool {
+        tokens.iter().any(|token| self.spares(token, start, sequence))
+    }
+
+    pub(crate) fn frees_silent_keys(&self) -> bool {
+        self.time != Time::MAX || self.stream_events != u64::MAX
+    }
+}
+
+/// Whether an event that starts just as another ends follows it or runs beside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ties {
+    Sequential,
+    Concurrent,
+}
+
+impl Ties {
+    #[inline]
+    pub(crate) fn is_ready(self, token: &Token, start: Time) -> bool {
+        start > token.ended || (start == token.ended && self == Self::Sequential)
+    }
+}
+
+/// What to do with an event that starts before the previous event of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Late {
+    Raise,
+    Skip,
+    /// Handle it with the latest time that has been reached.
+    Retime,
+}

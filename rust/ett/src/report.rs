@@ -1,0 +1,100 @@
+//! What a call found.
+
+use std::sync::Arc;
+
+use crate::{
+    events::{Event, Slice, Time},
+    ids::OutputId,
+    model::{Exit, Model},
+    monitor::{EndedRun, Finding},
+};
+
+/// In order of precedence: an event has the first that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Advanced,
+    Forked,
+    Entered,
+    Unmatched,
+    Late,
+    Skipped,
+}
+
+impl Outcome {
+    /// By discriminant.
+    pub const NAMES: [&str; 6] = ["advanced", "forked", "entered", "unmatched", "late", "skipped"];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alert {
+    pub row: u32,
+    pub time: Time,
+    pub output: Arc<str>,
+    /// When the earliest of the runs that gave this output entered.
+    pub started: Time,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// By row.
+    pub outcomes: Vec<Outcome>,
+    /// In the order handled, and by name within an event.
+    pub alerts: Vec<Alert>,
+    /// Late rows, with the time that each was given.
+    pub retimed: Vec<(u32, Time)>,
+    /// In time order.
+    pub findings: Vec<Finding>,
+    /// In order of ending.
+    pub runs: Vec<EndedRun>,
+}
+
+/// One worker's share of a report, by position.
+#[derive(Default)]
+pub struct Notes {
+    /// Only those other than `Advanced`, the commonest.
+    outcomes: Vec<(u32, Outcome)>,
+    outputs: Vec<(u32, OutputId, Time)>,
+}
+
+impl Notes {
+    #[inline]
+    pub fn outcome(&mut self, event: &Event, outcome: Outcome) {
+        if outcome != Outcome::Advanced {
+            self.outcomes.push((event.position, outcome));
+        }
+    }
+
+    #[inline]
+    pub fn outputs(&mut self, model: &Model, event: &Event, exit: &Exit, started: Time) {
+        for outputs in [&model.states[exit.target].outputs, &model.transitions[exit.transition].outputs] {
+            for &output in outputs {
+                self.outputs.push((event.position, output, started));
+            }
+        }
+    }
+}
+
+impl Report {
+    /// Adds what the workers noted of one stretch of the slice, in an order that does not depend on them.
+    pub(crate) fn collect(&mut self, notes: impl IntoIterator<Item = Notes>, slice: &Slice, model: &Model) {
+        let mut outputs = Vec::new();
+        for mut notes in notes {
+            for (position, outcome) in notes.outcomes {
+                self.outcomes[slice.row(position as usize)] = outcome;
+            }
+            outputs.append(&mut notes.outputs);
+        }
+        let name = |output: OutputId| model.outputs.name(output.0);
+        outputs.sort_unstable_by_key(|&(position, ..)| position);
+        for of_event in outputs.chunk_by_mut(|a, b| a.0 == b.0) {
+            of_event.sort_unstable_by_key(|&(_, output, started)| (name(output), started));
+        }
+        outputs.dedup_by_key(|&mut (position, output, _)| (position, output));
+        self.alerts.extend(outputs.into_iter().map(|(position, output, started)| Alert {
+            row: slice.row(position as usize) as u32,
+            time: slice.start(position as usize),
+            output: name(output).clone(),
+            started,
+        }));
+    }
+}

@@ -1,0 +1,297 @@
+//! Finds parts that several owners have alike, without comparing owners in pairs.
+//!
+//! Transitions are hashed by the look of their two ends. All those in one bucket are seeds of the same
+//! part, and grow together: by each neighbour that all of them have, and then, split by the commonest
+//! neighbour that only some have, in smaller groups.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, VecDeque},
+};
+
+use foldhash::{HashMap, HashSet};
+
+use super::compress::Owner;
+use crate::{
+    ids::{OutputId, StateId, SymbolId, TransitionId, numbered},
+    model::Model,
+};
+
+/// An owner that repeats itself could seed one bucket without end, at a cost in the square of its size.
+const MOST_SEEDS_OF_AN_OWNER: usize = 8;
+
+/// One owner's copy of a part. Copies have their states and transitions in the same order.
+pub struct Found {
+    pub owner: Owner,
+    pub states: Vec<StateId>,
+    pub transitions: Vec<TransitionId>,
+}
+
+/// All that must be equal of two states for them to extend their parts alike.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Look<'a> {
+    symbol: SymbolId,
+    outputs: &'a [OutputId],
+    /// Sorted.
+    links: Vec<Link<'a>>,
+}
+
+/// A transition between a state and the part: the position of its other end (for a loop, the greatest),
+/// whether it leaves the state, and its outputs.
+type Link<'a> = (usize, bool, &'a [OutputId]);
+
+/// A copy that is growing.
+struct Member {
+    owner: Owner,
+    states: Vec<StateId>,
+    position: HashMap<StateId, usize>,
+}
+
+/// Members whose first `size` states are alike.
+struct Candidate {
+    size: usize,
+    members: Vec<usize>,
+}
+
+pub struct Search<'a> {
+    model: &'a Model,
+    owners: Vec<Option<Owner>>,
+    /// By state: the usable transitions that touch it.
+    touching: Vec<Vec<TransitionId>>,
+    usable: Vec<bool>,
+    /// The fewest states that a part must have, for each owner.
+    least_size: HashMap<Owner, usize>,
+    /// Owners that have given up a part. They are searched again in the next pass.
+    spent: HashSet<Owner>,
+    /// By transition: the bucket whose growth last took it in.
+    covered_by: Vec<Option<usize>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(model: &'a Model, owners: Vec<Option<Owner>>, usable: Vec<bool>, ratio: f64) -> Self {
+        let mut touching = vec![Vec::new(); model.states.len()];
+        for (id, transition) in numbered::<TransitionId, _>(&model.transitions).filter(|&(id, _)| usable[id])
+        {
+            touching[transition.source].push(id);
+            if transition.target != transition.source {
+                touching[transition.target].push(id);
+            }
+        }
+        let mut least_size = HashMap::default();
+        owners.iter().flatten().for_each(|&owner| *least_size.entry(owner).or_insert(0) += 1);
+        // The slack keeps a share such as 0.7 of 10 from rounding up to 8.
+        least_size
+            .values_mut()
+            .for_each(|size| *size = ((*size as f64 * ratio - 1e-9).ceil() as usize).max(2));
+        let covered_by = vec![None; model.transitions.len()];
+        Self { model, owners, touching, usable, least_size, spent: HashSet::default(), covered_by }
+    }
+
+    /// Parts with no owner in common.
+    pub fn run(mut self) -> Vec<Vec<Found>> {
+        let mut parts = Vec::new();
+        for (number, mut bucket) in self.buckets().into_iter().enumerate() {
+            bucket.retain(|(owner, _)| !self.spent.contains(owner));
+            let cover = bucket.first().and_then(|&(_, seed)| self.covered_by[seed]);
+            // Seeds that all lie in what one bucket grew would only grow it again.
+            if cover.is_some() && bucket.iter().all(|&(_, seed)| self.covered_by[seed] == cover) {
+                continue;
+            }
+            let mut members: Vec<_> = bucket.iter().map(|&(owner, seed)| self.seed(owner, seed)).collect();
+            let mut candidates = self.grow(&mut members);
+            candidates.sort_by_key(|candidate| {
+                Reverse(self.owners_in(&members, &candidate.members).saturating_sub(1) * candidate.size)
+            });
+            parts.extend(candidates.iter().filter_map(|candidate| self.claim(&members, candidate)));
+            for member in &members {
+                for transition in self.copy(member, member.states.len()).transitions {
+                    self.covered_by[transition] = Some(number);
+                }
+            }
+        }
+        parts
+    }
+
+    /// Seeds that look alike and have two owners or more, fullest bucket first.
+    fn buckets(&self) -> Vec<Vec<(Owner, TransitionId)>> {
+        let mut buckets: HashMap<_, Vec<_>> = HashMap::default();
+        for (id, transition) in numbered::<TransitionId, _>(&self.model.transitions) {
+            if self.usable[id]
+                && transition.source != transition.target
+                && let Some(owner) = self.owners[transition.target]
+            {
+                let first = self.look(transition.source, |_| None);
+                let second = self.look(transition.target, |state| (state == transition.source).then_some(0));
+                buckets.entry((first, second)).or_default().push((owner, id));
+            }
+        }
+        let mut buckets: Vec<Vec<_>> = buckets
+            .into_values()
+            .map(|mut seeds| {
+                seeds.sort_unstable();
+                seeds
+                    .chunk_by(|a, b| a.0 == b.0)
+                    .flat_map(|of_owner| of_owner.iter().take(MOST_SEEDS_OF_AN_OWNER))
+                    .copied()
+                    .collect()
+            })
+            .filter(|seeds: &Vec<_>| seeds.iter().any(|seed| seed.0 != seeds[0].0))
+            .collect();
+        buckets.sort_unstable_by_key(|seeds| (Reverse(seeds.len()), seeds[0]));
+        buckets
+    }
+
+    fn seed(&self, owner: Owner, seed: TransitionId) -> Member {
+        let states = vec![self.model.transitions[seed].source, self.model.transitions[seed].target];
+        Member { owner, position: states.iter().copied().zip(0..).collect(), states }
+    }
+
+    fn grow(&self, members: &mut [Member]) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        let mut groups = VecDeque::from([(0..members.len()).collect::<Vec<_>>()]);
+        while let Some(group) = groups.pop_front() {
+            if self.owners_in(members, &group) < 2 {
+                continue;
+            }
+            self.grow_as_one(members, &group);
+            let size = members[group[0]].states.len();
+            groups.extend(self.split(members, &group));
+            let large_enough =
+                group.into_iter().filter(|&member| self.least_size[&members[member].owner] <= size);
+            candidates.push(Candidate { size, members: large_enough.collect() });
+        }
+        candidates
+    }
+
+    /// Adds every neighbour that all the members have.
+    fn grow_as_one(&self, members: &mut [Member], group: &[usize]) {
+        let mut at = 0;
+        while at < members[group[0]].states.len() {
+            let mut choices: Vec<_> =
+                group.iter().map(|&member| self.neighbours(&members[member], at..at + 1)).collect();
+            let looks: Vec<_> = choices[0].keys().cloned().collect();
+            for look in looks {
+                while let Some(next) = choices
+                    .iter_mut()
+                    .map(|of_member| of_member.get_mut(&look)?.pop())
+                    .collect::<Option<Vec<_>>>()
+                {
+                    // The neighbours added just before may have made these differ.
+                    let mut fresh = group
+                        .iter()
+                        .zip(&next)
+                        .map(|(&member, &state)| self.look_from(&members[member], state));
+                    let first = fresh.next();
+                    if fresh.all(|other| Some(other) == first) {
+                        group.iter().zip(next).for_each(|(&member, state)| members[member].add(state));
+                    }
+                }
+            }
+            at += 1;
+        }
+    }
+
+    /// Gives each member the neighbour that most others have too, and groups the members by it.
+    fn split(&self, members: &mut [Member], group: &[usize]) -> Vec<Vec<usize>> {
+        let choices: Vec<_> = group
+            .iter()
+            .map(|&member| self.neighbours(&members[member], 0..members[member].states.len()))
+            .collect();
+        let mut support: HashMap<&Look, usize> = HashMap::default();
+        choices.iter().flat_map(BTreeMap::keys).for_each(|look| *support.entry(look).or_default() += 1);
+        let mut groups: BTreeMap<&Look, Vec<usize>> = BTreeMap::new();
+        for (&member, choices) in group.iter().zip(&choices) {
+            let best =
+                choices.iter().filter(|(look, _)| support[look] > 1).max_by_key(|(look, _)| support[look]);
+            if let Some((look, states)) = best {
+                members[member].add(states[0]);
+                groups.entry(look).or_default().push(member);
+            }
+        }
+        groups.into_values().collect()
+    }
+
+    /// The states next to those at `positions` that the member does not have yet, by their look.
+    fn neighbours(
+        &self,
+        member: &Member,
+        positions: std::ops::Range<usize>,
+    ) -> BTreeMap<Look<'a>, Vec<StateId>> {
+        let touching = member.states[positions].iter().flat_map(|&state| &self.touching[state]);
+        let ends =
+            touching.flat_map(|&id| [self.model.transitions[id].source, self.model.transitions[id].target]);
+        let mut states: Vec<_> = ends.filter(|state| !member.position.contains_key(state)).collect();
+        states.sort_unstable_by_key(|&state| Reverse(state));
+        states.dedup();
+        let mut by_look: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        states
+            .into_iter()
+            .for_each(|state| by_look.entry(self.look_from(member, state)).or_default().push(state));
+        by_look
+    }
+
+    fn look_from(&self, member: &Member, state: StateId) -> Look<'a> {
+        self.look(state, |other| member.position.get(&other).copied())
+    }
+
+    fn look(&self, state: StateId, position: impl Fn(StateId) -> Option<usize>) -> Look<'a> {
+        let row = &self.model.states[state];
+        Look {
+            symbol: row.symbol,
+            outputs: &row.outputs,
+            links: self.links(state, position).into_iter().map(|(link, _)| link).collect(),
+        }
+    }
+
+    /// Sorted. `position` places the states that count as the part.
+    fn links(
+        &self,
+        state: StateId,
+        position: impl Fn(StateId) -> Option<usize>,
+    ) -> Vec<(Link<'a>, TransitionId)> {
+        let links = self.touching[state].iter().filter_map(|&id| {
+            let transition = &self.model.transitions[id];
+            let leaves = transition.source == state;
+            let other = if leaves { transition.target } else { transition.source };
+            let at = if other == state { usize::MAX } else { position(other)? };
+            Some(((at, leaves, &transition.outputs[..]), id))
+        });
+        let mut links: Vec<_> = links.collect();
+        links.sort_unstable();
+        links
+    }
+
+    /// Members keep the order of their seeds, so those of one owner are adjacent.
+    fn owners_in(&self, members: &[Member], group: &[usize]) -> usize {
+        group.chunk_by(|&a, &b| members[a].owner == members[b].owner).count()
+    }
+
+    /// The candidate's copies in owners that are still free, if there are two or more.
+    fn claim(&mut self, members: &[Member], candidate: &Candidate) -> Option<Vec<Found>> {
+        let mut free: Vec<_> = candidate.members.iter().map(|&member| &members[member]).collect();
+        free.retain(|member| !self.spent.contains(&member.owner));
+        free.dedup_by_key(|member| member.owner);
+        if free.len() < 2 {
+            return None;
+        }
+        self.spent.extend(free.iter().map(|member| member.owner));
+        Some(free.into_iter().map(|member| self.copy(member, candidate.size)).collect())
+    }
+
+    fn copy(&self, member: &Member, size: usize) -> Found {
+        let states = member.states[..size].to_vec();
+        let transitions = states.iter().enumerate().flat_map(|(at, &state)| {
+            let links = self
+                .links(state, |other| member.position.get(&other).copied().filter(|&earlier| earlier < at));
+            links.into_iter().map(|(_, id)| id)
+        });
+        Found { owner: member.owner, transitions: transitions.collect(), states }
+    }
+}
+
+impl Member {
+    fn add(&mut self, state: StateId) {
+        self.position.insert(state, self.states.len());
+        self.states.push(state);
+    }
+}

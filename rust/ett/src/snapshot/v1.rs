@@ -1,0 +1,94 @@
+//! The stored form of a transducer in format version 1.
+//!
+//! The encoding is positional, so these structs never change. A new version gets its own, and a migration.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {
+    pub(super) symbols: Vec<String>,
+    pub(super) outputs: Vec<String>,
+    /// By machine.
+    pub(super) taught: Vec<bool>,
+    pub(super) merged: bool,
+    /// The rows that are in no child. They take, in order, the ids that the children leave free.
+    pub(super) states: Vec<State>,
+    pub(super) transitions: Vec<Transition>,
+    pub(super) children: Vec<Child>,
+    /// The ids of the transitions of projected children, and how many of the last ones they gained.
+    pub(super) regular: Vec<u32>,
+    pub(super) gained: u32,
+    /// By state and by transition, shared or not.
+    pub(super) state_counts: Vec<u64>,
+    pub(super) usage: Vec<Usage>,
+    pub(super) endings: Vec<Endings>,
+    pub(super) accepted: Vec<Accepted>,
+    /// With their numbers of runs. `None` once given up.
+    pub(super) symbol_sets: Option<Vec<(Vec<u32>, u64)>>,
+    pub(super) is_learning: bool,
+    pub(super) learning: Lane<Progress>,
+    pub(super) detection: Lane<()>,
+    pub(super) monitoring: Lane<MonitoredRun>,
+}
+
+macro_rules! stored {
+    ($($(#[$doc:meta])* $name:ident $(<$run:ident>)? { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name $(<$run>)? { $($(#[$field_doc])* pub $field: $type),* }
+    )*};
+}
+
+stored! {
+    State { machine: u32, symbol: u32, outputs: Vec<u32> }
+
+    Transition { source: Option<u32>, target: u32, outputs: Vec<u32> }
+
+    /// Its rows are those of its first call. For a later call, a transition's ends lie as many calls further on.
+    Child { states: Vec<State>, transitions: Vec<Transition>, calls: Vec<Call> }
+
+    Call {
+        machine: u32,
+        through: Option<u32>,
+        /// Each id less the one at its position in the previous call, which mostly takes one byte.
+        states: Vec<i64>,
+        transitions: Vec<i64>,
+    }
+
+    Durations { lowest: u16, counts: Vec<u64> }
+
+    Usage { count: u64, hits: u64, gaps: Durations }
+
+    Endings { state: u32, count: u64, stays: Durations, silences: Durations, may_end: bool, may_rest: bool }
+
+    Accepted { transition: u32, never_rare: bool, gap: i64 }
+
+    Lane<R> {
+        handled: u64,
+        last_event: i64,
+        now: i64,
+        reached: i64,
+        swept: (i64, u64),
+        /// Sorted by key.
+        slots: Vec<Slot<R>>,
+    }
+
+    Slot<R> { key: String, last_start: i64, tokens: Vec<Token>, run: R }
+
+    /// The two greatest ids stand for the entry and for a dropped state.
+    Token { state: u32, origin: u32, started: i64, ended: i64, sequence: u64, noise: u32, in_child: bool }
+
+    Progress { since: i64, seen: Vec<u32> }
+
+    MonitoredRun {
+        progress: Progress,
+        events: u64,
+        findings: u32,
+        took_frequent: bool,
+        took_other: bool,
+        joined: bool,
+        stalled: bool,
+    }
+}

@@ -1,0 +1,163 @@
+use super::v1;
+use crate::{
+    ids::{StateId, TransitionId, numbered},
+    keys::Lane,
+    model::{Durations, Model, Names, Outputs, Role, SymbolSet},
+    reshape::Child,
+    run::Progress,
+    token::Token,
+    transducer::Transducer,
+};
+
+impl Transducer {
+    /// Equal states give equal snapshots, whatever the hash seeds.
+    pub fn snapshot(&self) -> v1::Snapshot {
+        let model = &self.model;
+        let (mut shared_state, mut shared_transition) =
+            (vec![false; model.states.len()], vec![false; model.transitions.len()]);
+        for call in self.sharing.children.iter().flat_map(|child| &child.calls) {
+            call.states.iter().for_each(|&id| shared_state[id] = true);
+            call.transitions.iter().for_each(|&id| shared_transition[id] = true);
+        }
+        let unshared = |shared: Vec<bool>| (0..shared.len()).filter(move |&id| !shared[id]);
+        let transitions = || numbered::<TransitionId, _>(&model.transitions);
+        let mut symbol_sets: Vec<_> =
+            model.symbol_sets.runs.iter().map(|(set, &runs)| (symbol_set(set), runs)).collect();
+        symbol_sets.sort_unstable();
+        v1::Snapshot {
+            symbols: names(&model.symbols),
+            outputs: names(&model.outputs),
+            taught: model.machines.iter().map(|machine| machine.taught).collect(),
+            merged: model.merged,
+            states: unshared(shared_state).map(|id| state(model, id.into())).collect(),
+            transitions: unshared(shared_transition).map(|id| transition(model, id.into())).collect(),
+            children: self.sharing.children.iter().map(|each| child(model, each)).collect(),
+            regular: transitions().filter(|(_, row)| row.role == Role::Regular).map(|(id, _)| id.0).collect(),
+            gained: transitions().filter(|(_, row)| row.role == Role::Gained).count() as u32,
+            state_counts: model.states.iter().map(|row| row.count).collect(),
+            usage: transitions()
+                .map(|(_, row)| v1::Usage { count: row.count, hits: row.hits, gaps: durations(&row.gaps) })
+                .collect(),
+            endings: endings(model),
+            accepted: transitions()
+                .filter(|(_, row)| row.accepted || row.accepted_gap > 0)
+                .map(|(id, row)| v1::Accepted {
+                    transition: id.0,
+                    never_rare: row.accepted,
+                    gap: row.accepted_gap,
+                })
+                .collect(),
+            symbol_sets: (!model.symbol_sets.given_up).then_some(symbol_sets),
+            is_learning: self.is_learning,
+            learning: lane(&self.learning, |run| progress(&run.progress)),
+            detection: lane(&self.detection, |()| ()),
+            monitoring: lane(&self.monitoring, |run| v1::MonitoredRun {
+                progress: progress(&run.progress),
+                events: run.events,
+                findings: run.findings,
+                took_frequent: run.took_frequent,
+                took_other: run.took_other,
+                joined: run.joined,
+                stalled: run.stalled,
+            }),
+        }
+    }
+}
+
+fn names(names: &Names) -> Vec<String> {
+    names.all().iter().map(ToString::to_string).collect()
+}
+
+fn outputs(outputs: &Outputs) -> Vec<u32> {
+    outputs.iter().map(|output| output.0).collect()
+}
+
+fn state(model: &Model, id: StateId) -> v1::State {
+    let row = &model.states[id];
+    v1::State { machine: row.machine.0, symbol: row.symbol.0, outputs: outputs(&row.outputs) }
+}
+
+fn transition(model: &Model, id: TransitionId) -> v1::Transition {
+    let row = &model.transitions[id];
+    v1::Transition {
+        source: row.source.is_state().then_some(row.source.0),
+        target: row.target.0,
+        outputs: outputs(&row.outputs),
+    }
+}
+
+fn child(model: &Model, child: &Child) -> v1::Child {
+    fn steps(ids: impl Iterator<Item = u32>, previous: &mut [i64]) -> Vec<i64> {
+        ids.zip(previous)
+            .map(|(id, previous)| i64::from(id) - std::mem::replace(previous, id.into()))
+            .collect()
+    }
+    let first = &child.calls[0];
+    let (mut states, mut transitions) = (vec![0; first.states.len()], vec![0; first.transitions.len()]);
+    let calls = child.calls.iter().map(|call| v1::Call {
+        machine: call.machine.0,
+        through: call.through.map(|index| index as u32),
+        states: steps(call.states.iter().map(|id| id.0), &mut states),
+        transitions: steps(call.transitions.iter().map(|id| id.0), &mut transitions),
+    });
+    v1::Child {
+        states: first.states.iter().map(|&id| state(model, id)).collect(),
+        transitions: first.transitions.iter().map(|&id| transition(model, id)).collect(),
+        calls: calls.collect(),
+    }
+}
+
+fn durations(durations: &Durations) -> v1::Durations {
+    v1::Durations { lowest: durations.lowest, counts: durations.counts.clone() }
+}
+
+fn endings(model: &Model) -> Vec<v1::Endings> {
+    let stored = (0..).zip(&model.states).filter_map(|(state, row)| {
+        row.endings.as_ref().map(|endings| v1::Endings {
+            state,
+            count: endings.count,
+            stays: durations(&endings.stays),
+            silences: durations(&endings.silences),
+            may_end: endings.may_end,
+            may_rest: endings.may_rest,
+        })
+    });
+    stored.collect()
+}
+
+fn symbol_set(set: &SymbolSet) -> Vec<u32> {
+    set.iter().map(|symbol| symbol.0).collect()
+}
+
+fn progress(progress: &Progress) -> v1::Progress {
+    v1::Progress { since: progress.since, seen: symbol_set(&progress.seen) }
+}
+
+fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
+    let token = |&Token { state, origin, started, ended, sequence, noise, in_child }: &Token| v1::Token {
+        state: state.0,
+        origin: origin.0,
+        started,
+        ended,
+        sequence,
+        noise,
+        in_child,
+    };
+    let slots = lane.slots().map(|slot| v1::Slot {
+        key: slot.key.text(),
+        last_start: slot.last_start,
+        tokens: slot.tokens.iter().map(token).collect(),
+        run: run(&slot.run),
+    });
+    let mut slots: Vec<_> = slots.collect();
+    slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    let clock = lane.clock;
+    v1::Lane {
+        handled: clock.handled,
+        last_event: clock.last_event,
+        now: clock.now,
+        reached: clock.reached,
+        swept: clock.swept,
+        slots,
+    }
+}

@@ -1,0 +1,76 @@
+//! A key's places in the model.
+
+use smallvec::SmallVec;
+
+use crate::{
+    events::{Event, Time},
+    ids::StateId,
+    options::Decay,
+};
+
+/// A token with several origins is held as one of these for each, equal in all else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token {
+    /// `ENTRY` only in a monitored run that has met no known symbol yet.
+    pub state: StateId,
+    pub origin: StateId,
+    /// When its run entered.
+    pub started: Time,
+    /// When its event ended.
+    pub ended: Time,
+    /// Its event's number in the lane.
+    pub sequence: u64,
+    /// How many events its key has had since.
+    pub noise: u32,
+    /// It belongs to a run of a projected child by itself, not to one of the whole machine.
+    pub in_child: bool,
+}
+
+pub type Tokens = SmallVec<[Token; 1]>;
+
+impl Token {
+    #[inline]
+    pub fn placed(event: &Event, state: StateId, origin: StateId, started: Time) -> Self {
+        Self { state, origin, started, ended: event.end, sequence: event.sequence, noise: 0, in_child: false }
+    }
+
+    /// A key has at most one token in a place.
+    #[inline]
+    pub fn place(&self) -> (StateId, bool) {
+        (self.state, self.in_child)
+    }
+
+    #[inline]
+    pub fn is_latest_of(&self, tokens: &[Self]) -> bool {
+        tokens.iter().all(|other| other.sequence <= self.sequence)
+    }
+
+    /// Lets an event of its key go by, and returns whether it is still alive.
+    #[inline]
+    pub fn outlasts_event(&mut self, decay: &Decay) -> bool {
+        self.noise = self.noise.saturating_add(1);
+        self.noise <= decay.key_events
+    }
+}
+
+/// Leaves one token in each place: the newest, with the origins and the earliest start of all from its event.
+pub fn unite(tokens: &mut Vec<Token>) {
+    tokens.sort_unstable_by_key(|token| (token.place(), std::cmp::Reverse(token.sequence), token.origin));
+    tokens.dedup_by(|later, kept| later.place() == kept.place() && later.sequence < kept.sequence);
+    for same_place in tokens.chunk_by_mut(|a, b| a.place() == b.place()) {
+        let started = same_place.iter().fold(Time::MAX, |earliest, token| earliest.min(token.started));
+        same_place.iter_mut().for_each(|token| token.started = started);
+    }
+    tokens.dedup();
+}
+
+/// The tokens placed by the most recent event that left any.
+pub fn latest(tokens: &[Token]) -> impl Iterator<Item = &Token> + Clone {
+    let newest = tokens.iter().map(|token| token.sequence).max();
+    tokens.iter().filter(move |token| Some(token.sequence) == newest)
+}
+
+/// Each token once, whatever its number of origins.
+pub fn distinct(tokens: &[Token]) -> impl Iterator<Item = &Token> + Clone {
+    tokens.chunk_by(|a, b| a.place() == b.place()).map(|origins| &origins[0])
+}

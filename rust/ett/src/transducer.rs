@@ -1,0 +1,125 @@
+use crate::{
+    error::Error,
+    events::Time,
+    keys::Lane,
+    learn::{Fate, LearningRun, record_fate},
+    model::Model,
+    monitor::{MonitoredRun, Watch},
+    options::Options,
+    report::Report,
+    reshape::Sharing,
+    token::Tokens,
+};
+
+/// A model with its live tokens. A method that fails leaves it as it was.
+#[derive(Clone, Default)]
+pub struct Transducer {
+    pub(crate) options: Options,
+    pub(crate) model: Model,
+    pub(crate) sharing: Sharing,
+    pub(crate) learning: Lane<LearningRun>,
+    pub(crate) detection: Lane<()>,
+    pub(crate) monitoring: Lane<MonitoredRun>,
+    /// The latest events were learned. Only then does time passing say anything about learning's runs.
+    pub(crate) is_learning: bool,
+    /// Derived from the model when monitoring first needs it.
+    pub(crate) watch: Option<Watch>,
+}
+
+impl Transducer {
+    pub fn new(options: Options) -> Self {
+        Self::default().configured(options)
+    }
+
+    /// The same model and tokens, under other options.
+    pub fn configured(mut self, options: Options) -> Self {
+        // A final symbol ends a monitored run even if it was never learned.
+        options.final_symbols.iter().for_each(|name| _ = self.model.symbols.intern(name));
+        Self { options, watch: None, ..self }
+    }
+
+    /// Keys that hold memory, in all lanes. A dead one counts until it is swept.
+    pub fn live_keys(&self) -> usize {
+        self.learning.len() + self.detection.len() + self.monitoring.len()
+    }
+
+    /// Lets time pass with no event.
+    pub fn advance(&mut self, time: Time) -> Result<Report, Error> {
+        if self.is_learning {
+            self.outdate_norm();
+            let Self { model, learning, options, .. } = self;
+            learning.clock.advance(time);
+            learning.tidy(&options.run_decay(), usize::MAX, |slot| {
+                record_fate(model, slot, Fate::Over, options.timed)
+            })?;
+        }
+        self.detection.clock.advance(time);
+        self.detection.tidy(&self.options.detection_decay(), usize::MAX, |_| ())?;
+        Ok(self.advance_monitoring(time))
+    }
+
+    /// Ends every learning and monitored run, as if the last slice had been complete.
+    pub fn end_runs(&mut self) -> Report {
+        let mut report = Report::default();
+        self.end_monitored_runs(&mut report);
+        self.end_learning_runs();
+        report
+    }
+
+    /// Frees the keys whose last event started before `time`, without ending their runs. Returns how many.
+    pub fn forget(&mut self, time: Time) -> usize {
+        fn forget_in<R>(lane: &mut Lane<R>, time: Time) {
+            lane.revise(|slot| {
+                if slot.last_start < time {
+                    slot.tokens = Tokens::new();
+                }
+            });
+        }
+        let before = self.live_keys();
+        self.drop_learning_runs(Fate::Unfinished, |last_start| last_start < time);
+        forget_in(&mut self.detection, time);
+        forget_in(&mut self.monitoring, time);
+        before - self.live_keys()
+    }
+
+    /// Drops every token, so that the next events may have any times.
+    pub fn reset_tokens(&mut self) {
+        self.drop_learning_runs(Fate::Unfinished, |_| true);
+        (self.learning, self.detection, self.monitoring, self.watch) = Default::default();
+    }
+
+    /// Frees now the dead keys that would be freed later. After it, the state depends on the events alone,
+    /// not on how they were sliced.
+    pub fn sweep(&mut self) {
+        let Self { model, learning, detection, options, .. } = self;
+        learning.sweep(&options.run_decay(), |slot| record_fate(model, slot, Fate::Over, options.timed));
+        detection.sweep(&options.detection_decay(), |_| ());
+    }
+
+    /// Runs `change`, and takes it back if it fails. Only a call that could pass a limit pays for the copy.
+    pub(crate) fn all_or_nothing<T>(
+        &mut self,
+        may_fail: bool,
+        change: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let before = may_fail.then(|| self.clone());
+        change(self).inspect_err(|_| {
+            if let Some(before) = before {
+                *self = before;
+            }
+        })
+    }
+
+    /// Comes before any change to the states or transitions.
+    pub(crate) fn begin_change(&mut self) {
+        self.outdate_norm();
+        if self.model.projected {
+            self.model.unproject();
+            self.detection.revise(|slot| slot.tokens.retain(|token| !token.in_child));
+        }
+    }
+
+    pub(crate) fn outdate_norm(&mut self) {
+        self.watch = None;
+    }
+}
