@@ -1,5 +1,7 @@
-"""Find sequences in event streams."""
+"""Find sequences in event streams: by example, by learning what is normal, or by rule."""
 
+from ettflow.classifiers import Bins, Joined
+from ettflow.detector import Detector
 from ettflow.errors import (
     DataError,
     Error,
@@ -10,14 +12,32 @@ from ettflow.errors import (
     RuleError,
     SkippedRowsWarning,
 )
+from ettflow.loading import load, loads
+from ettflow.options import Decay
+from ettflow.result import Result
+from ettflow.slicer import Slicer, Stream
+from ettflow.steps import Carry, Changes, Keep, Lookup
 
 __all__ = [
+    "Bins",
+    "Carry",
+    "Changes",
     "DataError",
+    "Decay",
+    "Detector",
     "Error",
+    "Joined",
+    "Keep",
     "LateError",
     "LimitError",
+    "Lookup",
     "ModelFileError",
     "OptionError",
+    "Result",
     "RuleError",
     "SkippedRowsWarning",
+    "Slicer",
+    "Stream",
+    "load",
+    "loads",
 ]
