@@ -1,0 +1,59 @@
+# Each target sets up all that it needs in .venv, given Python 3.11+, Rust and make.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(BIN)/python
+export PATH := $(BIN):$(PATH)
+
+BENCHES ?= ett rules signals daemon
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+
+.PHONY: demo test test-spark lint bench wheel mosquitto
+
+demo: .venv/built
+	$(BIN)/ettflow demo --seconds 20
+
+test: .venv/built .venv/group-test mosquitto
+	cargo test --workspace --exclude ettflow-bindings --profile checked
+	$(BIN)/pytest -rs
+
+test-spark: .venv/built .venv/group-test .venv/extra-spark
+	$(BIN)/pytest -rs tests/spark
+
+lint: .venv/built .venv/group-lint .venv/extra-spark
+	cargo fmt --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest ettflow._core
+
+bench: .venv/built .venv/group-bench mosquitto
+	for bench in $(BENCHES); do $(BIN)/python benches/$$bench.py || exit; done
+
+wheel: .venv/ready
+	$(BIN)/maturin build --release --out dist
+
+# The daemon's tests need a real broker. Without one they are skipped, and pytest lists them.
+mosquitto:
+	@PATH="$$PATH:/usr/sbin" command -v mosquitto >/dev/null \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq mosquitto; } \
+		|| { command -v brew >/dev/null && brew install mosquitto; } \
+		|| echo "Mosquitto is not installed, so the MQTT tests will be skipped."
+
+.venv/ready:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1" "maturin>=1.17,<2"
+	touch $@
+
+.venv/built: .venv/ready pyproject.toml $(RUST_SOURCES)
+	$(BIN)/maturin develop --release --quiet
+	touch $@
+
+.venv/group-%: .venv/ready pyproject.toml
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+.venv/extra-%: .venv/built
+	$(BIN)/maturin develop --release --quiet --extras $*
+	touch $@

@@ -1,0 +1,30 @@
+"""Timing and reporting for the benchmarks, each of which runs beside its peer."""
+
+import time
+from collections.abc import Callable
+
+
+def best_of(runs: int, work: Callable[[], object]) -> float:
+    """The seconds that the quickest of several runs took."""
+
+    def timed() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return min(timed() for _ in range(runs))
+
+
+def report(name: str, ours: float, peer: float, target: float, unit: str) -> None:
+    """Prints our rate beside the peer's. `target` is the least ratio of the two that we aim for."""
+    ratio = ours / peer
+    verdict = "met" if ratio >= target else "MISSED"
+    print(
+        f"{name:48} {ours:>13,.0f} {unit}, peer {peer:>13,.0f}: {ratio:6.2f}x, target {target:g}x {verdict}"
+    )
+
+
+def report_ceiling(name: str, value: float, ceiling: float, unit: str) -> None:
+    """Prints a figure that must stay at or under `ceiling`."""
+    verdict = "met" if value <= ceiling else "MISSED"
+    print(f"{name:48} {value:>13,.2f} {unit}, at most {ceiling:g} {verdict}")
