@@ -40,6 +40,9 @@ class Columns:
     key: tuple[str, ...] = ()
     """Those of `text` that form the key: a file may run newest-first within each."""
 
+    optional: bool = False
+    """Whether a file may lack any of them, as when a user's callable may be the one to make them."""
+
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.key, *self.text, *self.times, *self.other)))

@@ -9,8 +9,6 @@ from ettflow.cells import CellError, Column, chunked, is_text, plain
 from ettflow.errors import DataError
 from ettflow.tables import column as column_of
 
-_NULL = pa.scalar(None, pa.string())
-
 
 def as_text(column: Column, name: str) -> pa.ChunkedArray:
     """Any column as text. Strings, string views and dictionaries of them come back untouched.
@@ -67,7 +65,7 @@ def _floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
     integers = pc.if_else(whole, wide, None).cast(pa.int64(), safe=False).cast(pa.string())
     if integers.null_count == column.null_count:
         return integers
-    return pc.coalesce(integers, pc.if_else(pc.is_nan(wide), _NULL, column.cast(pa.string())))
+    return pc.coalesce(integers, pc.if_else(pc.is_nan(wide), None, column.cast(pa.string())))
 
 
 def _uuids(column: pa.ChunkedArray) -> pa.ChunkedArray:

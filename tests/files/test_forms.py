@@ -221,6 +221,11 @@ def test_a_stream_among_others_need_not_have_every_column(save):
     assert streams["few"]["case_id"].to_pylist() == ["007"]
 
 
+def test_optional_columns_are_text_where_present(save):
+    columns = Columns(text=("id", "absent"), all=True, optional=True)
+    assert to_table(save("id,n\n1e5,1e5\n"), columns).to_pylist() == [{"id": "1e5", "n": 100_000}]
+
+
 def test_a_file_with_no_rows_and_one_that_is_not_there(save, tmp_path):
     for content in (HEADER, "[]", written(FRAME.clear().write_parquet)):
         assert to_table(save(content), COLUMNS).shape == (0, 4)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ettflow.cli import models, query, service
+from ettflow.cli import learning, models, query, service, watching
 from ettflow.cli.console import note
 from ettflow.errors import Error
 
@@ -17,7 +17,7 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
 class _Commands(TyperGroup):
-    """The one place where bad input becomes a message. Any other exception is a bug, and keeps its traceback."""
+    """The one place where bad input becomes a message. Any other exception is a bug and keeps its trace."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -42,7 +42,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (models, query, service):
+for commands in (learning, watching, models, query, service):
     app.add_typer(commands.app)
 
 

@@ -18,7 +18,7 @@ def option(panel: str | None, metavar: str | None, help: str, *names: str, **mor
 Logs = Annotated[
     list[str],
     typer.Argument(
-        metavar="LOG...",
+        metavar="LOG",
         help="CSV, TSV, JSON, JSON lines, Parquet, Arrow, xlsx or XES, gzipped or not; - is standard input.",
     ),
 ]

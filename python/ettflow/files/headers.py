@@ -77,6 +77,8 @@ def choose(present: Sequence[str], request: Request) -> dict[str, int]:
 
 def require(chosen: Iterable[str], present: Iterable[str], request: Request) -> None:
     """Refuses a file that lacks a named column. One stream of several needs only its time."""
+    if request.columns.optional:
+        return
     needed = request.columns.times[:1] if request.partial else request.columns.names
     if missing := [name for name in needed if name not in set(chosen)]:
         raise DataError(no_such_column(missing, filter(str.strip, present)))

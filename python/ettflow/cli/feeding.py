@@ -1,0 +1,62 @@
+"""What the commands that feed logs to a detector share."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ettflow import Decay, Detector, Result, SkippedRowsWarning
+from ettflow.cells import CellError
+from ettflow.cli.console import counted, note, progress
+from ettflow.errors import DataError, LateError, OptionError
+from ettflow.files import Log
+from ettflow.spellings import Ints
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave, as `Detector` takes them."""
+    for name in ("key", "symbol"):
+        if isinstance(names := options.get(name), list) and len(names) == 1:
+            options[name] = names[0]
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def decay_of(key_events: int | None, stream_events: int | None, time: str | None, none: bool) -> Decay | None:
+    limits = given(key_events=key_events, stream_events=stream_events, time=time)
+    if limits and none:
+        raise OptionError("--no-decay cannot go with a limit of decay")
+    return Decay(**limits) if limits or none else None
+
+
+@dataclass
+class Feed:
+    """Passes a log to a detector a slice at a time, and counts what became of its rows."""
+
+    log: Log
+    detector: Detector
+    learning: bool = False
+    events: int = 0
+    skipped: int = 0
+
+    def results(self, handle: Callable[[pa.Table], Result], label: str) -> Iterator[tuple[Result, Ints]]:
+        """Each slice's result, with the number in the whole log of each row that `row` may refer to."""
+        rows_kept = not self.detector.options["preprocess"]
+        with progress(label) as bar:
+            for part in self.log.slices(self.detector.columns(self.learning), bar):
+                try:
+                    with warnings.catch_warnings(action="ignore", category=SkippedRowsWarning):
+                        result = handle(part.table)
+                except DataError as error:
+                    cell = error.__cause__ if isinstance(error, LateError) else error
+                    raise part.locate(cell) if rows_kept and isinstance(cell, CellError) else error from None
+                before, count = self.events + self.skipped, result.table.num_rows
+                self.events += count - result.skipped
+                self.skipped += result.skipped
+                if not self.learning:
+                    bar.make_way()
+                yield result, part.rows if rows_kept else np.arange(before, before + count)
+        if self.skipped:
+            note(f"warning: skipped {counted(self.skipped, 'row')} with no key, symbol or time")

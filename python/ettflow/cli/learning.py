@@ -1,0 +1,149 @@
+"""`ettflow learn`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ettflow import Bins, Detector, steps
+from ettflow.cli import options as o
+from ettflow.cli.console import counted, note
+from ettflow.cli.feeding import Feed, decay_of, given
+from ettflow.cli.models import load, size
+from ettflow.cli.options import option
+from ettflow.errors import DataError, OptionError
+from ettflow.files import Log
+from ettflow.storage import replacing
+
+app = typer.Typer()
+
+_SYMBOLS = "Symbols from numbers"
+
+
+@app.command()
+def learn(
+    logs: o.Logs,
+    output: o.ModelOutput,
+    key: o.Key = None,
+    symbol: o.Symbol = None,
+    time: o.Time = None,
+    end: o.End = None,
+    label: Annotated[
+        str | None, option(o.COLUMNS, "COL", "Its values become the outputs that detect reports.")
+    ] = None,
+    merge: Annotated[
+        bool, option(None, None, "Merge the learned machines into one graph.", "--merge")
+    ] = False,
+    reuse_states: Annotated[
+        bool | None,
+        option(
+            None,
+            None,
+            "One state for each symbol, or a tree of only the sequences shown. On unless there is a label.",
+            "--reuse-states/--no-reuse-states",
+        ),
+    ] = None,
+    final: o.Final = None,
+    step: Annotated[
+        list[str] | None,
+        option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
+    ] = None,
+    start_from: Annotated[
+        Path | None, option(None, "MODEL", "Add to this model, with its options.", "--from")
+    ] = None,
+    keep_tokens: Annotated[
+        bool, option(None, None, "Leave runs open, for a later --from to go on with.", "--keep-tokens")
+    ] = False,
+    bins: Annotated[
+        str | None, option(_SYMBOLS, "COUNT:MIN:MAX", "Bins of equal width for --symbol.")
+    ] = None,
+    edges: Annotated[str | None, option(_SYMBOLS, "X,Y,...", "Or the edges between the bins.")] = None,
+    bin_names: Annotated[
+        str | None, option(_SYMBOLS, "A,B,...", "The bins' names: 1, 2, ... by default.")
+    ] = None,
+    time_unit: o.TimeUnit = None,
+    time_format: o.TimeFormat = None,
+    timezone: o.Timezone = None,
+    ties: o.Ties = None,
+    late: o.Late = None,
+    decay_key_events: o.KeyEvents = None,
+    decay_stream_events: o.StreamEvents = None,
+    decay_time: o.DecayTime = None,
+    no_decay: o.NoDecay = False,
+    paired: o.Paired = False,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    decimal: o.DecimalMark = None,
+    max_states: Annotated[
+        int | None, option(o.LIMITS, "N", "The most states that the model may have.", min=1)
+    ] = None,
+    max_keys: o.MaxKeys = None,
+    threads: o.Threads = None,
+) -> None:
+    """Learn the sequences in logs, each of whose runs is taken to be complete."""
+    o.protect(logs, output)
+    log = Log(*logs, paired=paired or None, sheet=sheet, encoding=encoding, decimal=decimal)
+    options = given(
+        key=key,
+        symbol=_binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,
+        time=time,
+        end=end,
+        label=label,
+        reuse_states=reuse_states,
+        final=final,
+        preprocess=[_step(text) for text in step] if step else None,
+        time_unit=time_unit,
+        time_format=time_format,
+        timezone=timezone,
+        ties=ties,
+        late=late,
+        decay=decay_of(decay_key_events, decay_stream_events, decay_time, no_decay),
+        max_states=max_states,
+        max_keys=max_keys,
+        threads=threads,
+    )
+    detector = load(start_from, log, **options) if start_from else _new(log, options)
+    with replacing(output) as scratch:  # first, so that a bad path is told before the work is done
+        feed = Feed(log, detector, learning=True)
+        for _ in feed.results(detector.learn, "Learning"):
+            pass
+        if not feed.events:
+            raise DataError("there are no events to learn from")
+        if not keep_tokens:
+            detector.end_runs()
+            detector.reset_tokens()
+        if merge:
+            detector.merge()
+        scratch.write_bytes(detector.to_bytes())
+    note(f"Learned {counted(feed.events, 'event')}. {output}: {size(detector)}")
+
+
+def _new(log: Log, options: dict[str, Any]) -> Detector:
+    options = log.standard_columns() | options
+    if "symbol" not in options:
+        raise OptionError("--symbol must name the column that says what happened")
+    return Detector(**options)
+
+
+def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names: str | None) -> Bins:
+    if symbol is None or len(symbol) != 1 or (bins is None) == (edges is None):
+        raise OptionError("bins need one --symbol, and either --bins or --edges")
+    shape: dict[str, Any]
+    try:
+        if bins is not None:
+            count, least, most = bins.split(":")
+            shape = {"count": int(count), "min": float(least), "max": float(most)}
+        else:
+            shape = {"edges": [float(edge) for edge in str(edges).split(",")]}
+    except ValueError:
+        raise OptionError(f"{bins or edges!r} is not like --bins 10:0:50 or --edges 36,38.5") from None
+    return Bins(symbol[0], names=[name.strip() for name in names.split(",")] if names else None, **shape)
+
+
+def _step(text: str) -> steps.Step:
+    try:
+        config = json.loads(text)
+    except ValueError as error:
+        raise OptionError(f"--step {text!r} is not JSON: {error}") from None
+    return steps.build(config)
