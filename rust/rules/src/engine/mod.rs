@@ -1,0 +1,105 @@
+//! Runs a plan: orders events and timers, and passes rows from query to query.
+
+mod input;
+mod output;
+mod pass;
+mod query;
+mod stored;
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use crate::{error::Error, journal::Machine, matcher::Clock, plan::Plan, value::Value};
+pub use input::{Slice, Table};
+pub use output::{Output, Rows};
+use pass::Pass;
+use query::QueryState;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// For each query, over all its keys.
+    pub partial_matches: usize,
+    /// For each partition.
+    pub keys: usize,
+    /// The rows and timers that may follow from one event, or from one gap between events.
+    pub burst: usize,
+    /// At the first two limits, drop the oldest match or skip the new key's event, instead of failing.
+    pub sheds_load: bool,
+}
+
+/// A partition's keys in the order first seen, which numbers them, with the time that each was last seen.
+type Keys = IndexMap<Value, i64, RandomState>;
+
+#[derive(Debug, Clone)]
+pub struct Engine {
+    plan: Arc<Plan>,
+    limits: Limits,
+    /// False until the first time is given. Until then no query has any run.
+    started: bool,
+    clock: Clock,
+    /// No timer of any query is due before this.
+    earliest_timer: i64,
+    partitions: Vec<Keys>,
+    queries: Vec<QueryState>,
+}
+
+impl Engine {
+    pub fn new(plan: Arc<Plan>, limits: Limits) -> Self {
+        Self {
+            limits,
+            started: false,
+            clock: Clock { now: i64::MIN, serial: 0 },
+            earliest_timer: i64::MIN,
+            partitions: vec![Keys::default(); plan.partitions.len()],
+            queries: plan.queries.iter().map(QueryState::new).collect(),
+            plan,
+        }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// The time reached, in nanoseconds.
+    pub fn time(&self) -> Option<i64> {
+        self.started.then_some(self.clock.now)
+    }
+
+    /// For each query.
+    pub fn partial_matches(&self) -> Vec<usize> {
+        self.queries.iter().map(QueryState::partial_matches).collect()
+    }
+
+    /// Over all partitions.
+    pub fn keys(&self) -> usize {
+        self.partitions.iter().map(Keys::len).sum()
+    }
+}
+
+impl Machine for Engine {
+    type Input = Slice;
+    type Output = Output;
+
+    fn check(&self, slice: &Slice) -> Result<(), Error> {
+        slice.check(&self.plan, self.clock.now)
+    }
+
+    fn apply(&mut self, slice: &Slice) -> Result<Output, Error> {
+        let plan = Arc::clone(&self.plan);
+        Pass::new(&plan, self).run(slice)
+    }
+
+    fn size(&self) -> usize {
+        self.keys() + self.queries.iter().map(QueryState::size).sum::<usize>()
+    }
+
+    fn rows(slice: &Slice) -> usize {
+        slice.tables.iter().map(|table| table.times.len()).sum()
+    }
+
+    fn detached(slice: &Slice) -> Slice {
+        Slice { tables: slice.tables.iter().map(Table::detached).collect(), ..*slice }
+    }
+}

@@ -1,0 +1,240 @@
+//! One call's pass over its events and the timers between them.
+
+use arrow_array::Array;
+
+use super::{Engine, Output, Slice, output::RowsBuilder};
+use crate::{
+    error::Error,
+    expr::Context,
+    matcher::{Event, Matcher},
+    plan::{Keying, Plan, Query},
+    value::{FIRST_FIELD, Row, Value},
+};
+
+/// Bounds the recursion from a row to the rows that it causes.
+const LONGEST_CHAIN: usize = 200;
+
+/// Boxed, to keep the result of the hot path to one word.
+type Outcome<T = ()> = Result<T, Box<Error>>;
+
+pub struct Pass<'a> {
+    plan: &'a Plan,
+    engine: &'a mut Engine,
+    output: Output,
+    builders: Vec<Option<RowsBuilder>>,
+    reported: i64,
+    /// Rows and timers since the last event.
+    burst: usize,
+    depth: usize,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(plan: &'a Plan, engine: &'a mut Engine) -> Self {
+        let output = Output { dropped: vec![0; plan.queries.len()], ..Output::default() };
+        let builders = plan.streams.iter().map(|_| None).collect();
+        Self { plan, engine, output, builders, reported: 0, burst: 0, depth: 0 }
+    }
+
+    pub fn run(mut self, slice: &Slice) -> Result<Output, Error> {
+        self.handle_all(slice).map_err(|error| *error)?;
+        let streams = self.builders.into_iter().map(|builder| builder.map(RowsBuilder::finish)).collect();
+        Ok(Output { streams, ..self.output })
+    }
+
+    fn handle_all(&mut self, slice: &Slice) -> Outcome {
+        self.output.skipped = slice.tables.iter().map(|table| table.times.null_count()).sum();
+        let mut row = Vec::new();
+        for (time, table, at) in slice.events() {
+            self.output.retimed += usize::from(time < self.engine.clock.now);
+            self.advance(time)?;
+            self.burst = 0;
+            row.clear();
+            row.push(Value::Integer(self.engine.clock.now));
+            row.extend(table.columns.iter().map(|column| column.value(at)));
+            if self.plan.streams[table.stream].is_output {
+                self.report(table.stream, &row, None)?;
+            }
+            self.deliver(table.stream, 0, &row)?;
+        }
+        slice.until.map_or(Ok(()), |time| self.advance(time))
+    }
+
+    #[inline]
+    fn advance(&mut self, time: i64) -> Outcome {
+        let time = time.max(self.engine.clock.now);
+        // Before the start, `earliest_timer` is the least time there is.
+        if time >= self.engine.earliest_timer {
+            self.fire_timers(time)?;
+        }
+        self.engine.clock.now = time;
+        Ok(())
+    }
+
+    fn fire_timers(&mut self, time: i64) -> Outcome {
+        let plan = self.plan;
+        if !self.engine.started {
+            (self.engine.started, self.engine.clock.now) = (true, time);
+            self.open(&plan.outside_partitions(), 0)?;
+        }
+        loop {
+            let Engine { queries, clock, earliest_timer, .. } = &mut *self.engine;
+            let due = queries
+                .iter_mut()
+                .zip(0..)
+                .filter_map(|(state, number)| Some((state.matcher.as_mut()?.first_timer_due(time)?, number)));
+            let Some((_, number)): Option<(_, usize)> = due.min() else {
+                let matchers = queries.iter().filter_map(|state| state.matcher.as_ref());
+                *earliest_timer = matchers.map(Matcher::earliest_timer).min().unwrap_or(i64::MAX);
+                return Ok(());
+            };
+            queries[number].with_matcher(&plan.queries[number], clock, Matcher::fire);
+            self.count_in_burst(&plan.queries[number])?;
+            self.follow_up(number)?;
+        }
+    }
+
+    /// Gives the queries a new key. All have it before any row of one can reach another.
+    fn open(&mut self, queries: &[usize], key: u32) -> Outcome {
+        for &number in queries {
+            self.engine.queries[number].open(&self.plan.queries[number], &mut self.engine.clock, key);
+        }
+        queries.iter().try_for_each(|&number| self.follow_up(number))
+    }
+
+    /// Gives a row to the readers of its stream. `inner_key` matters only if that is an inner stream.
+    fn deliver(&mut self, stream: usize, inner_key: u32, row: &Row) -> Outcome {
+        let mut event = Event::new(row);
+        let mut has_no_key = false;
+        for route in &self.plan.streams[stream].routes {
+            let keys = match &route.keying {
+                Keying::Single => 0..1,
+                Keying::Inherited => inner_key..inner_key + 1,
+                Keying::All { partition } => 0..self.engine.partitions[*partition].len() as u32,
+                Keying::Computed { partition, key } => {
+                    let key = key.value(&Context::of(row));
+                    has_no_key |= key.is_null();
+                    let Some(key) = self.find_key(*partition, key)? else { continue };
+                    key..key + 1
+                }
+            };
+            for &number in &route.queries {
+                let Engine { queries, clock, .. } = &mut *self.engine;
+                queries[number].handle(&self.plan.queries[number], clock, stream, keys.clone(), &mut event);
+                self.follow_up(number)?;
+            }
+        }
+        self.output.skipped += usize::from(has_no_key);
+        Ok(())
+    }
+
+    /// The number of a key, which is opened if it is new. None if its event is to be left out.
+    #[inline]
+    fn find_key(&mut self, partition: usize, key: Value) -> Outcome<Option<u32>> {
+        let Engine { partitions, clock, limits, .. } = &mut *self.engine;
+        let keys = &mut partitions[partition];
+        if let Some((number, _, last_seen)) = keys.get_full_mut(&key) {
+            *last_seen = clock.now;
+            return Ok(Some(number as u32));
+        }
+        let (number, queries) = (keys.len(), &self.plan.partitions[partition]);
+        if key.is_null() {
+            Ok(None)
+        } else if number < limits.keys {
+            keys.insert(key, clock.now);
+            self.open(queries, number as u32).map(|()| Some(number as u32))
+        } else if limits.sheds_load {
+            self.output.turned_away += 1;
+            Ok(None)
+        } else {
+            Err(limit(format!(
+                "the partition of {} has more than max_keys={} keys: raise it, or forget silent keys",
+                self.plan.queries[queries[0]].description, limits.keys
+            )))
+        }
+    }
+
+    /// All that must follow any change to a query: its limit, its timers and its rows.
+    #[inline]
+    fn follow_up(&mut self, number: usize) -> Outcome {
+        if self.engine.queries[number].partial_matches() > self.engine.limits.partial_matches {
+            self.shed(number)?;
+        }
+        let state = &self.engine.queries[number];
+        if let Some(matcher) = &state.matcher {
+            self.engine.earliest_timer = self.engine.earliest_timer.min(matcher.earliest_timer());
+        }
+        if state.made.keys.is_empty() { Ok(()) } else { self.insert_rows(number) }
+    }
+
+    #[cold]
+    fn shed(&mut self, number: usize) -> Outcome {
+        let (query, Engine { queries, clock, limits, .. }) = (&self.plan.queries[number], &mut *self.engine);
+        if !limits.sheds_load {
+            return Err(limit(format!(
+                "{} has more than max_partial_matches={} partial matches: \
+                 end its pattern with `within`, or raise the limit",
+                query.description, limits.partial_matches
+            )));
+        }
+        while queries[number].partial_matches() > limits.partial_matches {
+            queries[number].with_matcher(query, clock, Matcher::drop_oldest);
+            self.output.dropped[number] += 1;
+        }
+        Ok(())
+    }
+
+    fn insert_rows(&mut self, number: usize) -> Outcome {
+        let query = &self.plan.queries[number];
+        let target = &self.plan.streams[query.target];
+        if self.depth == LONGEST_CHAIN {
+            let name = &query.description;
+            return Err(limit(format!(
+                "{name} ends a chain of over {LONGEST_CHAIN} queries that feed one another"
+            )));
+        }
+        let mut made = std::mem::take(&mut self.engine.queries[number].made);
+        self.depth += 1;
+        for (&key, row) in made.keys.iter().zip(made.values.chunks_exact(FIRST_FIELD + target.fields.len())) {
+            self.count_in_burst(query)?;
+            if target.is_reported() {
+                self.report(query.target, row, query.partition.map(|partition| (partition, key)))?;
+            }
+            if !target.routes.is_empty() {
+                self.deliver(query.target, key, row)?;
+            }
+        }
+        self.depth -= 1;
+        made.keys.clear();
+        made.values.clear();
+        self.engine.queries[number].made = made;
+        Ok(())
+    }
+
+    #[inline]
+    fn report(&mut self, stream: usize, row: &Row, key: Option<(usize, u32)>) -> Outcome {
+        let key = key.and_then(|(partition, key)| self.engine.partitions[partition].get_index(key as usize));
+        let builder =
+            self.builders[stream].get_or_insert_with(|| RowsBuilder::new(&self.plan.streams[stream]));
+        builder.push(row, self.engine.clock.now, self.reported, key.map(|(key, _)| key))?;
+        self.reported += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn count_in_burst(&mut self, query: &Query) -> Outcome {
+        self.burst += 1;
+        if self.burst <= self.engine.limits.burst {
+            return Ok(());
+        }
+        Err(limit(format!(
+            "more than max_burst={} timers and rows follow one another with no event between, \
+             the last in {}: check the times for a jump, advance in smaller steps, or raise the limit",
+            self.engine.limits.burst, query.description
+        )))
+    }
+}
+
+#[cold]
+fn limit(message: String) -> Box<Error> {
+    Box::new(Error::Limit(message))
+}

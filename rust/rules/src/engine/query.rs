@@ -1,0 +1,261 @@
+//! One query at work: its stages or its matcher, then its `select`.
+
+use std::{borrow::Cow, ops::Range};
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::{
+    expr::{Context, Expr},
+    matcher::{Clock, Event, Matcher, Pattern},
+    plan::{Input, Query, Select, Stage},
+    stats::{Accumulator, Model, Regression, Window},
+    value::{Row, Value},
+};
+
+#[derive(Debug, Clone)]
+pub struct QueryState {
+    pub matcher: Option<Matcher>,
+    /// For each key, or empty if the query has no aggregate and no regression.
+    pub scopes: Vec<Scope>,
+    /// Rows that are yet to be inserted.
+    pub made: Made,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Made {
+    pub keys: Vec<u32>,
+    /// The rows, end to end.
+    pub values: Vec<Value>,
+}
+
+/// What a query keeps for one key, beside its runs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Scope {
+    /// One for each regression.
+    models: Vec<Model>,
+    /// Each event's group, or None if a filter after the window refused it.
+    window: Window<Option<Value>>,
+    /// By the value of `group by`, which is null if there is none and a list if there are several.
+    groups: HashMap<Value, Group>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Group {
+    /// Its events in the window. When the last leaves, so does the group.
+    members: u64,
+    last_seen: i64,
+    accumulators: Vec<Accumulator>,
+}
+
+impl Query {
+    pub(super) fn pattern(&self) -> Option<&Pattern> {
+        if let Input::Pattern(pattern) = &self.input { Some(pattern) } else { None }
+    }
+
+    fn regressions(&self) -> impl Iterator<Item = &Regression> {
+        let stages = if let Input::Stream(stages) = &self.input { &stages[..] } else { &[] };
+        stages.iter().filter_map(|stage| {
+            if let Stage::Regression(regression, _) = stage { Some(&**regression) } else { None }
+        })
+    }
+
+    pub(super) fn has_scopes(&self) -> bool {
+        self.select.has_aggregates() || self.regressions().next().is_some()
+    }
+}
+
+impl Select {
+    fn has_aggregates(&self) -> bool {
+        !self.aggregates.inputs.is_empty()
+    }
+}
+
+impl QueryState {
+    pub fn new(query: &Query) -> Self {
+        Self { matcher: query.pattern().map(Matcher::new), scopes: Vec::new(), made: Made::default() }
+    }
+
+    #[inline]
+    pub fn partial_matches(&self) -> usize {
+        self.matcher.as_ref().map_or(0, Matcher::partial_matches)
+    }
+
+    pub fn size(&self) -> usize {
+        self.matcher.as_ref().map_or(1, Matcher::size) + self.scopes.iter().map(Scope::size).sum::<usize>()
+    }
+
+    /// Keys are opened in order, from 0.
+    pub fn open(&mut self, query: &Query, clock: &mut Clock, key: u32) {
+        if query.has_scopes() {
+            self.scopes.push(Scope {
+                models: query.regressions().map(|_| Model::default()).collect(),
+                ..Scope::default()
+            });
+        }
+        self.with_matcher(query, clock, |matcher, pattern, clock| matcher.open(pattern, clock, key));
+    }
+
+    #[inline]
+    pub fn handle(
+        &mut self,
+        query: &Query,
+        clock: &mut Clock,
+        stream: usize,
+        keys: Range<u32>,
+        event: &mut Event,
+    ) {
+        match &query.input {
+            Input::Stream(stages) => {
+                keys.for_each(|key| self.pass_through(stages, &query.select, clock.now, key, event.row))
+            }
+            Input::Pattern(_) => {
+                self.with_matcher(query, clock, |matcher, pattern, clock| {
+                    matcher.handle(pattern, clock, stream, keys, event)
+                });
+            }
+        }
+    }
+
+    /// Acts on the matcher, if there is one, and makes rows of the matches that result.
+    #[inline]
+    pub fn with_matcher(
+        &mut self,
+        query: &Query,
+        clock: &mut Clock,
+        act: impl FnOnce(&mut Matcher, &Pattern, &mut Clock),
+    ) {
+        let (Some(matcher), Some(pattern)) = (&mut self.matcher, query.pattern()) else { return };
+        act(matcher, pattern, clock);
+        matcher.drain_matches(|key, bound| {
+            let time = [Value::Integer(clock.now)];
+            let context = Context { bound, ..Context::of(&time) };
+            let group = self
+                .scopes
+                .get_mut(key as usize)
+                .map(|scope| scope.add(&query.select, &context, clock.now, false));
+            self.made.select(&query.select, context, group, clock.now, key);
+        });
+    }
+
+    fn pass_through(&mut self, stages: &[Stage], select: &Select, now: i64, key: u32, event: &Row) {
+        let mut scope = self.scopes.get_mut(key as usize);
+        let mut row = Cow::Borrowed(event);
+        let (mut in_window, mut gives_row, mut models_used) = (false, true, 0);
+        for stage in stages {
+            let context = Context::of(&row);
+            match (stage, &mut scope) {
+                (Stage::Filter(condition), _) if !condition.holds(&context) => return,
+                (Stage::Window(extent, condition), scope) => {
+                    gives_row = condition.holds(&context);
+                    if let Some(Scope { window, groups, .. }) =
+                        scope.as_mut().filter(|_| select.has_aggregates())
+                    {
+                        window.admit(*extent, now, None, |group| leave(groups, group));
+                        in_window = true;
+                    }
+                }
+                (Stage::Regression(regression, arguments), Some(scope)) => {
+                    let number = |argument: &Expr| argument.with(&context, Value::number).unwrap_or(f64::NAN);
+                    let arguments: SmallVec<[f64; 4]> = arguments.iter().map(number).collect();
+                    if !regression.observe(&mut scope.models[models_used], &arguments, row.to_mut()) {
+                        return;
+                    }
+                    models_used += 1;
+                }
+                _ => {}
+            }
+        }
+        let context = Context::of(&row);
+        let group = scope
+            .filter(|_| select.has_aggregates())
+            .map(|scope| scope.add(select, &context, now, in_window));
+        if gives_row {
+            self.made.select(select, context, group, now, key);
+        }
+    }
+}
+
+fn leave(groups: &mut HashMap<Value, Group>, name: Option<Value>) {
+    if let Some(name) = name
+        && let Some(group) = groups.get_mut(&name)
+    {
+        group.accumulators.iter_mut().for_each(Accumulator::pop);
+        group.members = group.members.saturating_sub(1);
+        if group.members == 0 {
+            groups.remove(&name);
+        }
+    }
+}
+
+impl Scope {
+    /// Adds an event or a match to its group, and gives the group's accumulators.
+    fn add(&mut self, select: &Select, context: &Context, now: i64, in_window: bool) -> &[Accumulator] {
+        let name = match &select.group_by[..] {
+            [] => Value::Null,
+            [only] => only.value(context),
+            several => Value::list(several.iter().map(|expr| expr.value(context))),
+        };
+        if let Some((_, group)) = self.window.newest().filter(|_| in_window) {
+            *group = Some(name.clone());
+        }
+        let empty = || Group { members: 0, last_seen: now, accumulators: select.aggregates.accumulators() };
+        let group = self.groups.entry(name).or_insert_with(empty);
+        (group.members, group.last_seen) = (group.members.saturating_add(in_window.into()), now);
+        for (accumulator, (input, _)) in group.accumulators.iter_mut().zip(&select.aggregates.inputs) {
+            input.with(context, |value| accumulator.push(value, in_window));
+        }
+        &group.accumulators
+    }
+
+    /// Frees the groups last seen before a time, unless a window holds their events. Gives their number.
+    pub fn forget(&mut self, query: &Query, before: i64) -> usize {
+        let held = self.groups.len();
+        if !query.select.group_by.is_empty() {
+            self.groups.retain(|_, group| group.members > 0 || group.last_seen >= before);
+        }
+        held - self.groups.len()
+    }
+
+    pub fn fits(&self, query: &Query) -> bool {
+        self.models.len() == query.regressions().count()
+            && query.regressions().zip(&self.models).all(|(regression, model)| regression.owns(model))
+            && self.groups.values().all(|group| query.select.aggregates.fit(&group.accumulators))
+    }
+
+    fn size(&self) -> usize {
+        let accumulators = self.groups.values().flat_map(|group| &group.accumulators);
+        1 + self.window.len()
+            + self.models.iter().map(Model::size).chain(accumulators.map(Accumulator::size)).sum::<usize>()
+    }
+}
+
+impl Made {
+    #[inline]
+    fn select(
+        &mut self,
+        select: &Select,
+        context: Context,
+        group: Option<&[Accumulator]>,
+        now: i64,
+        key: u32,
+    ) {
+        let mut aggregates = SmallVec::<[Value; 4]>::new();
+        if let Some(accumulators) = group {
+            aggregates.extend(
+                select.aggregates.statistics.iter().map(|&(statistic, at)| accumulators[at].read(statistic)),
+            );
+        }
+        let context = Context { aggregates: &aggregates, ..context };
+        let start = self.values.len();
+        self.values.push(Value::Integer(now));
+        self.values.extend(select.columns.iter().map(|column| column.value(&context)));
+        let selected = &self.values[start..];
+        if select.having.as_ref().is_none_or(|having| having.holds(&Context { selected, ..context })) {
+            self.keys.push(key);
+        } else {
+            self.values.truncate(start);
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Compiled expressions: names are positions, and both sides of an operator have one type.
+
+use std::cmp::Ordering;
+
+use crate::{
+    matcher::Bound,
+    value::{NANOS_PER_MILLI, Row, Type, Value},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+/// Each is the set of orderings that it accepts, as bits: less, equal, greater, and none (a null).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Less = 0b0001,
+    Equal = 0b0010,
+    LessOrEqual = 0b0011,
+    Greater = 0b0100,
+    GreaterOrEqual = 0b0110,
+    NotEqual = 0b1101,
+}
+
+/// Which of a step's events is meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pick {
+    FromFirst(usize),
+    FromLast(usize),
+    /// From the first, in the step's own filter, where the candidate counts as the next.
+    WithCandidate(usize),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Function {
+    IfThenElse,
+    Coalesce,
+    Extreme(Ordering),
+    Convert {
+        from: Type,
+        to: Type,
+    },
+    Abs(Type),
+    Contains,
+    /// Nanoseconds to milliseconds.
+    Millis,
+    KeyText,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Expr {
+    Constant(Value),
+    /// Of the event at hand.
+    Field(usize),
+    /// Of an event that the run holds.
+    Bound {
+        operand: usize,
+        pick: Pick,
+        field: usize,
+    },
+    /// Of all the events that a count holds, as a list.
+    Collected {
+        operand: usize,
+        field: usize,
+    },
+    Aggregate(usize),
+    /// A column of the row that `having` judges.
+    Selected(usize),
+    Arithmetic(Arithmetic, Type, Box<[Expr; 2]>),
+    Compare(Comparison, Box<[Expr; 2]>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Not(Box<Expr>),
+    IsNull(Box<Expr>),
+    Call(Function, Vec<Expr>),
+}
+
+/// All that an expression can read.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub row: &'a Row,
+    pub bound: &'a [Bound],
+    pub aggregates: &'a [Value],
+    pub selected: &'a Row,
+}
+
+impl<'a> Context<'a> {
+    pub fn of(row: &'a Row) -> Self {
+        Self { row, ..Self::default() }
+    }
+}
+
+static NULL: Value = Value::Null;
+
+impl Expr {
+    /// Whether a condition is true. Null is not.
+    #[inline]
+    pub fn holds(&self, context: &Context) -> bool {
+        match self {
+            Expr::Compare(comparison, sides) => {
+                let [left, right] = &**sides;
+                let ordering = match (left.stored(context), right.stored(context)) {
+                    (Some(left), Some(right)) => left.compare(right),
+                    _ => left.compute(context).compare(&right.compute(context)),
+                };
+                *comparison as u8 >> ordering.map_or(3, |ordering| ordering as i8 + 1) & 1 == 1
+            }
+            Expr::And(operands) => operands.iter().all(|operand| operand.holds(context)),
+            Expr::Or(operands) => operands.iter().any(|operand| operand.holds(context)),
+            Expr::Not(operand) => !operand.holds(context),
+            Expr::IsNull(operand) => operand.with(context, Value::is_null),
+            _ => self.with(context, |value| matches!(value, Value::Bool(true))),
+        }
+    }
+
+    #[inline]
+    pub fn value(&self, context: &Context) -> Value {
+        self.stored(context).cloned().unwrap_or_else(|| self.compute(context))
+    }
+
+    /// Lends the value, which spares a copy when it is a field or a constant.
+    #[inline]
+    pub fn with<T>(&self, context: &Context, read: impl FnOnce(&Value) -> T) -> T {
+        match self.stored(context) {
+            Some(value) => read(value),
+            None => read(&self.compute(context)),
+        }
+    }
+
+    #[inline(always)]
+    fn stored<'a>(&'a self, context: &Context<'a>) -> Option<&'a Value> {
+        Some(match *self {
+            Expr::Constant(ref value) => value,
+            Expr::Field(field) => &context.row[field],
+            Expr::Bound { operand, pick, field } => {
+                context.bound[operand].pick(pick, context.row).map_or(&NULL, |row| &row[field])
+            }
+            Expr::Aggregate(index) => &context.aggregates[index],
+            Expr::Selected(field) => &context.selected[field],
+            _ => return None,
+        })
+    }
+
+    fn compute(&self, context: &Context) -> Value {
+        match self {
+            Expr::Collected { operand, field } => {
+                Value::list(context.bound[*operand].events().iter().map(|row| row[*field].clone()))
+            }
+            Expr::Arithmetic(operator, ty, sides) => {
+                operator.apply(ty, &sides[0].value(context), &sides[1].value(context))
+            }
+            Expr::Call(function, arguments) => function.apply(arguments, context),
+            Expr::Compare(..) | Expr::And(_) | Expr::Or(_) | Expr::Not(_) | Expr::IsNull(_) => {
+                Value::Bool(self.holds(context))
+            }
+            _ => self.stored(context).cloned().unwrap_or_default(),
+        }
+    }
+
+    fn children(&self) -> &[Expr] {
+        match self {
+            Expr::Arithmetic(_, _, two) | Expr::Compare(_, two) => &two[..],
+            Expr::And(many) | Expr::Or(many) | Expr::Call(_, many) => many,
+            Expr::Not(one) | Expr::IsNull(one) => std::slice::from_ref(one),
+            _ => &[],
+        }
+    }
+
+    /// Whether everything that the expression reads, constants aside, passes `test`.
+    pub fn reads_only(&self, test: &impl Fn(&Expr) -> bool) -> bool {
+        match self.children() {
+            [] => matches!(self, Expr::Constant(_)) || test(self),
+            children => children.iter().all(|child| child.reads_only(test)),
+        }
+    }
+
+    /// The expression's value in its place, if all its operands are constants.
+    pub fn folded(self) -> Expr {
+        let children = self.children();
+        if !children.is_empty() && children.iter().all(|child| matches!(child, Expr::Constant(_))) {
+            return Expr::Constant(self.value(&Context::default()));
+        }
+        self
+    }
+}
+
+impl Arithmetic {
+    /// Null for a null operand, a division by zero, or a result that does not fit `ty`.
+    fn apply(self, ty: &Type, left: &Value, right: &Value) -> Value {
+        match (left, right) {
+            (&Value::Integer(a), &Value::Integer(b)) => match self {
+                Self::Add => a.checked_add(b),
+                Self::Subtract => a.checked_sub(b),
+                Self::Multiply => a.checked_mul(b),
+                Self::Divide => a.checked_div(b),
+                Self::Remainder => a.checked_rem(b),
+            }
+            .map_or(Value::Null, |number| ty.integer(number)),
+            (Value::Real(a), Value::Real(b)) => ty.real(match self {
+                Self::Add => a + b,
+                Self::Subtract => a - b,
+                Self::Multiply => a * b,
+                Self::Divide => a / b,
+                Self::Remainder => a % b,
+            }),
+            _ => Value::Null,
+        }
+    }
+}
+
+impl Function {
+    /// The type checker has counted the arguments.
+    fn apply(&self, arguments: &[Expr], context: &Context) -> Value {
+        let argument = |index: usize| arguments[index].value(context);
+        let mut values = arguments.iter().map(|argument| argument.value(context));
+        match self {
+            Self::IfThenElse => argument(if arguments[0].holds(context) { 1 } else { 2 }),
+            Self::Coalesce => values.find(|value| !value.is_null()).unwrap_or_default(),
+            Self::Extreme(side) => values.fold(Value::Null, |mut extreme, value| {
+                extreme.keep_extreme(&value, *side);
+                extreme
+            }),
+            Self::Convert { from, to } => argument(0).convert(from, to),
+            Self::Abs(ty) => match argument(0) {
+                Value::Integer(number) => {
+                    number.checked_abs().map_or(Value::Null, |number| ty.integer(number))
+                }
+                Value::Real(number) => Value::Real(number.abs()),
+                _ => Value::Null,
+            },
+            Self::Contains => match (argument(0), argument(1)) {
+                (Value::Text(text), Value::Text(part)) => Value::Bool(text.contains(part.as_str())),
+                _ => Value::Bool(false),
+            },
+            Self::Millis => match argument(0) {
+                Value::Integer(nanos) => Value::Integer(nanos.div_euclid(NANOS_PER_MILLI)),
+                _ => Value::Null,
+            },
+            Self::KeyText => argument(0).key_text(),
+        }
+    }
+}

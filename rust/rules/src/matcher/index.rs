@@ -1,0 +1,117 @@
+//! Finds the runs of a pattern that an event could advance.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::{
+    pattern::{Equality, Operand},
+    runs::{RunId, Runs},
+};
+use crate::{
+    expr::{Context, Expr},
+    value::Row,
+};
+
+/// In no particular order.
+type Bucket = SmallVec<[RunId; 4]>;
+
+/// The runs that wait for one operand.
+#[derive(Debug, Clone)]
+pub enum Index {
+    ByKey(Vec<Bucket>),
+    /// By the hash of the key and of the operand's equalities. Runs whose hashes collide share a
+    /// bucket, which does no harm, since each is still checked in full. No bucket is empty.
+    ByHash(HashTable<(u64, Bucket)>, RandomState),
+}
+
+impl Index {
+    pub fn new(operand: &Operand) -> Self {
+        if operand.equalities.is_empty() {
+            Self::ByKey(Vec::new())
+        } else {
+            Self::ByHash(HashTable::new(), RandomState::default())
+        }
+    }
+
+    #[inline]
+    pub fn candidates(&self, operand: &Operand, key: u32, event: &Row) -> &[RunId] {
+        let bucket = match self {
+            Self::ByKey(buckets) => buckets.get(key as usize),
+            Self::ByHash(buckets, seed) => {
+                let (hash, has_null) =
+                    hash(seed, key, operand, |equality| &equality.candidate, &Context::of(event));
+                // Null equals nothing, however many runs hold one.
+                buckets.find(hash, |entry| entry.0 == hash && !has_null).map(|(_, bucket)| bucket)
+            }
+        };
+        bucket.map_or(&[], |bucket| bucket)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, runs: &mut Runs, id: RunId, number: usize, operand: &Operand) {
+        let key = runs[id].key;
+        let (name, bucket) = match self {
+            Self::ByKey(buckets) => {
+                if buckets.len() <= key as usize {
+                    buckets.resize_with(key as usize + 1, Bucket::new);
+                }
+                (u64::from(key), &mut buckets[key as usize])
+            }
+            Self::ByHash(buckets, seed) => {
+                let context = Context { bound: runs.bound(id), ..Context::default() };
+                let (hash, _) = hash(seed, key, operand, |equality| &equality.run, &context);
+                let entry = buckets.entry(hash, |entry| entry.0 == hash, |entry| entry.0);
+                (hash, &mut entry.or_insert_with(|| (hash, Bucket::new())).into_mut().1)
+            }
+        };
+        let wait = runs.wait_mut(id, number);
+        (wait.bucket, wait.position) = (name, bucket.len() as u32);
+        bucket.push(id);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, runs: &mut Runs, id: RunId, number: usize) {
+        let wait = *runs.wait(id, number);
+        let mut take_from = |bucket: &mut Bucket| {
+            bucket.swap_remove(wait.position as usize);
+            if let Some(&moved) = bucket.get(wait.position as usize) {
+                runs.wait_mut(moved, number).position = wait.position;
+            }
+        };
+        match self {
+            Self::ByKey(buckets) => take_from(&mut buckets[wait.bucket as usize]),
+            Self::ByHash(buckets, _) => {
+                if let Ok(mut entry) = buckets.find_entry(wait.bucket, |entry| entry.0 == wait.bucket) {
+                    take_from(&mut entry.get_mut().1);
+                    if entry.get().1.is_empty() {
+                        entry.remove();
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The hash of a key and one side of the equalities, and whether any of those is null.
+#[inline]
+fn hash(
+    seed: &RandomState,
+    key: u32,
+    operand: &Operand,
+    side: fn(&Equality) -> &Expr,
+    context: &Context,
+) -> (u64, bool) {
+    let mut hasher = seed.build_hasher();
+    let mut has_null = false;
+    key.hash(&mut hasher);
+    for equality in &operand.equalities {
+        side(equality).with(context, |value| {
+            has_null |= value.is_null();
+            value.hash(&mut hasher);
+        });
+    }
+    (hasher.finish(), has_null)
+}

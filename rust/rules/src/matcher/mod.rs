@@ -1,0 +1,242 @@
+//! Matches one pattern or sequence, for all the keys of its partition.
+//!
+//! An event is handled in two passes: first every filter is tried, then the runs that it hit are moved.
+//! So a run moves by one step at most, and a run that the event starts does not see it.
+
+mod index;
+mod moves;
+mod pattern;
+mod runs;
+mod stored;
+mod timers;
+
+use std::{cmp::Reverse, ops::Range, sync::Arc};
+
+use smallvec::SmallVec;
+
+use crate::{expr::Context, value::Row};
+use index::Index;
+use moves::Mover;
+pub use pattern::{Equality, Kept, Operand, Operands, Pattern, Repeat, Step};
+pub use runs::Bound;
+use runs::{Run, RunId, Runs};
+pub use stored::StoredRun;
+use timers::Timers;
+pub use timers::{Clock, Timer};
+
+/// An event being handled. It is copied to the heap once, if any run keeps it.
+pub struct Event<'a> {
+    pub row: &'a Row,
+    shared: Option<Arc<Row>>,
+}
+
+impl<'a> Event<'a> {
+    pub fn new(row: &'a Row) -> Self {
+        Self { row, shared: None }
+    }
+
+    #[inline]
+    fn share(&mut self) -> Arc<Row> {
+        self.shared.get_or_insert_with(|| self.row.into()).clone()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Matcher {
+    runs: Runs,
+    /// A pattern's waiting runs, for each operand.
+    indexes: Vec<Index>,
+    /// A sequence's waiting runs: at most one for each key and step.
+    seats: Vec<Option<RunId>>,
+    timers: Timers,
+    /// The number of runs that have begun.
+    partial: usize,
+    /// Runs that have passed the last step, until [`Matcher::drain_matches`].
+    complete: Vec<RunId>,
+    /// The runs that had begun when this was last empty, with their `begun`, oldest last.
+    by_age: Vec<(u64, RunId)>,
+    hits: Vec<Hit>,
+}
+
+/// An operand of a run that accepts the event at hand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hit {
+    /// Later steps move first, so that runs stay in their order when one event moves several.
+    step: Reverse<u8>,
+    arrived: u64,
+    run: RunId,
+    operand: u8,
+}
+
+impl Matcher {
+    pub fn new(pattern: &Pattern) -> Self {
+        Self {
+            runs: Runs::new(pattern.operands.len()),
+            indexes: pattern.operands.iter().map(Index::new).collect(),
+            seats: Vec::new(),
+            timers: Timers::default(),
+            partial: 0,
+            complete: Vec::new(),
+            by_age: Vec::new(),
+            hits: Vec::new(),
+        }
+    }
+
+    pub fn partial_matches(&self) -> usize {
+        self.partial
+    }
+
+    pub fn size(&self) -> usize {
+        self.runs.size() + self.seats.len()
+    }
+
+    /// Starts the first run of a key. Keys are opened in order, from 0.
+    pub fn open(&mut self, pattern: &Pattern, clock: &mut Clock, key: u32) {
+        self.add_seats(pattern, key as usize + 1);
+        if !pattern.begins_at_each_event {
+            Mover::new(self, pattern, clock).start_empty(key);
+        }
+    }
+
+    fn add_seats(&mut self, pattern: &Pattern, keys: usize) {
+        if pattern.is_sequence {
+            self.seats.resize(keys * pattern.steps.len(), None);
+        }
+    }
+
+    #[inline]
+    pub fn handle(
+        &mut self,
+        pattern: &Pattern,
+        clock: &mut Clock,
+        stream: usize,
+        keys: Range<u32>,
+        event: &mut Event,
+    ) {
+        let of_stream =
+            (0..pattern.operands.len()).filter(|&at| pattern.operands[at].stream == stream).collect();
+        if pattern.is_sequence {
+            keys.for_each(|key| self.handle_in_sequence(pattern, clock, of_stream, key, event));
+        } else {
+            self.handle_in_pattern(pattern, clock, of_stream, keys, event);
+        }
+    }
+
+    fn handle_in_pattern(
+        &mut self,
+        pattern: &Pattern,
+        clock: &mut Clock,
+        of_stream: Operands,
+        keys: Range<u32>,
+        event: &mut Event,
+    ) {
+        let mut hits = std::mem::take(&mut self.hits);
+        for number in of_stream.iter() {
+            let operand = &pattern.operands[number];
+            for key in keys.clone() {
+                for &id in self.indexes[number].candidates(operand, key, event.row) {
+                    let run = &self.runs[id];
+                    let context = Context { bound: self.runs.bound(id), ..Context::of(event.row) };
+                    if operand.accepts(&context) && run.key == key {
+                        hits.push(Hit {
+                            step: Reverse(run.step),
+                            arrived: run.arrived,
+                            run: id,
+                            operand: number as u8,
+                        });
+                    }
+                }
+            }
+        }
+        hits.sort_unstable();
+        let mut mover = Mover::new(self, pattern, clock);
+        for of_run in hits.chunk_by(|a, b| a.run == b.run) {
+            mover.take(of_run[0].run, of_run.iter().map(|hit| usize::from(hit.operand)).collect(), event);
+        }
+        hits.clear();
+        self.hits = hits;
+    }
+
+    fn handle_in_sequence(
+        &mut self,
+        pattern: &Pattern,
+        clock: &mut Clock,
+        of_stream: Operands,
+        key: u32,
+        event: &mut Event,
+    ) {
+        let steps = pattern.steps.len();
+        let seats = &mut self.seats[key as usize * steps..][..steps];
+        let waiting: SmallVec<[RunId; 8]> = seats.iter_mut().rev().filter_map(Option::take).collect();
+        let mut mover = Mover::new(self, pattern, clock);
+        for id in waiting {
+            let hits = mover.hits(id, of_stream, event.row);
+            let at = usize::from(mover.run(id).step);
+            let step = &pattern.steps[at];
+            if !hits.is_empty() {
+                mover.take(id, hits, event);
+            } else if !(step.absent & of_stream).is_empty() || at == 0 && !step.timed.is_empty() {
+                mover.settle(id);
+            } else {
+                mover.discard(id);
+            }
+        }
+        if pattern.begins_at_each_event {
+            mover.begin_with(key, of_stream, event);
+        }
+    }
+
+    /// No timer is due before this.
+    #[inline]
+    pub fn earliest_timer(&self) -> i64 {
+        self.timers.earliest()
+    }
+
+    pub fn first_timer_due(&mut self, time: i64) -> Option<Timer> {
+        self.timers.first_due(time, &self.runs)
+    }
+
+    /// Fires the timer that [`Matcher::first_timer_due`] gave, and sets the clock to its time.
+    pub fn fire(&mut self, pattern: &Pattern, clock: &mut Clock) {
+        let Some(timer) = self.timers.pop() else { return };
+        clock.now = clock.now.max(if timer.is_absence { timer.due } else { timer.due - 1 });
+        let mut mover = Mover::new(self, pattern, clock);
+        mover.unseat(timer.run);
+        if timer.is_absence {
+            mover.end_silence(timer.run, timer.operand.into());
+        } else {
+            mover.kill(timer.run);
+        }
+    }
+
+    /// Kills the partial match that began first, if there is any.
+    pub fn drop_oldest(&mut self, pattern: &Pattern, clock: &mut Clock) {
+        while self.partial > 0 {
+            match self.by_age.pop() {
+                Some((begun, id)) if self.runs[id].begun == begun => {
+                    let mut mover = Mover::new(self, pattern, clock);
+                    mover.unseat(id);
+                    return mover.kill(id);
+                }
+                Some(_) => {}
+                None => {
+                    let begun = self.runs.waiting().filter(|(_, run)| run.begun > 0);
+                    self.by_age = begun.map(|(id, run)| (run.begun, id)).collect();
+                    self.by_age.sort_unstable_by(|a, b| b.cmp(a));
+                }
+            }
+        }
+    }
+
+    /// Hands over the key and events of each finished match, in the order that they reached the last step.
+    #[inline]
+    pub fn drain_matches(&mut self, mut visit: impl FnMut(u32, &[Bound])) {
+        if self.complete.len() > 1 {
+            self.complete.sort_unstable_by_key(|&id| self.runs[id].arrived);
+        }
+        for id in self.complete.drain(..) {
+            visit(self.runs[id].key, self.runs.bound(id));
+            self.runs.remove(id);
+        }
+    }
+}

@@ -1,0 +1,324 @@
+//! The life of a run: how it starts, takes events, passes steps and ends.
+
+use super::{
+    Clock, Event, Matcher, Operands, Pattern, Timer,
+    runs::{Run, RunId},
+};
+use crate::{expr::Context, value::Row};
+
+/// Every public move ends with its run settled, complete or gone. A sequence's run is out of its seat
+/// while it moves.
+pub struct Mover<'a> {
+    matcher: &'a mut Matcher,
+    pattern: &'a Pattern,
+    clock: &'a mut Clock,
+}
+
+impl<'a> Mover<'a> {
+    #[inline]
+    pub fn new(matcher: &'a mut Matcher, pattern: &'a Pattern, clock: &'a mut Clock) -> Self {
+        Self { matcher, pattern, clock }
+    }
+
+    #[inline]
+    pub fn run(&mut self, id: RunId) -> &mut Run {
+        &mut self.matcher.runs[id]
+    }
+
+    pub fn start_empty(&mut self, key: u32) {
+        let is_replaced = self.pattern.repeats.iter().any(|repeat| repeat.first == 0);
+        let id = self.matcher.runs.add(Run { key, is_replaced, ..Run::default() });
+        self.enter(id, 0);
+    }
+
+    /// Offers the event to a new run of a sequence, which is kept only if it binds it.
+    #[inline]
+    pub fn begin_with(&mut self, key: u32, of_stream: Operands, event: &mut Event) {
+        let id = self.matcher.runs.add(Run { key, ..Run::default() });
+        if !self.arrive(id, 0) {
+            return self.complete(id);
+        }
+        let hits = self.hits(id, of_stream, event.row);
+        let at = usize::from(self.run(id).step);
+        if (hits - self.pattern.steps[at].absent).is_empty() {
+            self.discard(id);
+        } else {
+            self.take(id, hits, event);
+        }
+    }
+
+    /// Those of the operands that the run is open to whose filter accepts the event.
+    #[inline]
+    pub fn hits(&self, id: RunId, of_stream: Operands, event: &Row) -> Operands {
+        let run = &self.matcher.runs[id];
+        let context = Context { bound: self.matcher.runs.bound(id), ..Context::of(event) };
+        let offered = (run.pending | run.open) & of_stream;
+        offered.iter().filter(|&operand| self.pattern.operands[operand].accepts(&context)).collect()
+    }
+
+    /// Gives a run an event that the operands in `hits` accept.
+    #[inline]
+    pub fn take(&mut self, id: RunId, hits: Operands, event: &mut Event) {
+        let step = &self.pattern.steps[usize::from(self.run(id).step)];
+        let (forbidden, wanted) = (hits & step.absent, (hits & step.operands) - step.absent);
+        if forbidden.is_empty() && wanted.is_empty() {
+            // Of several open counts, the latest takes it.
+            self.bind(id, hits.last(), event);
+            return self.settle(id);
+        }
+        if step.any && !wanted.is_empty() {
+            self.bind(id, wanted.first(), event);
+            return self.finish_step(id);
+        }
+        if !forbidden.is_empty() && !self.survives(id, forbidden) {
+            return self.kill(id);
+        }
+        wanted.iter().for_each(|operand| self.bind(id, operand, event));
+        if (self.run(id).pending & step.required).is_empty() { self.finish_step(id) } else { self.settle(id) }
+    }
+
+    /// Applies an event that some absences forbid.
+    fn survives(&mut self, id: RunId, forbidden: Operands) -> bool {
+        let (pattern, run) = (self.pattern, self.run(id));
+        let step = &pattern.steps[usize::from(run.step)];
+        if run.step == 0 && (forbidden - step.timed).is_empty() {
+            if pattern.is_sequence && pattern.repeats.is_empty() && step.operands == Operands::only(0) {
+                return false;
+            }
+            forbidden.iter().for_each(|operand| self.start_silence(id, operand));
+            return true;
+        }
+        run.pending = run.pending - forbidden;
+        step.any && !pattern.is_sequence && !run.pending.is_empty()
+    }
+
+    #[inline]
+    fn bind(&mut self, id: RunId, number: usize, event: &mut Event) {
+        let (pattern, now) = (self.pattern, self.clock.now);
+        let operand = &pattern.operands[number];
+        let bound = &mut self.matcher.runs.bound_mut(id)[number];
+        bound.push(|| event.share(), operand.kept);
+        let (count, this) = (bound.count, Operands::only(number));
+        let run = self.run(id);
+        run.open = run.open - pattern.before(operand.step) - this;
+        if count >= operand.min {
+            run.pending = run.pending - this;
+            if count < operand.max {
+                run.open = run.open | this;
+            }
+        }
+        if run.first_event.is_none() {
+            run.first_event = Some((number as u8, now));
+            self.begin(id);
+            self.start_expiry(id);
+        }
+        if self.run(id).owed != 0 {
+            self.start_owed(id, operand.step);
+        }
+    }
+
+    /// Starts the next run of each `every` that matched nothing, now that `step` has an event.
+    #[cold]
+    fn start_owed(&mut self, id: RunId, step: usize) {
+        for (number, repeat) in self.pattern.repeats.iter().enumerate() {
+            if self.run(id).owed >> number & 1 == 1 && repeat.first <= step {
+                self.run(id).owed &= !(1 << number);
+                self.repeat(id, repeat.first);
+            }
+        }
+    }
+
+    /// An absence has lasted its time.
+    pub fn end_silence(&mut self, id: RunId, operand: usize) {
+        let step = &self.pattern.steps[self.pattern.operands[operand].step];
+        let run = self.run(id);
+        run.pending = run.pending - Operands::only(operand);
+        if step.any || (run.pending & step.required).is_empty() {
+            self.begin(id);
+            self.finish_step(id);
+        } else {
+            self.settle(id);
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, id: RunId) {
+        if self.run(id).begun == 0 {
+            self.run(id).begun = self.clock.next_serial();
+            self.matcher.partial += 1;
+        }
+    }
+
+    #[inline]
+    fn finish_step(&mut self, id: RunId) {
+        let at = usize::from(self.run(id).step);
+        self.leave(id, at);
+        self.enter(id, at + 1);
+    }
+
+    /// Starts the next run of each `every` that ends at the step.
+    #[inline]
+    fn leave(&mut self, id: RunId, step: usize) {
+        for &number in &self.pattern.steps[step].ends {
+            let repeat = &self.pattern.repeats[number];
+            if repeat.can_match_nothing {
+                self.run(id).owed |= 1 << number;
+            } else {
+                self.repeat(id, repeat.first);
+            }
+        }
+    }
+
+    /// Starts a run at step `first`, with what the given run bound before that step.
+    #[inline]
+    fn repeat(&mut self, id: RunId, first: usize) {
+        if first == 0 {
+            let run = self.run(id);
+            run.is_replaced = false;
+            let key = run.key;
+            return self.start_empty(key);
+        }
+        let earlier = self.pattern.before(first);
+        let Run { key, open, first_event, .. } = *self.run(id);
+        let first_event = first_event.filter(|&(operand, _)| earlier.contains(operand.into()));
+        let runs = &mut self.matcher.runs;
+        let next = runs.add(Run { key, open: open & earlier, first_event, ..Run::default() });
+        for operand in earlier.iter() {
+            runs.bound_mut(next)[operand] = runs.bound(id)[operand].clone();
+        }
+        self.begin(next);
+        self.start_expiry(next);
+        self.enter(next, first);
+    }
+
+    #[inline]
+    fn enter(&mut self, id: RunId, step: usize) {
+        if self.arrive(id, step) { self.settle(id) } else { self.complete(id) }
+    }
+
+    /// Moves a run to the first step from `from` on that it must wait at. False if there is none.
+    #[inline]
+    fn arrive(&mut self, id: RunId, from: usize) -> bool {
+        for (at, step) in self.pattern.steps.iter().enumerate().skip(from) {
+            let arrived = self.clock.next_serial();
+            let run = self.run(id);
+            (run.step, run.arrived) = (at as u8, arrived);
+            if !step.is_optional {
+                run.pending = step.operands;
+                step.timed.iter().for_each(|operand| self.start_silence(id, operand));
+                return true;
+            }
+            run.open = run.open | step.operands;
+            self.leave(id, at);
+        }
+        false
+    }
+
+    fn start_silence(&mut self, id: RunId, operand: usize) {
+        let silence = self.pattern.operands[operand].silence.unwrap_or_default();
+        let wait = self.matcher.runs.wait_mut(id, operand);
+        (wait.deadline, wait.serial) = (self.clock.now.saturating_add(silence), self.clock.next_serial());
+        self.schedule_silence(id, operand);
+    }
+
+    pub fn schedule_silence(&mut self, id: RunId, operand: usize) {
+        let wait = self.matcher.runs.wait(id, operand);
+        self.schedule(Timer {
+            due: wait.deadline,
+            is_absence: true,
+            serial: wait.serial,
+            run: id,
+            operand: operand as u8,
+        });
+    }
+
+    #[inline]
+    pub fn start_expiry(&mut self, id: RunId) {
+        if let (Some(within), Run { first_event: Some((_, start)), begun, .. }) =
+            (self.pattern.within, *self.run(id))
+        {
+            let due = start.saturating_add(within).saturating_add(1);
+            self.schedule(Timer { due, is_absence: false, serial: begun, run: id, operand: 0 });
+        }
+    }
+
+    #[inline]
+    fn schedule(&mut self, timer: Timer) {
+        // A deadline past the end of time never comes.
+        if timer.due < i64::MAX {
+            self.matcher.timers.start(timer, &self.matcher.runs);
+        }
+    }
+
+    /// Puts a run where the events that it waits for will find it.
+    #[inline]
+    pub fn settle(&mut self, id: RunId) {
+        let Run { pending, open, begun, .. } = *self.run(id);
+        if !self.pattern.is_sequence {
+            return self.list(id, pending | open);
+        }
+        let seat = self.seat(id);
+        match self.matcher.seats[seat] {
+            Some(holder) if self.matcher.runs[holder].begun <= begun => self.discard(id),
+            holder => {
+                self.matcher.seats[seat] = Some(id);
+                holder.into_iter().for_each(|holder| self.discard(holder));
+            }
+        }
+    }
+
+    #[inline]
+    fn seat(&self, id: RunId) -> usize {
+        let run = &self.matcher.runs[id];
+        run.key as usize * self.pattern.steps.len() + usize::from(run.step)
+    }
+
+    pub fn unseat(&mut self, id: RunId) {
+        if self.pattern.is_sequence {
+            let seat = self.seat(id);
+            self.matcher.seats[seat] = None;
+        }
+    }
+
+    #[inline]
+    fn list(&mut self, id: RunId, operands: Operands) {
+        let Matcher { runs, indexes, .. } = &mut *self.matcher;
+        let listed = std::mem::replace(&mut runs[id].listed, operands);
+        for number in (listed - operands).iter() {
+            indexes[number].remove(runs, id, number);
+        }
+        for number in (operands - listed).iter() {
+            indexes[number].insert(runs, id, number, &self.pattern.operands[number]);
+        }
+    }
+
+    pub fn kill(&mut self, id: RunId) {
+        let Run { key, is_replaced, .. } = *self.run(id);
+        self.discard(id);
+        if is_replaced {
+            self.start_empty(key);
+        }
+    }
+
+    #[inline]
+    pub fn discard(&mut self, id: RunId) {
+        self.retire(id);
+        self.matcher.runs.remove(id);
+    }
+
+    #[inline]
+    fn complete(&mut self, id: RunId) {
+        self.retire(id);
+        self.matcher.complete.push(id);
+    }
+
+    /// Cuts a run off from events and timers.
+    #[inline]
+    fn retire(&mut self, id: RunId) {
+        self.list(id, Operands::NONE);
+        let run = self.run(id);
+        run.pending = Operands::NONE;
+        let had_begun = std::mem::take(&mut run.begun) > 0;
+        self.matcher.partial -= usize::from(had_begun);
+    }
+}

@@ -1,0 +1,176 @@
+//! A compiled pattern or sequence.
+
+use std::ops::{BitAnd, BitOr, Sub};
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::{Context, Expr, Pick};
+
+#[derive(Debug)]
+pub struct Pattern {
+    /// In the order written.
+    pub operands: Vec<Operand>,
+    pub steps: Vec<Step>,
+    pub repeats: Vec<Repeat>,
+    pub is_sequence: bool,
+    /// A sequence with `every` and no timer in its first step. It has no `repeats`.
+    pub begins_at_each_event: bool,
+    pub within: Option<i64>,
+}
+
+/// One event, count or absence of a step.
+#[derive(Debug)]
+pub struct Operand {
+    pub stream: usize,
+    /// The number of the stream's fields.
+    pub width: usize,
+    pub step: usize,
+    /// All must hold.
+    pub filter: Vec<Expr>,
+    /// Those parts of the filter by which waiting runs are indexed.
+    pub equalities: Vec<Equality>,
+    pub min: u64,
+    /// 0 for an absence.
+    pub max: u64,
+    /// The nanoseconds of `not ... for`.
+    pub silence: Option<i64>,
+    pub kept: Kept,
+}
+
+#[derive(Debug)]
+pub struct Equality {
+    pub candidate: Expr,
+    /// Does not change while the run waits for this operand.
+    pub run: Expr,
+}
+
+/// How many of a count's first and last events anything reads. Those between are let go.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Kept {
+    pub first: usize,
+    pub last: usize,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub operands: Operands,
+    pub absent: Operands,
+    /// The absences with `for`.
+    pub timed: Operands,
+    /// All but the absences without `for`.
+    pub required: Operands,
+    pub any: bool,
+    /// A count with a minimum of 0.
+    pub is_optional: bool,
+    /// The repeats that cover up to this step.
+    pub ends: Vec<usize>,
+}
+
+/// An `every`.
+#[derive(Debug)]
+pub struct Repeat {
+    pub first: usize,
+    pub can_match_nothing: bool,
+}
+
+impl Pattern {
+    /// The operands of the steps before `step`.
+    pub fn before(&self, step: usize) -> Operands {
+        Operands::below(self.steps[step].operands.first())
+    }
+}
+
+impl Operand {
+    #[inline]
+    pub fn accepts(&self, context: &Context) -> bool {
+        self.filter.iter().all(|condition| condition.holds(context))
+    }
+}
+
+impl Step {
+    /// Whether no run gets past this step without an event.
+    pub fn always_binds(&self) -> bool {
+        !self.is_optional && if self.any { self.absent.is_empty() } else { self.absent != self.operands }
+    }
+}
+
+impl Kept {
+    pub fn including(self, pick: Pick) -> Kept {
+        match pick {
+            Pick::FromLast(back) => Kept { last: self.last.max(back.saturating_add(1)), ..self },
+            Pick::FromFirst(at) | Pick::WithCandidate(at) => {
+                Kept { first: self.first.max(at.saturating_add(1)), ..self }
+            }
+        }
+    }
+}
+
+/// A set of operands, by number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operands(u64);
+
+impl Operands {
+    pub const CAPACITY: usize = u64::BITS as usize;
+    pub const NONE: Self = Self(0);
+
+    pub fn only(operand: usize) -> Self {
+        Self(1 << operand)
+    }
+
+    fn below(operand: usize) -> Self {
+        Self((1 << operand) - 1)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn contains(self, operand: usize) -> bool {
+        self.0 >> operand & 1 == 1
+    }
+
+    /// Of a set that is not empty.
+    pub fn first(self) -> usize {
+        self.0.trailing_zeros() as usize
+    }
+
+    /// Of a set that is not empty.
+    pub fn last(self) -> usize {
+        self.0.ilog2() as usize
+    }
+
+    pub fn iter(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let first = (!self.is_empty()).then(|| self.first())?;
+            self.0 &= self.0 - 1;
+            Some(first)
+        })
+    }
+}
+
+impl FromIterator<usize> for Operands {
+    fn from_iter<I: IntoIterator<Item = usize>>(operands: I) -> Self {
+        operands.into_iter().map(Self::only).fold(Self::NONE, BitOr::bitor)
+    }
+}
+
+impl BitOr for Operands {
+    type Output = Self;
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for Operands {
+    type Output = Self;
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl Sub for Operands {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}

@@ -1,0 +1,209 @@
+//! Checks a pattern or sequence, and finds the equalities that its runs can be indexed by.
+
+use std::cell::Cell;
+
+use super::{
+    Stream,
+    names::{Names, Participant},
+    typing::Checker,
+};
+use crate::{
+    error::{Checked, Span},
+    expr::{Comparison, Expr, Pick},
+    matcher::{Equality, Kept, Operand, Operands, Pattern, Repeat, Step},
+    syntax::{self, Handler, Role},
+};
+
+/// `streams` has the stream of each operand, in order.
+pub fn participants<'a>(
+    pattern: &'a syntax::Pattern,
+    streams: &[&'a Stream],
+) -> Checked<Vec<Participant<'a>>> {
+    let mut participants: Vec<Participant> = Vec::new();
+    for ((step, operand), stream) in pattern.operands().zip(streams) {
+        if participants.len() == Operands::CAPACITY {
+            return Err(operand
+                .span
+                .mistake(format!("a query may name at most {} events", Operands::CAPACITY)));
+        }
+        if let Some(name) = &operand.name
+            && participants.iter().any(|other| other.name == Some(&name.text))
+        {
+            return Err(name.span.mistake(format!("two steps are named `{}`", name.text)));
+        }
+        participants.push(Participant {
+            name: operand.name.as_ref().map(|name| name.text.as_str()),
+            stream: &stream.name,
+            fields: &stream.fields,
+            role: operand.role,
+            step,
+            kept: Cell::new(Kept::default()),
+        });
+    }
+    Ok(participants)
+}
+
+/// Call it once the `select` has been checked, so that the participants know which events it reads.
+pub fn plan(pattern: &syntax::Pattern, participants: &[Participant], streams: &[usize]) -> Checked<Pattern> {
+    let is_sequence = pattern.is_sequence == Some(true);
+    let filters =
+        pattern.operands().enumerate().map(|(own, (_, operand))| conjuncts(operand, own, participants));
+    let filters = filters.collect::<Checked<Vec<_>>>()?;
+    let operands =
+        filters.into_iter().zip(participants).zip(streams).map(|((filter, participant), &stream)| {
+            let (min, max, silence) = match participant.role {
+                Role::One => (1, 1, None),
+                Role::Count { min, max } => (min, max, None),
+                Role::Absent(silence) => (1, 0, silence),
+            };
+            Operand {
+                stream,
+                width: participant.fields.len(),
+                step: participant.step,
+                equalities: if is_sequence {
+                    Vec::new()
+                } else {
+                    equalities(&filter, participant.step, participants)
+                },
+                filter,
+                min,
+                max,
+                silence,
+                kept: participant.kept.get(),
+            }
+        });
+    let mut planned = Pattern {
+        operands: operands.collect(),
+        steps: pattern
+            .steps
+            .iter()
+            .enumerate()
+            .map(|(at, step)| plan_step(at, step, participants))
+            .collect::<Checked<_>>()?,
+        repeats: Vec::new(),
+        is_sequence,
+        begins_at_each_event: false,
+        within: pattern.within,
+    };
+    for &syntax::Repeat { first, mut last, span } in &pattern.repeats {
+        if is_sequence {
+            if first > 0 {
+                return Err(span.mistake("in a sequence, `every` may stand only in front"));
+            }
+            // A timer needs a run that waits between events, and that is replaced as in a pattern.
+            planned.begins_at_each_event = planned.steps[0].timed.is_empty();
+            if planned.begins_at_each_event || !planned.repeats.is_empty() {
+                continue;
+            }
+            last = 0;
+        }
+        let can_match_nothing = planned.steps[first..=last].iter().all(|step| step.is_optional);
+        if planned.repeats.len() == Operands::CAPACITY {
+            return Err(span.mistake(format!("a query may have at most {} of `every`", Operands::CAPACITY)));
+        }
+        planned.steps[last].ends.push(planned.repeats.len());
+        planned.repeats.push(Repeat { first, can_match_nothing });
+    }
+    Ok(planned)
+}
+
+fn plan_step(at: usize, step: &syntax::Step, participants: &[Participant]) -> Checked<Step> {
+    let having = |test: fn(Role) -> bool| -> Operands {
+        (0..participants.len())
+            .filter(|&i| participants[i].step == at && test(participants[i].role))
+            .collect()
+    };
+    let required = having(|role| role != Role::Absent(None));
+    for operand in &step.operands {
+        match operand.role {
+            Role::Count { .. } if step.operands.len() > 1 => {
+                return Err(operand.span.mistake("a count cannot stand beside `and` or `or`"));
+            }
+            Role::Absent(None) if step.any || required.is_empty() => {
+                let message =
+                    "`not` needs `for` and a duration, unless `and` joins it to something to wait for";
+                return Err(operand.span.mistake(message));
+            }
+            _ => {}
+        }
+    }
+    Ok(Step {
+        operands: having(|_| true),
+        absent: having(|role| matches!(role, Role::Absent(_))),
+        timed: having(|role| matches!(role, Role::Absent(Some(_)))),
+        required,
+        any: step.any,
+        is_optional: matches!(step.operands[0].role, Role::Count { min: 0, .. }),
+        ends: Vec::new(),
+    })
+}
+
+/// The conditions that an event must all pass.
+fn conjuncts(operand: &syntax::Operand, own: usize, participants: &[Participant]) -> Checked<Vec<Expr>> {
+    fn split(condition: Expr, conjuncts: &mut Vec<Expr>) {
+        match condition {
+            Expr::And(parts) => parts.into_iter().for_each(|part| split(part, conjuncts)),
+            other => conjuncts.push(other),
+        }
+    }
+    let event = Names::of_stream(participants[own].stream, participants[own].fields);
+    let mut checker = Checker::new(Names { participants, own: Some(own), ..event });
+    let mut conjuncts = Vec::new();
+    for handler in &operand.source.handlers {
+        match handler {
+            Handler::Filter(condition) => split(checker.condition(condition)?, &mut conjuncts),
+            Handler::Function(name, _) => {
+                let advice =
+                    "is not supported in a step; apply it in a query of its own, and match that one's rows";
+                return Err(name.span.mistake(format!("`#{}` {advice}", name.text)));
+            }
+        }
+    }
+    Ok(conjuncts)
+}
+
+/// The conjuncts that equate something of the candidate alone with something that cannot change while
+/// a run waits at `step`.
+fn equalities(filter: &[Expr], step: usize, participants: &[Participant]) -> Vec<Equality> {
+    let of_candidate = |leaf: &Expr| matches!(leaf, Expr::Field(_));
+    let settled = |leaf: &Expr| {
+        let Expr::Bound { operand, pick, .. } = *leaf else { return false };
+        let earlier = &participants[operand];
+        earlier.step < step
+            && match (earlier.role, pick) {
+                (Role::Count { min, .. }, Pick::FromFirst(at)) if (at as u64) < min => true,
+                (Role::Count { min, max }, _) => min == max,
+                _ => true,
+            }
+    };
+    let equality = |candidate: &Expr, run: &Expr| {
+        let splits = candidate.reads_only(&of_candidate) && run.reads_only(&settled);
+        (splits && !matches!(run, Expr::Constant(_)))
+            .then(|| Equality { candidate: candidate.clone(), run: run.clone() })
+    };
+    let found = filter.iter().filter_map(|conjunct| match conjunct {
+        Expr::Compare(Comparison::Equal, sides) => {
+            equality(&sides[0], &sides[1]).or_else(|| equality(&sides[1], &sides[0]))
+        }
+        _ => None,
+    });
+    found.collect()
+}
+
+/// The `every` whose runs can pile up for ever, if there is one.
+pub fn unbounded_every(pattern: &syntax::Pattern, planned: &Pattern) -> Option<Span> {
+    // A sequence keeps one run at each step.
+    if planned.is_sequence {
+        return None;
+    }
+    // Even `not B for T or C` can wait for ever, once a B has disabled its timer.
+    let ends_in_time = |step: &Step| step.is_optional || step.required == step.timed;
+    let piles_up = |repeat: &&syntax::Repeat| {
+        // `within` counts from the first event, so it does not limit runs that have none.
+        let has_event = planned.steps[..=repeat.last].iter().any(Step::always_binds);
+        let limited = planned.within.is_some() && has_event;
+        let later_every = pattern.repeats.iter().any(|other| other.first > repeat.last);
+        !limited && (later_every || !planned.steps[repeat.last + 1..].iter().all(ends_in_time))
+    };
+    pattern.repeats.iter().find(piles_up).map(|repeat| repeat.span)
+}

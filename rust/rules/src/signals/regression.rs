@@ -1,0 +1,56 @@
+//! A regression over the rows of a table.
+
+use arrow_array::builder::BooleanBuilder;
+
+use super::{
+    Results,
+    keyed::{Signal, Slots},
+};
+use crate::{
+    columns::{Builder, Column},
+    error::Error,
+    stats::{Model, Regression},
+    value::Type,
+};
+
+impl Signal for Regression {
+    type State = Model;
+
+    fn inputs(&self) -> Vec<Type> {
+        vec![Type::Double; self.arguments()]
+    }
+
+    fn empty(&self) -> Model {
+        Model::default()
+    }
+
+    fn fits(&self, model: &Model) -> bool {
+        self.owns(model)
+    }
+
+    fn size(model: &Model) -> usize {
+        model.size()
+    }
+
+    fn run(&self, models: &mut [Model], slots: &Slots, columns: &[Column]) -> Result<Results, Error> {
+        let mut builders: Vec<Builder> = self.results().iter().map(|field| Builder::new(&field.ty)).collect();
+        let mut kept = BooleanBuilder::with_capacity(slots.rows);
+        let (mut arguments, mut results) = (Vec::new(), Vec::new());
+        for row in 0..slots.rows {
+            arguments.clear();
+            arguments.extend(columns.iter().map(|column| column.value(row).number().unwrap_or(f64::NAN)));
+            match slots.state(models, row) {
+                Some(model) => kept.append_value(self.observe(model, &arguments, &mut results)),
+                None => {
+                    kept.append_value(true);
+                    results.resize_with(builders.len(), Default::default);
+                }
+            }
+            builders
+                .iter_mut()
+                .zip(results.drain(..))
+                .try_for_each(|(builder, value)| builder.push(&value))?;
+        }
+        Ok(Results { kept: kept.finish(), columns: builders.into_iter().map(Builder::finish).collect() })
+    }
+}

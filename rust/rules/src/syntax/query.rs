@@ -1,0 +1,82 @@
+//! A query, in either spelling.
+
+use super::{Expr, Handler, Input, Name, Query, Select, cursor::Cursor};
+use crate::error::Checked;
+
+const OTHER_CLAUSES: [(&str, &str); 7] = [
+    ("output", "output rate limits"),
+    ("order", "`order by` clauses"),
+    ("limit", "`limit` clauses"),
+    ("offset", "`offset` clauses"),
+    ("update", "tables, and `update`,"),
+    ("delete", "tables, and `delete`,"),
+    ("return", "`return` clauses"),
+];
+
+impl Cursor<'_> {
+    pub fn query(&mut self, name: Option<String>) -> Checked<Query> {
+        self.refuse(&OTHER_CLAUSES)?;
+        let span = self.peek().span;
+        let ((input, select, target), wording) = self.worded(|cursor| {
+            if cursor.sees("insert") { cursor.macrometa_query() } else { cursor.siddhi_query() }
+        })?;
+        Ok(Query { name, span, wording, input, select, target })
+    }
+
+    fn siddhi_query(&mut self) -> Checked<(Input, Select, Name)> {
+        self.expect("from")?;
+        let input = self.input()?;
+        let selects = self.eat("select");
+        let columns = if selects { self.columns()? } else { Vec::new() };
+        let select = self.grouping(columns)?;
+        if !self.sees("insert") {
+            return Err(self.expected(if selects { "`insert into`" } else { "`select` or `insert into`" }));
+        }
+        Ok((input, select, self.target()?))
+    }
+
+    fn macrometa_query(&mut self) -> Checked<(Input, Select, Name)> {
+        let target = self.target()?;
+        let columns = if self.eat("select") { self.columns()? } else { Vec::new() };
+        self.expect("from")?;
+        let mut input = self.input()?;
+        if let Input::Stream(source) = &mut input
+            && self.eat("where")
+        {
+            source.handlers.push(Handler::Filter(self.expression()?));
+        }
+        Ok((input, self.grouping(columns)?, target))
+    }
+
+    fn target(&mut self) -> Checked<Name> {
+        self.expect("insert")?;
+        self.refuse(&[("all", "expired events (`all events`)"), ("expired", "expired events")])?;
+        self.eat("current");
+        self.eat("events");
+        self.expect("into")?;
+        self.stream_name()
+    }
+
+    fn columns(&mut self) -> Checked<Vec<(Expr, Option<Name>)>> {
+        if self.eat("*") {
+            return Ok(Vec::new());
+        }
+        self.list(|cursor| {
+            let value = cursor.expression()?;
+            Ok((value, if cursor.eat("as") { Some(cursor.name("a name for the column")?) } else { None }))
+        })
+    }
+
+    fn grouping(&mut self, columns: Vec<(Expr, Option<Name>)>) -> Checked<Select> {
+        let mut select = Select { columns, ..Select::default() };
+        if self.eat("group") {
+            self.expect("by")?;
+            select.group_by = self.list(Self::expression)?;
+        }
+        if self.eat("having") {
+            select.having = Some(self.expression()?);
+        }
+        self.refuse(&OTHER_CLAUSES)?;
+        Ok(select)
+    }
+}
