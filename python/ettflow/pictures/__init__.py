@@ -5,10 +5,10 @@ from typing import Protocol
 import pyarrow as pa
 
 from ettflow.pictures.picture import Picture
-from ettflow.pictures.scene import MAX_TRANSITIONS, Direction, Scene
+from ettflow.pictures.scene import Direction, Scene
 from ettflow.storage import PathLike
 
-__all__ = ["MAX_TRANSITIONS", "Direction", "Picture", "draw", "plot"]
+__all__ = ["Direction", "Picture", "draw", "plot"]
 
 
 class Model(Protocol):
@@ -20,11 +20,12 @@ class Model(Protocol):
 def plot(
     detector: Model,
     path: PathLike | None = None,
-    max_transitions: int = MAX_TRANSITIONS,
+    max_transitions: int | None = None,
     direction: Direction | None = None,
 ) -> Picture:
     """A picture of the detector's busiest transitions, which is also written to `path` if there is one.
 
+    With no `max_transitions`, it shows as many as can be read at a glance.
     It flows "down" or "right". With no `direction`, short sequences go right and long ones down.
     """
     picture = draw(detector.machines(), detector.states(), detector.transitions(), max_transitions, direction)
@@ -37,7 +38,7 @@ def draw(
     machines: pa.Table,
     states: pa.Table,
     transitions: pa.Table,
-    max_transitions: int = MAX_TRANSITIONS,
+    max_transitions: int | None = None,
     direction: Direction | None = None,
 ) -> Picture:
     """As `plot`, from a detector's three listings, which may first be filtered."""

@@ -24,10 +24,10 @@ def to_dot(scene: Scene) -> str:
         fontsize=11,
         label=_legend(scene),
         nodesep=0.3,
-        ranksep=0.3,
+        ranksep=0.3 if scene.direction == "down" else 0.5,
         pad=0.2,
         newrank="true",
-        nslimit=20,  # bounds the time that placing a tangle may take
+        nslimit=200,  # bounds the time that placing a tangle may take
     )
     node = _attributes(shape="box", style="rounded,filled", fontname=_FONT, fontsize=13, margin="0.12,0.05")
     edge = _attributes(fontname=_FONT, fontsize=11, arrowsize=0.7)
@@ -104,7 +104,7 @@ def _state(scene: Scene, state: State, most: int) -> str:
     style = _attributes(
         f"state-{state.id}",
         "state" + " output" * bool(state.outputs) + " live" * bool(state.tokens),
-        label=_table([f"<tr>{row}</tr>" for row in rows]),
+        label=_table(rows),
         fontcolor=INK,
         fillcolor=_between(*_FILLS, _weight(state.count, most)),
         color=RED if state.outputs else BLUE,
@@ -125,16 +125,21 @@ def _edge(scene: Scene, transition: Transition, most: int) -> str:
     style = _attributes(
         f"transition-{transition.id}",
         "transition" + " output" * bool(transition.outputs),
-        label=_table([f"<tr>{row}</tr>" for row in rows]) if rows else "",
+        label=_table(rows) if rows else "",
         fontcolor=INK,
         color=RED if transition.outputs else GREEN if is_entry else _between(PALE, BLUE, weight),
         # Where every count is small, as in a taught model, no line is heavy.
         penwidth=round(0.8 + weight * min(6, 0.5 + math.log2(max(most, 1)) / 2), 2),
         weight=1 + round(20 * weight),
-        style="solid" if transition.count else "dashed",
+        style="dashed" if _is_rare(scene, transition) else "solid",
         dir="back" if backward else "forward",
     )
     return f"{' -> '.join(ends[::-1] if backward else ends)} {style}"
+
+
+def _is_rare(scene: Scene, transition: Transition) -> bool:
+    """Whether projection left it in a parent, or added it to stand for those."""
+    return transition.machine in scene.projected or not transition.count
 
 
 def _needs_machine(scene: Scene, transition: Transition) -> bool:
@@ -146,20 +151,20 @@ def _needs_machine(scene: Scene, transition: Transition) -> bool:
 
 
 def _legend(scene: Scene) -> str:
-    marks = [f'<td><font color="{GREEN}">{_ENTRY}</font> entry</td>'] if scene.transitions else []
-    if any(transition.source_state is None and not transition.count for transition in scene.transitions):
-        marks.append(f'<td><font color="{GREEN}">{_GAINED_ENTRY}</font> entry from a rare path</td>')
-    if any(s.outputs for s in scene.states.values()) or any(t.outputs for t in scene.transitions):
-        marks.append(_badge("output", RED, "white"))
-    if any(state.tokens for state in scene.states.values()):
-        marks.append(_badge("live tokens", AMBER, INK))
-    rows = ['<tr><td height="8"></td></tr>', f"<tr><td>{scene.caption}</td></tr>"]
-    if marks:
-        key = "".join([*marks, "<td>numbers are counts</td>"])
-        rows.append(
-            f'<tr><td><table border="0" cellspacing="6" cellpadding="1"><tr>{key}</tr></table></td></tr>'
-        )
-    return _table(rows)
+    states, transitions = scene.states.values(), scene.transitions
+    entries = [transition for transition in transitions if transition.source_state is None]
+    marks = {
+        (_ENTRY, GREEN, "entry"): any(entry.count for entry in entries),
+        (_GAINED_ENTRY, GREEN, "entry from a rare path"): not all(entry.count for entry in entries),
+        ("- -", GREY, "rare"): any(_is_rare(scene, t) and t.source_state is not None for t in transitions),
+        ("■", RED, "output"): any(s.outputs for s in states) or any(t.outputs for t in transitions),
+        ("■", AMBER, "live tokens"): any(state.tokens for state in states),
+    }
+    key = [
+        f'<font color="{colour}">{mark}</font> {text}' for (mark, colour, text), used in marks.items() if used
+    ]
+    lines = [scene.caption, "    ".join([*key, "numbers are counts"])] if transitions else [scene.caption]
+    return _table(['<td height="8"></td>', *(f"<td>{line}</td>" for line in lines)])
 
 
 def _text(text: str) -> str:
@@ -187,8 +192,10 @@ def _badge(markup: str, fill: str, colour: str) -> str:
     return f'<td bgcolor="{fill}" cellpadding="2">{_small(markup, colour)}</td>'
 
 
-def _table(rows: Sequence[str]) -> str:
-    return f'<<table border="0" cellspacing="1" cellpadding="1">{"".join(rows)}</table>>'
+def _table(cells: Sequence[str]) -> str:
+    """A label with one cell in each row."""
+    rows = "".join(f"<tr>{cell}</tr>" for cell in cells)
+    return f'<<table border="0" cellspacing="1" cellpadding="1">{rows}</table>>'
 
 
 def _attributes(id: str | None = None, classes: str | None = None, **others: object) -> str:

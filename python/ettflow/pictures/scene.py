@@ -1,7 +1,8 @@
 """What a picture shows of a model, and which way it flows."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from graphlib import TopologicalSorter
 from typing import Any, Literal, TypeVar
@@ -10,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ettflow.errors import OptionError
-
-MAX_TRANSITIONS = 80
+from ettflow.options import whole_number
 
 Direction = Literal["down", "right"]
 
+_ALWAYS_WHOLE, _MOST_TRANSITIONS, _MOST_DETOURS = 60, 100, 25
 _MOST_STATES_ACROSS = 7
 _MAIN_ENTRY_SHARE = 0.25
 _Row = TypeVar("_Row", "Machine", "State", "Transition")
@@ -56,11 +57,14 @@ class Scene:
         machines: pa.Table,
         states: pa.Table,
         transitions: pa.Table,
-        max_transitions: int,
+        max_transitions: int | None,
         direction: Direction | None,
     ) -> None:
-        if isinstance(max_transitions, bool) or not isinstance(max_transitions, int) or max_transitions < 1:
-            raise OptionError(f"max_transitions must be a whole number above 0, not {max_transitions!r}")
+        most = (
+            _MOST_TRANSITIONS
+            if max_transitions is None
+            else whole_number(max_transitions, "max_transitions", 1)
+        )
         if direction not in (None, "down", "right"):
             raise OptionError(f"direction must be 'down' or 'right', not {direction!r}")
         # Ties go machine by machine, so that of many taught sequences a few are shown whole.
@@ -70,12 +74,17 @@ class Scene:
             ("machine", "ascending"),
             ("id", "ascending"),
         ]
-        busiest = transitions.take(pc.sort_indices(transitions, order)[:max_transitions])
+        busiest = transitions.take(pc.sort_indices(transitions, order)[:most])
         self.transitions = _rows(Transition, busiest)
+        if max_transitions is None and len(transitions) > _ALWAYS_WHOLE:
+            self.transitions = list(_until_tangled(self.transitions))
         ends = [end for t in self.transitions for end in (t.source_state, t.target_state) if end is not None]
         self.states = {state.id: state for state in _rows(State, _with_ids(states, ends))}
         owners = [state.machine for state in self.states.values()]
         self.machines = {machine.id: machine for machine in _rows(Machine, _with_ids(machines, owners))}
+        self.projected = {
+            id for child in self.machines.values() if child.kind == "regular" for id in child.parents
+        }
         self.has_several_machines = pc.sum(pc.equal(machines["kind"], "machine"), min_count=0).as_py() > 1
         self.side_entries = self._side_entries()
         """The counts, by state, of entries that are only a mark on it, since their arrows would clutter."""
@@ -133,14 +142,29 @@ def _with_ids(table: pa.Table, ids: list[int]) -> pa.Table:
     return table.filter(pc.is_in(table["id"], pa.array(ids, table["id"].type)))
 
 
-def _flow(busiest_first: Iterable[Transition]) -> tuple[set[int], int]:
+def _until_tangled(busiest_first: Iterable[Transition]) -> Iterator[Transition]:
+    """A hundred transitions along a few paths are easy to read, but not between a dozen states."""
+    states: set[int] = set()
+    arrows = 0
+    for transition in busiest_first:
+        states.add(transition.target_state)
+        if transition.source_state is not None:
+            states.add(transition.source_state)
+            arrows += 1
+        if arrows - len(states) > _MOST_DETOURS:
+            return
+        yield transition
+
+
+def _flow(busiest_first: list[Transition]) -> tuple[set[int], int]:
     """Which transitions to turn round so that no loop is left, and the longest path's number of states.
 
-    The rarest transition of each loop is the one that goes back, so the main path reads in one direction.
+    The busiest way from an entry to each state goes forward, so that the main path reads in one direction.
+    Of the other transitions, the rarest of each loop goes back.
     """
     onward: dict[int, set[int]] = defaultdict(set)
     backward = set()
-    for transition in busiest_first:
+    for transition in (*_busiest_ways(busiest_first), *busiest_first):
         source, target = transition.source_state, transition.target_state
         if source is None or source == target:
             continue
@@ -152,6 +176,21 @@ def _flow(busiest_first: Iterable[Transition]) -> tuple[set[int], int]:
     for state in TopologicalSorter(onward).static_order():
         length[state] = 1 + max((length[after] for after in onward.get(state, ())), default=0)
     return backward, max(length.values(), default=0)
+
+
+def _busiest_ways(busiest_first: list[Transition]) -> Iterator[Transition]:
+    """A tree that grows from the entries, always by the busiest transition that reaches a new state."""
+    leaving: dict[int | None, list[int]] = defaultdict(list)
+    for rank, transition in enumerate(busiest_first):
+        leaving[transition.source_state].append(rank)
+    reached, ranks = set(), leaving[None]
+    while ranks:
+        transition = busiest_first[heapq.heappop(ranks)]
+        if transition.target_state not in reached:
+            reached.add(transition.target_state)
+            yield transition
+            for rank in leaving[transition.target_state]:
+                heapq.heappush(ranks, rank)
 
 
 def _reaches(onward: dict[int, set[int]], start: int, goal: int) -> bool:

@@ -19,7 +19,7 @@ from ettflow.storage import Saved
 from ettflow.text import as_text, join_text
 from ettflow.values import to_array
 
-MAX_KEYS = 5_000_000
+MAX_KEYS = 10_000_000
 
 Rows = NDArray[np.intp]
 Entry = tuple[Any, ...]
