@@ -115,12 +115,10 @@ class Log(LazyTable):
                 parts = self._survey(columns, False, first_pass.put, lambda share: progress(share / 2))
                 total, done = sum(part.rows for part in parts), 0
                 for part in parts:
-                    for table in part.converted():
-                        for block in blocks_of(table, time):
-                            rows = block[ROW].to_numpy()
-                            start = int(nanos_of(block[:1], time)[0])
-                            stored.append((part, start, (int(rows.min()), int(rows.max())), spool.put(block)))
-                        progress(0.5 + (done := done + table.num_rows) / total / 4)
+                    for block in blocks_of(part.converted(), time):
+                        rows, start = block[ROW].to_numpy(), int(nanos_of(block[:1], time)[0])
+                        stored.append((part, start, (int(rows.min()), int(rows.max())), spool.put(block)))
+                        progress(0.5 + (done := done + block.num_rows) / total / 4)
             schema, parts, done = _common_schema(parts), _arranged(parts), 0
             blocks = [
                 Block(start, min(map(part.log_row, ends)), bind(_numbered, load, part, schema))

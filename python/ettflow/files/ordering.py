@@ -17,7 +17,7 @@ Stored = Callable[[], pa.Table]
 
 NO_TIME = np.iinfo(np.int64).min
 
-# A merge holds about one block of each batch that overlaps the time it has reached.
+# A merge holds about one block of each sorted stretch that overlaps the time it has reached.
 _BLOCK_ROWS = 4096
 _SLICE_ROWS = 2**17
 _SPOOL_IN_MEMORY = 2**24
@@ -103,11 +103,24 @@ def nanos_of(table: pa.Table, time: str | None) -> Ints:
     return np.asarray(table[time].cast(pa.int64()).fill_null(NO_TIME))
 
 
-def blocks_of(table: pa.Table, time: str | None) -> Iterator[pa.Table]:
-    times = nanos_of(table, time)
-    if not (times[1:] >= times[:-1]).all():
-        table = table.take(np.argsort(times, kind="stable"))
-    return (table.slice(start, _BLOCK_ROWS) for start in range(0, table.num_rows, _BLOCK_ROWS))
+def blocks_of(tables: Iterable[pa.Table], time: str | None) -> Iterator[pa.Table]:
+    """The rows in small blocks, sorted a slice's worth at a time."""
+    for table in _gathered(tables):
+        times = nanos_of(table, time)
+        if not (times[1:] >= times[:-1]).all():
+            table = table.take(np.argsort(times, kind="stable"))
+        yield from (table.slice(start, _BLOCK_ROWS) for start in range(0, table.num_rows, _BLOCK_ROWS))
+
+
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    for table in tables:
+        held.append(table)
+        if sum(map(len, held)) >= _SLICE_ROWS:
+            yield pa.concat_tables(held)
+            held.clear()
+    if held:
+        yield pa.concat_tables(held)
 
 
 def merged(blocks: Iterable[Block], time: str | None, row: str) -> Iterator[pa.Table]:
