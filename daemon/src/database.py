@@ -1,0 +1,68 @@
+"""The state directory, and the SQLite files in it."""
+
+import fcntl
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ettflow.errors import ModelFileError, OptionError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Keeps any other daemon out of a state directory. The system frees the lock however this one ends."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OptionError(
+                f"the state directory {folder} is in use: another daemon is already running on it"
+            ) from None
+        yield
+
+
+class Database:
+    """A file that any thread may use. A commit is on disk when it returns, and readers never wait for one."""
+
+    def __init__(self, path: Path, schema: str) -> None:
+        self._writing, self._reading = threading.Lock(), threading.Lock()
+        self._writer, self._reader = (
+            sqlite3.connect(path, isolation_level=None, check_same_thread=False) for _ in range(2)
+        )
+        try:
+            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise sqlite3.DatabaseError(f"it has format version {version}: upgrade ettflow")
+            self._writer.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;"
+            )
+            if version == 0:
+                self._writer.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        except sqlite3.Error as error:
+            self.close()
+            raise ModelFileError(f"{path} cannot be opened: {error}") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._writing, self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+
+    def write(self, statement: str, *values: object) -> None:
+        with self._writing:
+            self._writer.execute(statement, values)
+
+    def read(self, query: str, *values: object) -> list[Any]:
+        with self._reading:
+            return self._reader.execute(query, values).fetchall()
+
+    def close(self) -> None:
+        with self._writing, self._reading:
+            self._reader.close()
+            self._writer.close()

@@ -1,0 +1,1 @@
+"""MQTT: the connection, and the source that reads streams from it."""

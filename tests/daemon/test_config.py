@@ -1,0 +1,77 @@
+"""What `ettflow check` says of a configuration."""
+
+import pytest
+from daemon_rig import PAIRS
+
+from ettflow import Error
+from ettflow.daemon import config, service
+from ettflow.daemon.topics import Pattern, cover
+
+S = "[streams.s]\n"
+MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
+FAULTS = {
+    "": "there is no stream",
+    "[streams": "not valid TOML",
+    S + 'latenes = "1s"': "streams.s: unknown key 'latenes'. Did you mean 'lateness'?",
+    S + "lateness = 2": "streams.s.lateness: it must be a duration",
+    S + 'timezone = "Mars"': "timezone 'Mars' is unknown",
+    S + 'topics = ["a/#/b"]': "a # the last",
+    S + 'topics = ["$share/g/a"]': "shared subscription",
+    S + 'clock = "recorded"': "needs time",
+    S + 'preprocess = [{ type = "kep" }]' + PAIRS: "a step's type must be one of",
+    '[streams."a b"]': "letters, digits",
+    S + '[http]\nlisten = "0.0.0.0:80"': "give token_file or token_env",
+    S + '[http]\ntoken = "hunter2"': "token is a secret",
+    S + '[http]\ntoken_env = "NO_SUCH_VARIABLE"': "NO_SUCH_VARIABLE must hold the token",
+    S + '[mqtt]\nurl = "mqtt://me:hunter2@127.0.0.1"': "no user or password",
+    S + '[mqtt]\nurl = "mqtts://127.0.0.1"\nca_file = "none"': "ca_file",
+    S + "[mqtt]": "mqtt.url: Field required",
+    S + '[sinks.x]\ntype = "file"': "sinks.x.path: Field required",
+    S + '[sinks.x]\ntype = "webhook"\nurl = "hunter2"': "url must be like",
+    S + '[sinks.x]\ntype = "mqtt"': "needs an [mqtt] section",
+    S + '[sinks.x]\ntype = "stdout"\nsources = ["y"]': "its source 'y'",
+    S + f'topics = ["#"]\n{MQTT}[sinks.x]\ntype = "mqtt"': "would come back as events",
+    "[streams.t]" + PAIRS: "detectors.pairs: there is no stream 's'. The streams are t",
+    S + PAIRS + 'model = "none.ett"': "none.ett cannot be read",
+    S + PAIRS + 'model = "ettflow.toml"': "cannot load ettflow.toml: it is not an ettflow file",
+    S + PAIRS + 'classifier = "hooks.py:missing"': "has no attribute 'missing'",
+    S + PAIRS + 'classifier = "hooks.py:Forgetful"': "both snapshot() and restore",
+    S + PAIRS + 'ties = "both"': "ties must be one of",
+    S + '[detectors.d]\nstreams = ["s"]': "give a model, or a symbol",
+}
+
+
+@pytest.mark.parametrize(("text", "cause"), FAULTS.items(), ids=list(FAULTS.values()))
+def test_a_fault_is_named(tmp_path, text, cause):
+    (tmp_path / "hooks.py").write_text("class Forgetful:\n    __call__ = snapshot = print")
+    (path := tmp_path / "ettflow.toml").write_text(text)
+    with pytest.raises(Error) as raised:
+        service.check(path)
+    assert cause in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    text = S + PAIRS + '[sinks.x]\ntype = "file"\npath = "out"\n'
+    (clean := tmp_path / "clean.toml").write_text(text)
+    (windows := tmp_path / "windows.toml").write_text(text, "utf-8-sig", newline="\r\n")
+    assert config.read(windows) == config.read(clean)
+    assert config.read(clean).sinks["x"].path == tmp_path / "out"
+
+
+def test_what_can_never_alert_gets_a_warning(tmp_path):
+    (path := tmp_path / "ettflow.toml").write_text(
+        f'{S}topics = "a"\n[streams.t]\n[detectors.d]\nstreams = "s"\nsymbol = "x"'
+    )
+    unread, empty, deaf = service.check(path)[1]
+    assert ("streams.t" in unread, "model is empty" in empty, "no [mqtt]" in deaf) == (True, True, True)
+
+
+def test_subscriptions_cover_every_topic_exactly_once():
+    levels = ("a", "b", "+")
+    filters = [*levels, "#", *(f"{one}/{two}" for one in levels for two in (*levels, "#"))]
+    topics = ["a", "c", "a/a", "a/b", "b/a", "b/b", "a/c", "c/b", "a/b/c"]
+    for chosen in ([one, two, three] for one in filters for two in filters for three in filters[::3]):
+        wanted, covering = ([Pattern(text).regex for text in texts] for texts in (chosen, cover(chosen)))
+        for topic in (topic for topic in topics if any(regex.match(topic) for regex in wanted)):
+            assert sum(bool(regex.match(topic)) for regex in covering) == 1, (chosen, topic)

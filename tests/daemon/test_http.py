@@ -1,0 +1,154 @@
+"""The API, and who may use it."""
+
+import base64
+import gzip
+import json
+
+from daemon_rig import PAIRS, encoded, events, wait_for
+
+import ettflow
+
+STREAM = "[streams.s]\n"
+
+
+def test_every_form_of_body_gives_alerts_of_the_stated_shape(daemon):
+    daemon.start(STREAM + PAIRS)
+    assert daemon.offer("s", events("m1", "ab")).json() == {"accepted": 2}
+    for event in events("m2", "ab"):
+        daemon.post("s", event)
+    daemon.post("s", "\r\n".join(map(json.dumps, events("m3", "ab"))))
+    daemon.offer("s", gzip.compress(encoded(events("m4", "ab"))), {"Content-Encoding": "gzip"})
+    first, *others = daemon.alerts(4)
+    assert list(first) == ["id", "source", "kind", "key", "time", "output", "message", "data"]
+    assert (first["source"], first["kind"], first["key"], first["output"]) == (
+        "pairs",
+        "sequence",
+        "m1",
+        "pair",
+    )
+    assert first["message"] == "m1: pair, after a → b"
+    assert [alert["key"] for alert in others] == ["m2", "m3", "m4"]
+    assert daemon.get(f"/v1/alerts?after={first['id']}&limit=2").json() == others[:2]
+    assert daemon.get("/v1/alerts?limit=1").json() == others[-1:]
+    assert (daemon.metric("events_total", stream="s"), daemon.metric("alerts_total")) == (8, 4)
+    assert daemon.metric("tokens") == daemon.metric("live_keys") == 4
+
+
+def test_bad_requests_are_refused_with_the_cause(daemon):
+    daemon.start(f'http.max_body = "1MB"\n{STREAM}{PAIRS}')
+    bomb = gzip.compress(b" " * 50_000_000)
+    refusals = [
+        (daemon.offer("t", {}), 404, "The streams are s"),
+        (daemon.offer("s", '{"a": 1'), 400, "not valid JSON"),
+        (daemon.offer("s", ""), 400, "empty"),
+        (daemon.offer("s", b"\xff"), 400, "UTF-8"),
+        (daemon.offer("s", "[" * 100_000), 413, "nested"),
+        (daemon.offer("s", "{}", {"Content-Length": "2000000"}), 413, "max_body"),
+        (daemon.offer("s", bomb, {"Content-Encoding": "gzip"}), 413, "max_body"),
+        (daemon.get("/v1/alerts?limit=x"), 400, "limit"),
+        (daemon.get("/v1/detectors/x/model"), 404, "The detectors are pairs"),
+        (daemon.request("POST", "/v1/alerts/x/accept"), 404, "no such alert"),
+    ]
+    for answer, status, cause in refusals:
+        assert (answer.status, cause in answer.json()["error"]) == (status, True), answer
+    assert daemon.metric("events_total") == daemon.metric("dead_letters_total") == 0
+
+
+def test_other_origins_and_rebound_names_are_refused(daemon):
+    daemon.start(STREAM + PAIRS)
+    for headers in (
+        {"Origin": "https://example.org"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Host": "example.org", "Origin": "http://example.org"},
+    ):
+        assert daemon.offer("s", {}, headers).status == daemon.get("/v1/alerts", headers).status == 403
+    assert (
+        daemon.offer("s", {}, {"Origin": daemon.url.rstrip("/"), "Sec-Fetch-Site": "same-origin"}).status
+        == 202
+    )
+    assert daemon.get("/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).status == 200
+
+
+def test_the_token_guards_all_but_the_probes(daemon):
+    daemon.start(f'http.token_env = "TOKEN"\n{STREAM}{PAIRS}', env={"TOKEN": "sesame"})
+    basic = base64.b64encode(b"anyone:sesame").decode()
+    for path in (
+        "/",
+        "/metrics",
+        "/v1/alerts",
+        "/v1/dead-letters",
+        "/v1/status",
+        "/v1/detectors/pairs/model",
+    ):
+        assert daemon.get(path).status == daemon.get(path, {"Authorization": "Bearer sésame"}).status == 401
+        for credentials in ("Bearer sesame", f"Basic {basic}"):
+            assert daemon.get(path, {"Authorization": credentials}).status == 200
+    assert (daemon.offer("s", {}).status, daemon.get("/healthz").status) == (401, 200)
+    assert "sesame" not in daemon.log
+
+
+def test_dead_letters_are_replayed_once_and_only_where_they_failed(daemon):
+    hook = "def classify(table):\n    return [%s[state] for state in table['state'].to_pylist()]"
+    daemon.write("hooks.py", hook % {"a": "a"})
+    hooked = PAIRS.replace("pairs]", "hooked]").replace(
+        'symbol = "state"', 'classifier = "hooks.py:classify"'
+    )
+    daemon.start(STREAM + PAIRS + hooked).post("s", events("m1", "ab"))
+    [letter] = daemon.dead_letters(1)
+    assert (letter["reason"], letter["source"]) == ("hook_error", "hooked")
+    assert "KeyError: 'b'" in letter["detail"]
+    assert json.loads(letter["payload"]) == {"device": "m1", "state": "b"}
+    path = f"/v1/dead-letters/{letter['id']}/replay"
+    assert daemon.request("POST", path).json() == {"replayed": 1, "failed": 1}
+    assert daemon.request("POST", path).status == 404
+    daemon.write("hooks.py", hook % {"a": "a", "b": "b"})
+    daemon.post("s", events("m2", "a"))
+    assert daemon.reload()
+    assert daemon.request("POST", "/v1/dead-letters/replay").json() == {"replayed": 1, "failed": 0}
+    daemon.kill()
+    assert daemon.start().dead_letters() == []
+    assert [(alert["source"], alert["key"]) for alert in daemon.alerts()] == [
+        ("pairs", "m1"),
+        ("hooked", "m1"),
+    ]
+
+
+def test_what_is_learned_can_be_fetched_as_a_model_file(daemon):
+    learner = '[detectors.d]\nstreams = ["s"]\nmode = "learn"\nkey = "device"\nsymbol = "state"\n'
+    daemon.start(f'{STREAM}time = "ts"\ntime_unit = "ms"\nclock = "recorded"\nlateness = "0s"\n{learner}')
+    daemon.post("s", events("m1", "abab", ts=5))
+    model = ettflow.loads(daemon.get("/v1/detectors/d/model").body)
+    assert sorted(model.transitions()["count"].to_pylist()) == [1, 1, 2]
+    assert (model.options["time"], model.options["time_unit"], len(model.tokens())) == ("ts", "ms", 0)
+
+
+def test_an_accepted_finding_is_normal_from_then_on(daemon):
+    model = ettflow.Detector(key="device", symbol="state")
+    model.learn(events("m0", "abcabca"))
+    model.save(daemon.folder / "normal.ett")
+    daemon.start(f'{STREAM}[detectors.d]\nstreams = ["s"]\nmodel = "normal.ett"\nmode = "monitor"')
+    daemon.post("s", events("m1", "aba"))
+    [finding] = daemon.alerts(1)
+    assert (finding["kind"], finding["output"], finding["data"]["expected"]) == (
+        "anomaly",
+        "unexpected",
+        ["c"],
+    )
+    assert [stop["symbol"] for stop in finding["data"]["path"]] == ["a", "b", "a"]
+    assert daemon.request("POST", f"/v1/alerts/{finding['id']}/accept").status == 200
+    daemon.kill()
+    daemon.start().post("s", events("m2", "aba") + events("m3", "ac"))
+    assert [alert["key"] for alert in daemon.alerts(2)] == ["m1", "m3"]
+
+
+def test_a_full_disk_refuses_events_and_loses_none(daemon, full_disk):
+    daemon.start(STREAM + PAIRS).post("s", events("m1", "a"))
+    with full_disk():
+        assert daemon.offer("s", events("m1", "c")).status == 503
+        assert (daemon.get("/readyz").status, daemon.get("/healthz").status) == (503, 200)
+    wait_for(lambda: daemon.answers("/readyz"))
+    daemon.post("s", events("m1", "b"))
+    daemon.kill()
+    assert len(daemon.start().alerts(1)) == 1

@@ -1,0 +1,157 @@
+"""Starting, reloading and stopping, and the commands."""
+
+import json
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from daemon_rig import PAIRS, PATIENCE, events, wait_for
+
+import ettflow
+
+BASE = f"[streams.s]\n{PAIRS}"
+MODEL = '[streams.s]\n[detectors.d]\nstreams = ["s"]\nmodel = "model.ett"\n'
+GATED = """
+import pathlib, time
+
+def classify(table):
+    while pathlib.Path(__file__).with_name("gate").exists():
+        time.sleep(0.02)
+    return table["state"]
+"""
+
+
+def command(*arguments):
+    line = [sys.executable, "-P", "-m", "ettflow", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
+
+
+def save_model(daemon, word):
+    model = ettflow.Detector(key="device", symbol="state")
+    model.teach(list(word), word)
+    model.save(daemon.folder / "model.ett")
+
+
+def test_a_restart_keeps_tokens_and_a_changed_model_takes_over(daemon):
+    save_model(daemon, "ab")
+    daemon.start(MODEL).post("s", events("m1", "a"))
+    assert daemon.stop() == 0
+    daemon.start().post("s", events("m1", "b"))
+    daemon.alerts(1)
+    daemon.kill()
+    save_model(daemon, "xy")
+    daemon.start().post("s", events("m1", "abxy"))
+    assert [alert["output"] for alert in daemon.alerts(2)] == ["ab", "xy"]
+    assert daemon.log.count("the new one takes over") == 1
+    assert ettflow.load(daemon.folder / "state/d.replaced.ett").states()["symbol"].to_pylist() == ["a", "b"]
+
+
+def test_a_reload_keeps_tokens_and_a_bad_one_changes_nothing(daemon):
+    daemon.start(BASE).post("s", events("m1", "a"))
+    for bad in (f"{BASE}typo = 1", f'{BASE}model = "missing.ett"', f'{BASE}classifier = "no.py:f"', "[["):
+        assert not daemon.reload(bad)
+    assert daemon.reload(f'{BASE}[streams.t]\n[sinks.screen]\ntype = "stdout"')
+    daemon.post("t", {})
+    daemon.post("s", events("m1", "b"))
+    wait_for(lambda: "m1" in (daemon.folder / "stdout").read_text())
+
+
+def test_a_crash_is_replayed_under_the_configuration_that_was_in_force(daemon):
+    stream = '[streams.s]\ntime = "ts"\nclock = "recorded"\nidle_after = "1h"\nlateness = "%s"\n'
+    daemon.start(stream % "10s" + PAIRS)
+    daemon.post("s", events("m1", "ab", ts=1) + events("m2", "ab", ts=20))
+    daemon.alerts(1)
+    daemon.kill()
+    daemon.start(stream % "0s" + PAIRS)
+    assert [alert["key"] for alert in daemon.alerts(2)] == ["m1", "m2"]
+
+
+def test_a_second_daemon_on_one_state_directory_is_refused(daemon):
+    daemon.start(BASE)
+    second = command("run", daemon.path)
+    assert (second.returncode, "in use" in second.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("damage", ["UPDATE checkpoint SET engine = x'00'", "PRAGMA user_version = 99"])
+def test_state_that_cannot_be_read_is_refused_and_left_alone(daemon, damage):
+    daemon.start(BASE).stop()
+    with closing(sqlite3.connect(daemon.folder / "state/ledger.db")) as ledger, ledger:
+        ledger.execute(damage)
+    for _ in range(2):
+        refused = command("run", daemon.path)
+        assert (refused.returncode, "cannot be" in refused.stderr, "Traceback" in refused.stderr) == (
+            2,
+            True,
+            False,
+        )
+
+
+def test_the_journal_is_trimmed(daemon):
+    daemon.start(BASE)
+    for _ in range(100):
+        daemon.post("s", {"device": "m1", "state": "c", "padding": "x" * 1_000_000})
+        wait_for(lambda: daemon.get("/v1/detectors/pairs/key").status == 200)
+    assert sum(path.stat().st_size for path in (daemon.folder / "state").iterdir()) < 50_000_000
+
+
+def test_a_hung_hook_is_reported_and_the_backlog_is_bounded(daemon, tmp_path):
+    daemon.write("hooks.py", GATED)
+    daemon.write("gate", "")
+    limits = '[limits]\nhook_timeout = "200ms"\nmax_backlog = "20kB"\n'
+    daemon.start(limits + BASE.replace('symbol = "state"', 'classifier = "hooks.py:classify"'))
+    answers = [daemon.offer("s", events("m1", "ab" * 50)) for _ in range(10)]
+    accepted = sum(answer.status == 202 for answer in answers)
+    assert (answers[0].status, answers[-1].status, answers[-1].headers["Retry-After"]) == (202, 429, "1")
+    wait_for(lambda: "hooks.py:classify hangs" in daemon.log)
+    assert (daemon.get("/healthz").status, daemon.metric("hook_hung")) == (503, 1)
+    (daemon.folder / "gate").unlink()
+    assert len(daemon.alerts(50 * accepted)) == 50 * accepted
+    wait_for(lambda: daemon.answers("/readyz"))
+
+
+def test_systemd_is_told_of_each_phase(daemon, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := str(tmp_path / "notify"))
+        systemd.settimeout(PATIENCE)
+
+        def expect(line):
+            while line not in systemd.recv(4096).decode().split("\n"):
+                pass
+
+        daemon.start(BASE, until=None, env={"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "2000000"})
+        expect("READY=1")
+        assert daemon.answers("/readyz")
+        expect("WATCHDOG=1")
+        daemon.reload()
+        expect("RELOADING=1")
+        expect("READY=1")
+        assert daemon.stop() == 0
+        expect("STOPPING=1")
+
+
+def test_the_unit_passes_systemd_analyze(tmp_path, installed):
+    analyze = installed(shutil.which("systemd-analyze"), "systemd")
+    printed = tmp_path / "ettflow.service"
+    printed.write_text(command("unit", "/etc/my plant/100%.toml").stdout)
+    assert 'run "/etc/my plant/100%%.toml"' in printed.read_text()
+    for unit in (printed, Path(__file__).parents[2] / "daemon/ettflow.service"):
+        verdict = subprocess.run([analyze, "verify", "--man=no", unit], capture_output=True, text=True)
+        assert (verdict.returncode, "ettflow" in verdict.stderr) == (0, False), verdict.stderr
+
+
+def test_check_passes_the_example_and_touches_nothing(tmp_path):
+    example = shutil.copy(Path(__file__).parents[2] / "daemon/ettflow.toml", tmp_path)
+    checked = command("check", example)
+    assert (checked.returncode, checked.stderr, "detectors: jams, health" in checked.stdout) == (0, "", True)
+    assert [path.name for path in tmp_path.iterdir()] == ["ettflow.toml"]
+
+
+def test_the_demo_shows_sequences_and_findings_and_stops_by_itself():
+    demo = command("demo", "--seconds", 7)
+    outputs = {json.loads(line)["output"] for line in demo.stdout.splitlines()}
+    assert (demo.returncode, outputs >= {"jam", "unexpected", "stalled"}) == (0, True), demo

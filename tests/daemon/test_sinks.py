@@ -1,0 +1,64 @@
+"""Delivery."""
+
+import json
+
+from daemon_rig import PAIRS, events, wait_for
+
+BASE = f"[streams.s]\n{PAIRS}"
+FILE = '[sinks.archive]\ntype = "file"\npath = "out/alerts.jsonl"\n'
+
+
+def lines(path):
+    text = path.read_text() if path.exists() else ""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def test_a_dead_sink_delays_no_other_and_catches_up_in_order(daemon, webhook):
+    webhook.answer = lambda alert: 503
+    sinks = f'{FILE}[sinks.screen]\ntype = "stdout"\n'
+    sinks += '[sinks.hook]\ntype = "webhook"\nurl_env = "URL"\ntoken_env = "TOKEN"'
+    env = {"URL": f"{webhook.url}?key=hunter2", "TOKEN": "hunter3"}
+    daemon.start(BASE + sinks, env=env).post("s", events("m1", "ab" * 5))
+    alerts = daemon.alerts(5)
+    wait_for(lambda: lines(daemon.folder / "out/alerts.jsonl") == lines(daemon.folder / "stdout") == alerts)
+    wait_for(lambda: daemon.metric("sink_up", sink="hook") == 0)
+    assert daemon.metric("outbox_depth", sink="hook") == 5
+    assert daemon.stop() == 0
+    webhook.answer = lambda alert: 200
+    daemon.start(env=env)
+    wait_for(lambda: webhook.received == alerts)
+    assert webhook.headers[0]["Authorization"] == "Bearer hunter3"
+    assert webhook.headers[0]["Idempotency-Key"] == alerts[0]["id"]
+    assert lines(daemon.folder / "out/alerts.jsonl") == alerts
+    assert "hunter" not in daemon.log + daemon.get("/v1/status").body.decode()
+
+
+def test_an_alert_that_is_refused_for_good_blocks_no_other(daemon, webhook):
+    webhook.answer = lambda alert: 422 if alert["key"] == "m1" else 200
+    other = PAIRS.replace("pairs]", "other]")
+    daemon.start(f'{BASE}{other}[sinks.hook]\ntype = "webhook"\nurl = "{webhook.url}"\nsources = ["other"]')
+    daemon.post("s", events("m1", "ab") + events("m2", "ab"))
+    wait_for(lambda: daemon.alerts(4) and daemon.metric("outbox_depth") == 0)
+    assert [(alert["source"], alert["key"]) for alert in webhook.received] == [("other", "m2")]
+    assert daemon.metric("sink_missed_total") == 1
+
+
+def test_a_sink_that_stays_dead_past_the_retention_is_told_on(daemon, webhook):
+    webhook.answer = lambda alert: 500
+    limits = "[limits]\nmax_alerts = 3\nmax_dead_letters = 2\n"
+    daemon.start(f'{BASE}{limits}[sinks.hook]\ntype = "webhook"\nurl = "{webhook.url}"')
+    daemon.post("s", events("m1", "ab" * 10) + [{}] * 5)
+    wait_for(lambda: daemon.metric("sink_missed_total") == 7 and len(daemon.dead_letters()) == 2)
+    assert "sink hook missed 7 alerts" in daemon.log
+    webhook.answer = lambda alert: 200
+    wait_for(lambda: len(webhook.received) == 3)
+    assert webhook.received == daemon.alerts()
+
+
+def test_a_line_torn_by_a_crash_is_mended(daemon):
+    path = daemon.folder / "out/alerts.jsonl"
+    path.parent.mkdir()
+    path.write_text('{"id": "earlier"}\n{"id": "torn", "sour')
+    daemon.start(BASE + FILE).post("s", events("m1", "ab"))
+    wait_for(lambda: daemon.metric("sink_delivered_total"))
+    assert lines(path) == [{"id": "earlier"}, *daemon.alerts()]
