@@ -66,12 +66,19 @@ def run(path: Path, companion: "Companion | None" = None) -> None:
             raise group.exceptions[0] from group.exceptions[0].__cause__
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ImportError
+
+
 def _keep_pandas_out() -> None:
     """pyarrow imports pandas (45 MB) at its first conversion, if it can. A hook may still ask for it."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _NoPandas())
+    try:
         pa.scalar(0)
-        del sys.modules["pandas"]
+    finally:
+        del sys.meta_path[0]
 
 
 class Service:
