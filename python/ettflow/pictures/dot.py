@@ -189,7 +189,7 @@ def _small(markup: str, colour: str) -> str:
 
 
 def _badge(markup: str, fill: str, colour: str) -> str:
-    return f'<td bgcolor="{fill}" cellpadding="2">{_small(markup, colour)}</td>'
+    return f'<td bgcolor="{fill}" cellpadding="3">{_small(markup, colour)}</td>'
 
 
 def _table(cells: Sequence[str]) -> str:

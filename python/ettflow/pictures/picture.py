@@ -74,7 +74,8 @@ class Picture:
         names = ("Transition", "Machine", "Count", "Hits", "From", "To", "Outputs")
         rows = [_row("th", *names)]
         for t in self._scene.transitions:
-            cells = (t.id, t.machine, f"{t.count:,}", f"{t.hits:,}", *self._ends(t), ", ".join(t.outputs))
+            outputs = sorted({*t.outputs, *self._scene.states[t.target_state].outputs})
+            cells = (t.id, t.machine, f"{t.count:,}", f"{t.hits:,}", *self._ends(t), ", ".join(outputs))
             rows.append(_row("td", *cells))
         table = f"<table>\n<caption>Transitions in the picture</caption>\n{''.join(rows)}</table>"
         return f"{_PAGE}<figure>{self.svg}</figure>\n{table}\n</html>\n"
