@@ -1,0 +1,81 @@
+"""What every bucket is asked to do."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any, cast
+
+import pyarrow as pa
+from pyspark import cloudpickle
+
+from ettflow.detector import Detector
+from ettflow.errors import OptionError
+from ettflow.loading import loads
+from ettflow.options import whole_number
+from ettflow.result import Result
+from ettflow.spark.splitting import split_columns
+from ettflow.tables import listed
+
+_MAX_BUCKETS = 100_000
+_TABLES = {"detect": ("alerts", "events"), "monitor": ("anomalies", "runs", "alerts", "events")}
+
+
+class Job:
+    """A model as it was when the job was made, the call to make on it, and the table of results to keep."""
+
+    def __init__(
+        self, detector: Detector, verb: str, buckets: int, table: str | None = None, **arguments: Any
+    ) -> None:
+        self.split = split_columns(detector)
+        self.verb, self.table, self.arguments = verb, table, arguments
+        self.buckets = whole_number(buckets, "buckets", 1, _MAX_BUCKETS)
+        self.columns = detector.columns(learning=verb == "learn")
+        options = detector.options
+        self.time: str = options["time"]
+        blank = detector.copy(
+            threads=options["threads"] or 1,  # Spark gives each task one core
+            # Only a stream has late rows, and it would meet the same one again at every restart.
+            late="retime" if options["late"] == "raise" else options["late"],
+        )
+        blank.reset_tokens()
+        self._pickled = cloudpickle.dumps(blank)  # type: ignore[no-untyped-call]
+        self.fingerprint = self._fingerprint()
+        if table is not None:
+            if table not in _TABLES[verb]:
+                raise OptionError(f"table must be one of {listed(_TABLES[verb])}, not {table!r}")
+            # A call with no rows checks the arguments here, rather than in every task.
+            sample = getattr(self.run(blank.copy(preprocess=None), pa.table({})), table).schema
+            self.schema = pa.schema((f.name, _for_spark(f.type)) for f in sample if f.name != "row")
+
+    def detector(self, saved: bytes | None = None) -> Detector:
+        """One with no tokens, or as `saved`. It shares nothing with another, not even a user's callable."""
+        detector: Detector = cloudpickle.loads(self._pickled)
+        return detector if saved is None else cast(Detector, loads(saved, **detector.options))
+
+    def _fingerprint(self) -> str:
+        """Differs where the tokens of one job would mean something else to another."""
+        described = self.detector().to_dict()
+        model = described["model"]
+        for usage in model["usage"]:
+            del usage["hits"]  # which trying the model out changes
+        options = {name: described["options"].get(name) for name in ("symbol", "key", "preprocess")}
+        return hashlib.sha256(json.dumps([self.verb, options, model], sort_keys=True).encode()).hexdigest()
+
+    def run(self, detector: Detector, events: pa.Table) -> Result:
+        result: Result = getattr(detector, self.verb)(events, **self.arguments)
+        return result
+
+    def rows(self, results: Iterable[Result]) -> pa.Table:
+        assert self.table is not None
+        found = [getattr(result, self.table).select(self.schema.names) for result in results]
+        return pa.concat_tables(
+            [self.schema.empty_table(), *(t.cast(self.schema, safe=False) for t in found)]
+        )
+
+
+def timestamp(nanos: int) -> pa.Scalar:
+    return pa.scalar(nanos, pa.timestamp("ns", "UTC"))
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    return pa.timestamp("us", "UTC") if pa.types.is_timestamp(kind) else kind

@@ -1,0 +1,94 @@
+"""Moves events to their buckets as parcels of Arrow.
+
+Spark then shuffles a few large rows, types reach the engine exactly as they left (pandas would turn ids with
+a gap into floats), and every bucket learns how far the whole input's time has come, even one with no event.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import TaskContext
+from pyspark.sql import Column, DataFrame, GroupedData, functions
+
+from ettflow import snapshots, tables
+from ettflow.errors import DataError
+from ettflow.spark.job import Job
+from ettflow.stacking import stack
+from ettflow.times import TimeReader
+
+_BYTES_AT_ONCE = 64 << 20
+_PARCEL = pa.schema(
+    {"bucket": pa.int32(), "place": pa.int64(), "latest": pa.binary(), "events": pa.binary()},
+)
+
+
+class Delivery(NamedTuple):
+    """What one bucket gets of a DataFrame or a micro-batch."""
+
+    events: pa.Table | None
+    """Its own, in the order of the input."""
+    latest: int | None
+    """The latest time of any bucket's events."""
+
+
+def by_bucket(frame: DataFrame, job: Job) -> GroupedData:
+    """The events as groups of parcels, which `unwrap` opens. `now` is the time of the micro-batch."""
+    needed = dict.fromkeys((*job.split, job.time, *job.columns.names))
+    if missing := [name for name in needed if name not in frame.columns]:
+        raise DataError(tables.no_such_column(missing, frame.columns))
+    names = frame.columns if job.columns.all else list(needed)
+    bucket = functions.pmod(functions.xxhash64(*map(_column, job.split)), functions.lit(job.buckets))
+    # The columns travel under numbers, since mapInArrow fails on a name with a dot.
+    events = frame.select(bucket, *map(_column, names)).toDF(*map(str, range(len(names) + 1)))
+    wrap = partial(_wrap, names=names, buckets=job.buckets, time=job.time, reader=job.columns.reader)
+    parcels = events.mapInArrow(wrap, "bucket int, place long, latest binary, events binary")
+    return parcels.withColumn("now", functions.unix_micros(functions.current_timestamp())).groupBy("bucket")
+
+
+def unwrap(parcels: Iterable[dict[str, Any]]) -> Delivery:
+    in_order = sorted(parcels, key=lambda parcel: parcel["place"])
+    parts = [snapshots.unpack(parcel["events"]) for parcel in in_order if parcel["events"]]
+    times = (int.from_bytes(parcel["latest"], signed=True) for parcel in in_order if parcel["latest"])
+    return Delivery(stack(parts) if parts else None, max(times, default=None))
+
+
+def _column(name: str) -> Column:
+    """Quoted, since Spark would read a dot in a name as a path."""
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def _wrap(
+    batches: Iterable[pa.RecordBatch], names: list[str], buckets: int, time: str, reader: TimeReader
+) -> Iterator[pa.RecordBatch]:
+    task = TaskContext.get()
+    assert task is not None
+    for place, table in enumerate(_gathered(batches), start=task.partitionId() << 32):
+        owners = table.column(0).to_numpy()
+        table = pa.table(table.columns[1:], names).combine_chunks()
+        latest = pc.max(reader.nanos(table[time], time)).as_py()
+        order = owners.argsort(kind="stable")
+        bounds = owners[order].searchsorted(np.arange(buckets + 1))
+        parts = (order[start:end] for start, end in pairwise(bounds))
+        # The time travels as bytes, because pandas would round a column of integers with gaps.
+        stamp = b"" if latest is None else latest.to_bytes(8, signed=True)
+        events = [snapshots.pack(table.take(rows)) if len(rows) else b"" for rows in parts]
+        yield pa.record_batch([range(buckets), [place] * buckets, [stamp] * buckets, events], schema=_PARCEL)
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Spark's small batches as fewer, larger tables."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.nbytes
+        if size >= _BYTES_AT_ONCE:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
