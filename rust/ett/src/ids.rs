@@ -46,12 +46,12 @@ impl SymbolId {
 
 impl StateId {
     /// A machine's entry, where a transition or a token comes from no state.
-    pub const ENTRY: Self = Self(u32::MAX);
+    pub const ENTRY: Self = Self(u32::MAX - 1);
     /// The origin of a token whose origins were all dropped from the model.
-    pub const DROPPED: Self = Self(u32::MAX - 1);
+    pub const DROPPED: Self = Self(u32::MAX);
 
     pub fn is_state(self) -> bool {
-        self < Self::DROPPED
+        self < Self::ENTRY
     }
 
     /// Follows a renumbering, which leaves the two markers as they are.

@@ -250,7 +250,7 @@ impl Lesson {
     }
 
     /// The same for nearly every event, at a fraction of the cost: one ready token with one way on.
-    #[inline]
+    #[inline(always)]
     fn follow_simply(
         &mut self,
         model: &Model,

@@ -64,13 +64,9 @@ impl Notes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn outputs(&mut self, model: &Model, event: &Event, exit: &Exit, started: Time) {
-        for outputs in [&model.states[exit.target].outputs, &model.transitions[exit.transition].outputs] {
-            for &output in outputs {
-                self.outputs.push((event.position, output, started));
-            }
-        }
+        model.outputs_of(exit).for_each(|output| self.outputs.push((event.position, output, started)));
     }
 }
 

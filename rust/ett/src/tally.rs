@@ -14,11 +14,16 @@ impl Tally {
 
     #[inline]
     pub fn hit(&mut self, transition: TransitionId) {
+        self.add(transition, 1);
+    }
+
+    #[inline]
+    pub fn add(&mut self, transition: TransitionId, more: u32) {
         let hits = &mut self.hits[transition];
-        if *hits == 0 {
+        if *hits == 0 && more > 0 {
             self.taken.push(transition);
         }
-        *hits += 1;
+        *hits += more;
     }
 
     pub fn add_to(&self, model: &mut Model, renumber: impl Fn(TransitionId) -> TransitionId) {

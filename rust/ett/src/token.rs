@@ -61,7 +61,10 @@ pub fn unite(tokens: &mut Vec<Token>) {
         let started = same_place.iter().fold(Time::MAX, |earliest, token| earliest.min(token.started));
         same_place.iter_mut().for_each(|token| token.started = started);
     }
-    tokens.dedup();
+    // A token needs the mark of dropped origins only if it has no other.
+    tokens.dedup_by(|later, kept| {
+        later == kept || (later.place() == kept.place() && later.origin == StateId::DROPPED)
+    });
 }
 
 /// The tokens placed by the most recent event that left any.

@@ -1,4 +1,5 @@
 use crate::{
+    detect::Recent,
     error::Error,
     events::Time,
     keys::Lane,
@@ -18,7 +19,7 @@ pub struct Transducer {
     pub(crate) model: Model,
     pub(crate) sharing: Sharing,
     pub(crate) learning: Lane<LearningRun>,
-    pub(crate) detection: Lane<()>,
+    pub(crate) detection: Lane<Recent>,
     pub(crate) monitoring: Lane<MonitoredRun>,
     /// The latest events were learned. Only then does time passing say anything about learning's runs.
     pub(crate) is_learning: bool,
@@ -35,6 +36,8 @@ impl Transducer {
     pub fn configured(mut self, options: Options) -> Self {
         // A final symbol ends a monitored run even if it was never learned.
         options.final_symbols.iter().for_each(|name| _ = self.model.symbols.intern(name));
+        let most_noise = options.detection_decay().key_events;
+        self.detection.revise(|slot| slot.tokens.retain(|token| token.noise <= most_noise));
         Self { options, watch: None, ..self }
     }
 

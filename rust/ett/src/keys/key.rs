@@ -1,6 +1,6 @@
 use std::{hash::BuildHasher, sync::LazyLock};
 
-use foldhash::quality::RandomState;
+use foldhash::fast::RandomState;
 
 /// Keys come from the network, so their hashes must not be predictable.
 static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -13,7 +13,7 @@ const HASHED: u64 = u64::MAX;
 pub struct Tag(u64, u64);
 
 impl Tag {
-    #[inline]
+    #[inline(always)]
     pub fn of(text: &str) -> Self {
         let bytes = text.as_bytes();
         let len = bytes.len();

@@ -66,6 +66,14 @@ impl<'a> Router<'a> {
         std::iter::successors(from(0), move |round| from(round.end))
     }
 
+    /// As [`Lane::revise`], on all cores.
+    pub fn revise<R: Send>(&self, lane: &mut Lane<R>, visit: impl Fn(&mut Slot<R>) + Sync) {
+        match &self.pool {
+            Some(pool) => pool.install(|| lane.shards.par_iter_mut().for_each(|shard| shard.revise(&visit))),
+            None => lane.revise(visit),
+        }
+    }
+
     /// Has walkers handle the events of `round`, each key's in order, and returns the walkers.
     pub fn run<W: Walker>(
         &mut self,

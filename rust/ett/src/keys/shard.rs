@@ -26,13 +26,13 @@ impl<R> Shard<R> {
         Self { index: HashTable::new(), slots: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find<'a>(&self, tag: Tag, text: impl Fn() -> &'a str) -> Option<usize> {
         let found = self.index.find(tag.hash(), |&at| self.slots[at as usize].key.is(tag, &text));
         found.map(|&at| at as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find_or_add<'a>(&mut self, tag: Tag, text: impl Fn() -> &'a str) -> usize
     where
         R: Default,

@@ -139,7 +139,7 @@ impl Model {
         &self.exits[state]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn exits(&self, state: StateId, symbol: SymbolId) -> &[Exit] {
         let exits = self.all_exits(state);
         // The usual few are told apart without a branch to mispredict.
@@ -172,6 +172,19 @@ impl Model {
         } else {
             self.exits(source, symbol)
         }
+    }
+
+    /// Of the transition and of its target.
+    #[inline]
+    pub fn outputs_of(&self, exit: &Exit) -> impl Iterator<Item = OutputId> {
+        self.states[exit.target].outputs.iter().chain(&self.transitions[exit.transition].outputs).copied()
+    }
+
+    /// The count that a detection threshold is held against.
+    #[inline]
+    pub fn support(&self, exit: &Exit) -> u64 {
+        let transition = &self.transitions[exit.transition];
+        if transition.source == StateId::ENTRY { self.states[exit.target].count } else { transition.count }
     }
 
     pub fn oldest_state(&self, machine: MachineId, symbol: SymbolId) -> Option<StateId> {

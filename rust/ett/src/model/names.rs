@@ -12,7 +12,7 @@ pub struct Names {
 }
 
 impl Names {
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, name: &str) -> Option<u32> {
         let tag = Tag::of(name);
         let is_it = |&(other, id): &(Tag, u32)| other == tag && (tag.is_exact() || **self.name(id) == *name);

@@ -33,6 +33,62 @@ impl Walker for Inspecting<'_> {
 
     #[inline]
     fn walk(&mut self, slot: &mut RunSlot, event: &Event) {
+        if !self.step_normally(slot, event) {
+            self.step(slot, event);
+        }
+    }
+}
+
+impl<'a> Inspecting<'a> {
+    pub fn new(inspector: Inspector<'a>, slice: &'a Slice<'a>, how: Monitoring) -> Self {
+        let norm = inspector.norm;
+        Self {
+            inspector,
+            norm,
+            slice,
+            how,
+            notes: Notes::default(),
+            tally: Tally::new(&norm.model),
+            arrivals: Vec::new(),
+        }
+    }
+
+    pub fn finish(self) -> (Notes, Tally, Observed) {
+        (self.notes, self.tally, self.inspector.observed)
+    }
+
+    /// What [`Self::step`] does with nearly every event, at a fraction of the cost: one ready token takes
+    /// one frequent transition to another symbol, in good time. Otherwise it changes nothing.
+    #[inline]
+    fn step_normally(&mut self, slot: &mut RunSlot, event: &Event) -> bool {
+        let (Norm { model, timing, merged_state, oldest_state, .. }, rules) =
+            (self.norm, self.inspector.rules);
+        let [token] = &mut slot.tokens[..] else { return false };
+        let Some(&state) = merged_state.get(token.state.index()) else { return false };
+        let [exit] = model.exits(state, event.symbol) else { return false };
+        let run = &mut slot.run;
+        let stay = event.start.saturating_sub(run.progress.since);
+        let is_normal = rules.decay.spares(token, event.start, event.sequence)
+            && rules.ties.is_ready(token, event.start)
+            && stay <= timing.limits[exit.transition].min(timing.patience[state].limit)
+            && model.transitions[exit.transition].count >= self.how.rare_below
+            && model.states[state].symbol != event.symbol
+            && model.states[exit.target].count > 0
+            && !rules.is_final(event.symbol);
+        if is_normal {
+            self.tally.hit(exit.transition);
+            *token = Token::placed(event, oldest_state[exit.target], oldest_state[state], token.started);
+            run.progress.arrive(event, false);
+            run.progress.seen.insert(event.symbol);
+            (slot.last_start, run.events, run.took_frequent, run.stalled) =
+                (event.start, run.events + 1, true, false);
+            self.inspector.set_alarm(slot);
+        }
+        is_normal
+    }
+
+    #[inline(never)]
+    fn step(&mut self, slot: &mut RunSlot, event: &Event) {
         let rules = self.inspector.rules;
         if !slot.tokens.is_empty() {
             self.catch_up(slot, event);
@@ -61,25 +117,6 @@ impl Walker for Inspecting<'_> {
         } else {
             self.inspector.set_alarm(slot);
         }
-    }
-}
-
-impl<'a> Inspecting<'a> {
-    pub fn new(inspector: Inspector<'a>, slice: &'a Slice<'a>, how: Monitoring) -> Self {
-        let norm = inspector.norm;
-        Self {
-            inspector,
-            norm,
-            slice,
-            how,
-            notes: Notes::default(),
-            tally: Tally::new(&norm.model),
-            arrivals: Vec::new(),
-        }
-    }
-
-    pub fn finish(self) -> (Notes, Tally, Observed) {
-        (self.notes, self.tally, self.inspector.observed)
     }
 
     /// Notices what the clock would have, had the slice ended just before `event`.

@@ -69,7 +69,7 @@ impl Transducer {
             model.symbol_sets.add(&set, runs);
         }
         append_lane(&mut self.learning, &other.learning, moved, |run| rename_set(&mut run.progress.seen));
-        append_lane(&mut self.detection, &other.detection, moved, |()| ());
+        append_lane(&mut self.detection, &other.detection, moved, |_| ());
         append_lane(&mut self.monitoring, &other.monitoring, moved, |run| rename_set(&mut run.progress.seen));
     }
 }

@@ -55,7 +55,7 @@ impl Transducer {
         let learning_run = |run| Ok(LearningRun { progress: progress(run, &model)?, deferred: false });
         let transducer = Self {
             learning: lane(stored.learning, &model, in_one_machine, learning_run)?,
-            detection: lane(stored.detection, &model, in_one_machine, Ok)?,
+            detection: lane(stored.detection, &model, in_one_machine, |()| Ok(None))?,
             monitoring: lane(
                 stored.monitoring,
                 &model,

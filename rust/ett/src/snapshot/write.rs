@@ -50,7 +50,7 @@ impl Transducer {
             symbol_sets: (!model.symbol_sets.given_up).then_some(symbol_sets),
             is_learning: self.is_learning,
             learning: lane(&self.learning, |run| progress(&run.progress)),
-            detection: lane(&self.detection, |()| ()),
+            detection: lane(&self.detection, |_| ()),
             monitoring: lane(&self.monitoring, |run| v1::MonitoredRun {
                 progress: progress(&run.progress),
                 events: run.events,

@@ -1,48 +1,26 @@
-//! Detection: every machine looks for its sequences in every key's events.
+//! Moves a key's tokens by one event, in any model.
 
 use crate::{
-    error::Error,
-    events::{Event, Events, Slice, Time},
+    events::{Event, Time},
     ids::{MachineId, StateId, TransitionId},
-    keys::{Router, Slot, Walker},
+    keys::{Slot, Walker},
     model::{Exit, Model, Role},
     options::{Decay, Ties},
-    report::{Notes, Outcome, Report},
+    report::{Notes, Outcome},
     tally::Tally,
     token::{self, Token},
-    transducer::Transducer,
 };
 
-impl Transducer {
-    /// Finds learned sequences, treating transitions counted fewer than `threshold` times as absent.
-    pub fn detect(&mut self, events: Events, threshold: u64) -> Result<Report, Error> {
-        let decay = self.options.detection_decay();
-        let (slice, mut report) = Slice::admit(events, &self.detection, decay, self.options.late)?;
-        let may_fail = self.detection.len() + slice.len() > self.options.max_keys;
-        self.all_or_nothing(may_fail, |Self { model, detection, options, is_learning, .. }| {
-            *is_learning = false;
-            let mut router = Router::new(&slice, options.threads);
-            for round in router.rounds() {
-                let walkers = router.run(detection, model, round.clone(), || {
-                    Detecting::new(model, decay, options.ties, threshold)
-                });
-                let (notes, tallies): (Vec<_>, Vec<_>) =
-                    walkers.into_iter().map(|walker| (walker.notes, walker.tally)).unzip();
-                tallies.iter().for_each(|tally| tally.add_to(model, |same| same));
-                report.collect(notes, &slice, model);
-                detection.clock.pass(&slice, round.end, round.len());
-                detection.tidy(&decay, options.max_keys, |_| ())?;
-            }
-            Ok(report)
-        })
-    }
-}
+use super::trie::{Recent, Trie};
 
-struct Detecting<'a> {
+pub struct Detecting<'a> {
     model: &'a Model,
     decay: Decay,
     ties: Ties,
     threshold: u64,
+    trie: Option<&'a Trie>,
+    /// By node of the trie.
+    visits: Vec<u32>,
     notes: Notes,
     tally: Tally,
     /// The rest is scratch for one event. First, the tokens that it places.
@@ -55,10 +33,54 @@ struct Detecting<'a> {
 }
 
 impl Walker for Detecting<'_> {
-    type Run = ();
+    type Run = Recent;
 
     #[inline]
-    fn walk(&mut self, slot: &mut Slot<()>, event: &Event) {
+    fn walk(&mut self, slot: &mut Slot<Recent>, event: &Event) {
+        slot.last_start = event.start;
+        if let Some(trie) = self.trie {
+            // With no noise allowed, a key's tokens are all from one event.
+            if slot.tokens.first().is_some_and(|token| !self.decay.spares(token, event.start, event.sequence))
+            {
+                slot.tokens.clear();
+            }
+            let is_ready = slot.tokens.first().is_none_or(|token| self.ties.is_ready(token, event.start));
+            if is_ready && trie.step(self.model, slot, event, &mut self.notes, &mut self.visits) {
+                return;
+            }
+            trie.unfold(self.model, slot);
+        }
+        self.step(slot, event);
+    }
+}
+
+impl<'a> Detecting<'a> {
+    pub fn new(model: &'a Model, decay: Decay, ties: Ties, threshold: u64, trie: Option<&'a Trie>) -> Self {
+        Self {
+            model,
+            decay,
+            ties,
+            threshold,
+            trie,
+            visits: trie.map(Trie::no_visits).unwrap_or_default(),
+            notes: Notes::default(),
+            tally: Tally::new(model),
+            arrivals: Vec::new(),
+            may_meet: false,
+            running: Vec::new(),
+            taken: Vec::new(),
+        }
+    }
+
+    pub fn finish(mut self) -> (Notes, Tally) {
+        if let Some(trie) = self.trie {
+            trie.count_hits(self.visits, &mut self.tally);
+        }
+        (self.notes, self.tally)
+    }
+
+    #[inline(never)]
+    fn step(&mut self, slot: &mut Slot<Recent>, event: &Event) {
         let mut outcome = Outcome::Unmatched;
         let mut staying = 0;
         let mut previous = None;
@@ -91,26 +113,8 @@ impl Walker for Detecting<'_> {
             outcome = outcome.min(Outcome::Entered);
         }
         self.notes.outcome(event, outcome);
-        slot.last_start = event.start;
         slot.tokens.truncate(staying);
         self.place(slot);
-    }
-}
-
-impl<'a> Detecting<'a> {
-    fn new(model: &'a Model, decay: Decay, ties: Ties, threshold: u64) -> Self {
-        Self {
-            model,
-            decay,
-            ties,
-            threshold,
-            notes: Notes::default(),
-            tally: Tally::new(model),
-            arrivals: Vec::new(),
-            may_meet: false,
-            running: Vec::new(),
-            taken: Vec::new(),
-        }
     }
 
     /// Takes those of `exits` that are open to the run, and returns whether there were any.
@@ -127,9 +131,8 @@ impl<'a> Detecting<'a> {
         for exit in exits {
             let (transition, target) =
                 (&self.model.transitions[exit.transition], &self.model.states[exit.target]);
-            let count = if source == StateId::ENTRY { target.count } else { transition.count };
             let closed = if in_child { Role::Parent } else { Role::Gained };
-            if count < self.threshold || transition.role == closed {
+            if self.model.support(exit) < self.threshold || transition.role == closed {
                 continue;
             }
             if self.model.projected {
@@ -198,7 +201,7 @@ impl<'a> Detecting<'a> {
 
     /// Adds the arrivals to the tokens that stay, which they replace where they meet.
     #[inline]
-    fn place(&mut self, slot: &mut Slot<()>) {
+    fn place(&mut self, slot: &mut Slot<Recent>) {
         if !self.taken.is_empty() {
             self.taken.sort_unstable();
             self.taken.dedup();
