@@ -1,5 +1,6 @@
 """Find sequences in event streams: by example, by learning what is normal, or by rule."""
 
+from ettflow import files
 from ettflow.classifiers import Bins, Joined
 from ettflow.detector import Detector
 from ettflow.errors import (
@@ -15,6 +16,7 @@ from ettflow.errors import (
 from ettflow.loading import load, loads
 from ettflow.options import Decay
 from ettflow.result import Result
+from ettflow.rules import RuleResult, Rules
 from ettflow.slicer import Slicer, Stream
 from ettflow.steps import Carry, Changes, Keep, Lookup
 
@@ -35,9 +37,12 @@ __all__ = [
     "OptionError",
     "Result",
     "RuleError",
+    "RuleResult",
+    "Rules",
     "SkippedRowsWarning",
     "Slicer",
     "Stream",
+    "files",
     "load",
     "loads",
 ]

@@ -14,7 +14,7 @@ from ettflow._core.store import FORMAT_VERSION
 from ettflow.cells import quoted
 from ettflow.classifiers import Symbol
 from ettflow.errors import Error, ModelFileError, OptionError
-from ettflow.intake import MODES, NO_EVENTS, EngineColumns, Intake, Mode
+from ettflow.intake import MODES, EngineColumns, Intake, Mode, no_events
 from ettflow.options import MAX_KEYS, MAX_STATES, Decay, Late, Options, Ties, texts, whole_number
 from ettflow.preprocess import Preprocess, Stateful
 from ettflow.printout import printout
@@ -122,12 +122,12 @@ class Detector:
 
     def advance(self, time: object) -> Result:
         """Lets time pass with no event, so that tokens decay and monitored runs stall or end."""
-        return Result(self._engine.advance(self._instant(time, "advance")), NO_EVENTS, self._options)
+        return Result(self._engine.advance(self._instant(time, "advance")), no_events(), self._options)
 
     def end_runs(self) -> Result:
         """Ends every learning and monitored run, as `complete=True` does."""
         self._start_over("learn", "monitor")
-        return Result(self._engine.end_runs(), NO_EVENTS, self._options)
+        return Result(self._engine.end_runs(), no_events(), self._options)
 
     def reset_tokens(self) -> None:
         """Drops every token, and what built-in steps remember, so that unrelated data can follow."""

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Literal
 
 import numpy as np
@@ -36,7 +36,9 @@ class EngineColumns:
     """The rows that lack a key, a symbol or a time."""
 
 
-NO_EVENTS = EngineColumns(pa.table({}), None, pa.array([], pa.string()), pa.array([], pa.int64()))
+@cache
+def no_events() -> EngineColumns:
+    return EngineColumns(pa.table({}), None, pa.nulls(0, pa.string()), pa.nulls(0, pa.int64()))
 
 
 class Intake:
@@ -67,7 +69,8 @@ class Intake:
             try:
                 yield events
             except LateError as error:
-                raise self._late(table, *error.args) from None
+                cell = self._late(table, *error.args)
+                raise LateError(str(cell)) from cell
             self.rows += len(table)
             undo.pop_all()
 
@@ -100,20 +103,19 @@ class Intake:
         refuse(pc.less(ends, starts), written, end, f"is before its start in {time!r}")
         return starts, ends
 
-    def _late(self, table: pa.Table, row: int, key: str, previous: int) -> LateError:
+    def _late(self, table: pa.Table, row: int, key: str, previous: int) -> CellError:
         time = self._options.time or ""
         of_key = f" of key {quoted(key)}" if self._options.keys else ""
         problem = (
             f"is before the previous event{of_key}, at {np.datetime64(previous, 'ns')}Z. Give slices in time "
             "order, call reset_tokens() before unrelated data, or set late='skip'"
         )
-        return LateError(str(CellError(time, row, tables.column(table, time)[row], problem)))
+        return CellError(time, row, tables.column(table, time)[row], problem)
 
     def _named_columns(self) -> tables.Columns:
         options, steps = self._options, self.preprocessor
         classifier = options.classifier
-        if steps.config() is None:  # a user's callable may make any column from any other
-            return tables.Columns(text=steps.ids, other=steps.reads, reader=options.reader, all=True)
+        is_opaque = steps.config() is None  # a user's callable may make any column from any other
 
         def given(*names: str | None) -> tuple[str, ...]:
             return tuple(name for name in names if name is not None and name not in steps.writes)
@@ -121,10 +123,11 @@ class Intake:
         return tables.Columns(
             key=given(*options.keys),
             text=(*steps.ids, *given(*options.keys, *classifier.ids, self._label)),
-            times=given(options.time, options.end),
+            times=() if is_opaque else given(options.time, options.end),
             other=(*steps.reads, *given(*classifier.reads)),
             reader=options.reader,
-            all=classifier.function is not None,
+            all=is_opaque or classifier.function is not None,
+            optional=is_opaque,
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ettflow.detector import Detector
 from ettflow.errors import ModelFileError
+from ettflow.rules import Rules
 from ettflow.storage import PathLike, Saved
 
 
@@ -26,6 +27,8 @@ def _opened(file: bytes, name: str, overrides: dict[str, Any]) -> Any:
         saved = Saved.from_bytes(file)
         if saved.kind == "detector":
             return Detector.from_saved(saved, **overrides)
+        if saved.kind == "rules":
+            return Rules.from_saved(saved, **overrides)
         raise ModelFileError(f"it holds saved {saved.kind!r}, not a detector or rules")
     except ModelFileError as error:
         raise ModelFileError(f"cannot load {name}: {error}") from error
