@@ -81,6 +81,8 @@ class Preprocessor:
 
     def __call__(self, streams: Streams) -> pa.Table:
         self._undos = []
+        if all(table.shape == (0, 0) for table in streams.values()):  # as when a slicer releases nothing
+            return pa.table({})
         try:
             if self.function is not None:
                 return self._joined(self._run(self.function, dict(streams)))
@@ -169,7 +171,7 @@ class Preprocessor:
                 clock, ordered = int(times[timed - 1]) if timed else None, True
             if isinstance(step, Step):
                 # A slice of named streams may come from only some of them, and lack the others' fields.
-                for name in step.reads if named else ():
+                for name in step.reads if named or not len(table) else ():
                     if name not in table.schema.names:
                         table = table.append_column(name, or_nulls(table, name))
                 step.clock = clock

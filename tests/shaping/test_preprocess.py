@@ -152,3 +152,9 @@ def test_mistakes_are_named():
         preprocessor(["changes"])
     with pytest.raises(DataError, match="in preprocess must give a table"):
         run(preprocessor([lambda table: None]), {"ts": [1]})
+
+
+@pytest.mark.parametrize("data", [{}, [], {"a": pa.table({})}])
+def test_no_data_at_all_reaches_no_step_or_callable(data):
+    for preprocess in (lambda streams: streams["b"], [Keep("v", 1), Changes("v", key="id")]):
+        assert run(preprocessor(preprocess), data) == {}
