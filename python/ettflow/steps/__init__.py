@@ -33,9 +33,12 @@ def build(config: Mapping[str, Any], folder: Path | None = None) -> Step:
 
 
 def is_built_in(step: object) -> bool:
-    """Whether `build` can make this step again. It cannot make a user's subclass."""
-    return type(step) in _kinds().values()
+    """Whether `build` can make this step again. It cannot make a user's subclass, or a user's callable."""
+    return type(step) in _kinds().values() and not callable(getattr(step, "condition", None))
 
 
 def _kinds() -> dict[str, type[Step]]:
-    return {step.kind: step for step in (Keep, Changes, Lookup, Carry)}
+    from ettflow.signals import Forecast, Outlier, PredicateWindow, Regression  # which build on this package
+
+    kinds = (Keep, Changes, Lookup, Carry, Regression, Forecast, Outlier, PredicateWindow)
+    return {step.kind: step for step in kinds}

@@ -2,10 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{
-    matcher::Bound,
-    value::{NANOS_PER_MILLI, Row, Type, Value},
-};
+use crate::value::{NANOS_PER_MILLI, Row, Type, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -27,13 +24,16 @@ pub enum Comparison {
     NotEqual = 0b1101,
 }
 
-/// Which of a step's events is meant.
+/// Where an expression reads a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pick {
-    FromFirst(usize),
-    FromLast(usize),
-    /// From the first, in the step's own filter, where the candidate counts as the next.
-    WithCandidate(usize),
+pub enum Place {
+    /// The row of the event at hand.
+    Event,
+    /// What a run has captured of its events.
+    Run,
+    Aggregates,
+    /// The row that `having` judges.
+    Selected,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -53,24 +53,11 @@ pub enum Function {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+// A tag of its own is quicker to test than one folded into a field.
+#[repr(u8)]
 pub enum Expr {
     Constant(Value),
-    /// Of the event at hand.
-    Field(usize),
-    /// Of an event that the run holds.
-    Bound {
-        operand: usize,
-        pick: Pick,
-        field: usize,
-    },
-    /// Of all the events that a count holds, as a list.
-    Collected {
-        operand: usize,
-        field: usize,
-    },
-    Aggregate(usize),
-    /// A column of the row that `having` judges.
-    Selected(usize),
+    Read(Place, usize),
     Arithmetic(Arithmetic, Type, Box<[Expr; 2]>),
     Compare(Comparison, Box<[Expr; 2]>),
     And(Vec<Expr>),
@@ -80,35 +67,39 @@ pub enum Expr {
     Call(Function, Vec<Expr>),
 }
 
-/// All that an expression can read.
+/// The values in each [`Place`].
 #[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
-    pub row: &'a Row,
-    pub bound: &'a [Bound],
-    pub aggregates: &'a [Value],
-    pub selected: &'a Row,
-}
+pub struct Context<'a>([&'a [Value]; 4]);
 
 impl<'a> Context<'a> {
-    pub fn of(row: &'a Row) -> Self {
-        Self { row, ..Self::default() }
+    #[inline]
+    pub fn of(event: &'a Row) -> Self {
+        Self::default().with(Place::Event, event)
+    }
+
+    #[inline]
+    pub fn with(mut self, place: Place, values: &'a [Value]) -> Self {
+        self.0[place as usize] = values;
+        self
     }
 }
 
-static NULL: Value = Value::Null;
-
 impl Expr {
     /// Whether a condition is true. Null is not.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, context: &Context) -> bool {
+        if let Expr::Compare(comparison, sides) = self
+            && let (Some(left), Some(right)) = (sides[0].stored(context), sides[1].stored(context))
+        {
+            return comparison.accepts(left, right);
+        }
+        self.test(context)
+    }
+
+    fn test(&self, context: &Context) -> bool {
         match self {
             Expr::Compare(comparison, sides) => {
-                let [left, right] = &**sides;
-                let ordering = match (left.stored(context), right.stored(context)) {
-                    (Some(left), Some(right)) => left.compare(right),
-                    _ => left.compute(context).compare(&right.compute(context)),
-                };
-                *comparison as u8 >> ordering.map_or(3, |ordering| ordering as i8 + 1) & 1 == 1
+                comparison.accepts(&sides[0].value(context), &sides[1].value(context))
             }
             Expr::And(operands) => operands.iter().all(|operand| operand.holds(context)),
             Expr::Or(operands) => operands.iter().any(|operand| operand.holds(context)),
@@ -134,23 +125,15 @@ impl Expr {
 
     #[inline(always)]
     fn stored<'a>(&'a self, context: &Context<'a>) -> Option<&'a Value> {
-        Some(match *self {
-            Expr::Constant(ref value) => value,
-            Expr::Field(field) => &context.row[field],
-            Expr::Bound { operand, pick, field } => {
-                context.bound[operand].pick(pick, context.row).map_or(&NULL, |row| &row[field])
-            }
-            Expr::Aggregate(index) => &context.aggregates[index],
-            Expr::Selected(field) => &context.selected[field],
-            _ => return None,
-        })
+        match self {
+            Expr::Read(place, at) => Some(&context.0[*place as usize][*at]),
+            Expr::Constant(value) => Some(value),
+            _ => None,
+        }
     }
 
     fn compute(&self, context: &Context) -> Value {
         match self {
-            Expr::Collected { operand, field } => {
-                Value::list(context.bound[*operand].events().iter().map(|row| row[*field].clone()))
-            }
             Expr::Arithmetic(operator, ty, sides) => {
                 operator.apply(ty, &sides[0].value(context), &sides[1].value(context))
             }
@@ -172,10 +155,10 @@ impl Expr {
     }
 
     /// Whether everything that the expression reads, constants aside, passes `test`.
-    pub fn reads_only(&self, test: &impl Fn(&Expr) -> bool) -> bool {
-        match self.children() {
-            [] => matches!(self, Expr::Constant(_)) || test(self),
-            children => children.iter().all(|child| child.reads_only(test)),
+    pub fn reads_only(&self, test: &impl Fn(Place, usize) -> bool) -> bool {
+        match self {
+            Expr::Read(place, at) => test(*place, *at),
+            _ => self.children().iter().all(|child| child.reads_only(test)),
         }
     }
 
@@ -186,6 +169,14 @@ impl Expr {
             return Expr::Constant(self.value(&Context::default()));
         }
         self
+    }
+}
+
+impl Comparison {
+    /// With no branch on the outcome, which is as good as random.
+    #[inline(always)]
+    fn accepts(self, left: &Value, right: &Value) -> bool {
+        self as u8 >> left.compare(right).map_or(3, |ordering| ordering as i8 + 1) & 1 == 1
     }
 }
 

@@ -88,6 +88,8 @@ pub struct Field {
 
 /// Stored as it is: add variants only at the end.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+// A whole word for the tag: a value written in odd pieces and then read at once stalls the processor.
+#[repr(u64)]
 pub enum Value {
     #[default]
     Null,
@@ -145,10 +147,10 @@ impl Value {
     }
 
     /// None unless both are of one kind, and not null.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compare(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
-            (Value::Real(a), Value::Real(b)) => a.partial_cmp(b),
+            (Value::Real(a), Value::Real(b)) => Some((a > b).cmp(&(a < b))),
             (Value::Integer(a), Value::Integer(b)) => Some(a.cmp(b)),
             (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
             (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),

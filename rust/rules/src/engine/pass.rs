@@ -6,7 +6,7 @@ use super::{Engine, Output, Slice, output::RowsBuilder};
 use crate::{
     error::Error,
     expr::Context,
-    matcher::{Event, Matcher},
+    matcher::Matcher,
     plan::{Keying, Plan, Query},
     value::{FIRST_FIELD, Row, Value},
 };
@@ -103,7 +103,6 @@ impl<'a> Pass<'a> {
 
     /// Gives a row to the readers of its stream. `inner_key` matters only if that is an inner stream.
     fn deliver(&mut self, stream: usize, inner_key: u32, row: &Row) -> Outcome {
-        let mut event = Event::new(row);
         let mut has_no_key = false;
         for route in &self.plan.streams[stream].routes {
             let keys = match &route.keying {
@@ -119,7 +118,7 @@ impl<'a> Pass<'a> {
             };
             for &number in &route.queries {
                 let Engine { queries, clock, .. } = &mut *self.engine;
-                queries[number].handle(&self.plan.queries[number], clock, stream, keys.clone(), &mut event);
+                queries[number].handle(&self.plan.queries[number], clock, stream, keys.clone(), row);
                 self.follow_up(number)?;
             }
         }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
-    expr::{Context, Expr},
-    matcher::{Clock, Event, Matcher, Pattern},
+    expr::{Context, Expr, Place},
+    matcher::{Clock, Matcher, Pattern},
     plan::{Input, Query, Select, Stage},
     stats::{Accumulator, Model, Regression, Window},
     value::{Row, Value},
@@ -98,17 +98,10 @@ impl QueryState {
     }
 
     #[inline]
-    pub fn handle(
-        &mut self,
-        query: &Query,
-        clock: &mut Clock,
-        stream: usize,
-        keys: Range<u32>,
-        event: &mut Event,
-    ) {
+    pub fn handle(&mut self, query: &Query, clock: &mut Clock, stream: usize, keys: Range<u32>, event: &Row) {
         match &query.input {
             Input::Stream(stages) => {
-                keys.for_each(|key| self.pass_through(stages, &query.select, clock.now, key, event.row))
+                keys.for_each(|key| self.pass_through(stages, &query.select, clock.now, key, event))
             }
             Input::Pattern(_) => {
                 self.with_matcher(query, clock, |matcher, pattern, clock| {
@@ -128,9 +121,9 @@ impl QueryState {
     ) {
         let (Some(matcher), Some(pattern)) = (&mut self.matcher, query.pattern()) else { return };
         act(matcher, pattern, clock);
-        matcher.drain_matches(|key, bound| {
+        matcher.drain_matches(|key, cells| {
             let time = [Value::Integer(clock.now)];
-            let context = Context { bound, ..Context::of(&time) };
+            let context = Context::of(&time).with(Place::Run, cells);
             let group = self
                 .scopes
                 .get_mut(key as usize)
@@ -247,12 +240,13 @@ impl Made {
                 select.aggregates.statistics.iter().map(|&(statistic, at)| accumulators[at].read(statistic)),
             );
         }
-        let context = Context { aggregates: &aggregates, ..context };
+        let context = context.with(Place::Aggregates, &aggregates);
         let start = self.values.len();
         self.values.push(Value::Integer(now));
         self.values.extend(select.columns.iter().map(|column| column.value(&context)));
         let selected = &self.values[start..];
-        if select.having.as_ref().is_none_or(|having| having.holds(&Context { selected, ..context })) {
+        if select.having.as_ref().is_none_or(|having| having.holds(&context.with(Place::Selected, selected)))
+        {
             self.keys.push(key);
         } else {
             self.values.truncate(start);

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, ensure_stored},
-    matcher::{Clock, Matcher, StoredRun},
+    matcher::{Clock, Matcher, StoredMatcher},
     plan::{Plan, Query},
     value::Value,
 };
@@ -31,7 +31,7 @@ struct Stored {
 
 #[derive(Serialize, Deserialize)]
 struct StoredQuery {
-    runs: Vec<StoredRun>,
+    matcher: StoredMatcher,
     scopes: Vec<Scope>,
 }
 
@@ -47,9 +47,9 @@ impl Engine {
 
     fn store(&self) -> Stored {
         let query = |(state, query): (&QueryState, &Query)| {
-            let runs =
+            let matcher =
                 state.matcher.as_ref().zip(query.pattern()).map(|(matcher, pattern)| matcher.store(pattern));
-            StoredQuery { runs: runs.unwrap_or_default(), scopes: state.scopes.clone() }
+            StoredQuery { matcher: matcher.unwrap_or_default(), scopes: state.scopes.clone() }
         };
         Stored {
             time: self.time(),
@@ -67,14 +67,15 @@ impl Engine {
         let Some(now) = stored.time else { return Ok(engine) };
         (engine.started, engine.clock) = (true, Clock { now, serial: stored.serial });
         engine.partitions = stored.partitions.into_iter().map(Keys::from_iter).collect();
-        for (number, (query, StoredQuery { runs, scopes })) in
+        for (number, (query, StoredQuery { matcher, scopes })) in
             plan.queries.iter().zip(stored.queries).enumerate()
         {
             let keys = engine.key_count(query.partition);
             let expected = if query.has_scopes() { keys } else { 0 };
             let fits = scopes.len() == expected && scopes.iter().all(|scope| scope.fits(query));
             ensure_stored(fits, "a window or a model does not fit its query")?;
-            let matcher = query.pattern().map(|pattern| Matcher::restore(pattern, engine.clock, keys, runs));
+            let matcher =
+                query.pattern().map(|pattern| Matcher::restore(pattern, engine.clock, keys, matcher));
             engine.queries[number] =
                 QueryState { matcher: matcher.transpose()?, scopes, made: Made::default() };
         }
@@ -92,16 +93,16 @@ impl Engine {
         let mut freed = 0;
         for (keys, queries) in stored.partitions.iter_mut().zip(&self.plan.partitions) {
             let mut stays: Vec<bool> = keys.iter().map(|&(_, last_seen)| last_seen >= before).collect();
-            for run in queries.iter().flat_map(|&number| &stored.queries[number].runs) {
+            for run in queries.iter().flat_map(|&number| &stored.queries[number].matcher.runs) {
                 stays[run.key as usize] |= run.is_under_way();
             }
             let count_before =
                 |kept: &mut u32, &stays| Some(std::mem::replace(kept, *kept + u32::from(stays)));
             let renumbered: Vec<u32> = stays.iter().scan(0, count_before).collect();
             for &number in queries {
-                let StoredQuery { runs, scopes } = &mut stored.queries[number];
-                runs.retain(|run| stays[run.key as usize]);
-                runs.iter_mut().for_each(|run| run.key = renumbered[run.key as usize]);
+                let StoredQuery { matcher, scopes } = &mut stored.queries[number];
+                matcher.runs.retain(|run| stays[run.key as usize]);
+                matcher.runs.iter_mut().for_each(|run| run.key = renumbered[run.key as usize]);
                 keep(scopes, &stays);
             }
             keep(keys, &stays);

@@ -11,7 +11,7 @@ use super::{
     runs::{RunId, Runs},
 };
 use crate::{
-    expr::{Context, Expr},
+    expr::{Context, Expr, Place},
     value::Row,
 };
 
@@ -61,7 +61,7 @@ impl Index {
                 (u64::from(key), &mut buckets[key as usize])
             }
             Self::ByHash(buckets, seed) => {
-                let context = Context { bound: runs.bound(id), ..Context::default() };
+                let context = Context::default().with(Place::Run, runs.cells(id));
                 let (hash, _) = hash(seed, key, operand, |equality| &equality.run, &context);
                 let entry = buckets.entry(hash, |entry| entry.0 == hash, |entry| entry.0);
                 (hash, &mut entry.or_insert_with(|| (hash, Bucket::new())).into_mut().1)
@@ -96,7 +96,7 @@ impl Index {
 }
 
 /// The hash of a key and one side of the equalities, and whether any of those is null.
-#[inline]
+#[inline(always)]
 fn hash(
     seed: &RandomState,
     key: u32,

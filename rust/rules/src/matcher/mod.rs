@@ -3,6 +3,7 @@
 //! An event is handled in two passes: first every filter is tried, then the runs that it hit are moved.
 //! So a run moves by one step at most, and a run that the event starts does not see it.
 
+mod captures;
 mod index;
 mod moves;
 mod pattern;
@@ -10,36 +11,20 @@ mod runs;
 mod stored;
 mod timers;
 
-use std::{cmp::Reverse, ops::Range, sync::Arc};
+use std::{cmp::Reverse, ops::Range};
 
-use smallvec::SmallVec;
-
-use crate::{expr::Context, value::Row};
+use crate::{
+    expr::{Context, Place},
+    value::{Row, Value},
+};
+pub use captures::{Capture, Pick};
 use index::Index;
 use moves::Mover;
-pub use pattern::{Equality, Kept, Operand, Operands, Pattern, Repeat, Step};
-pub use runs::Bound;
+pub use pattern::{Equality, Operand, Operands, Pattern, Repeat, Step};
 use runs::{Run, RunId, Runs};
-pub use stored::StoredRun;
+pub use stored::StoredMatcher;
 use timers::Timers;
 pub use timers::{Clock, Timer};
-
-/// An event being handled. It is copied to the heap once, if any run keeps it.
-pub struct Event<'a> {
-    pub row: &'a Row,
-    shared: Option<Arc<Row>>,
-}
-
-impl<'a> Event<'a> {
-    pub fn new(row: &'a Row) -> Self {
-        Self { row, shared: None }
-    }
-
-    #[inline]
-    fn share(&mut self) -> Arc<Row> {
-        self.shared.get_or_insert_with(|| self.row.into()).clone()
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Matcher {
@@ -55,7 +40,9 @@ pub struct Matcher {
     complete: Vec<RunId>,
     /// The runs that had begun when this was last empty, with their `begun`, oldest last.
     by_age: Vec<(u64, RunId)>,
+    /// Empty between events, and kept only for their memory.
     hits: Vec<Hit>,
+    unseated: Vec<RunId>,
 }
 
 /// An operand of a run that accepts the event at hand.
@@ -71,7 +58,7 @@ struct Hit {
 impl Matcher {
     pub fn new(pattern: &Pattern) -> Self {
         Self {
-            runs: Runs::new(pattern.operands.len()),
+            runs: Runs::new(pattern),
             indexes: pattern.operands.iter().map(Index::new).collect(),
             seats: Vec::new(),
             timers: Timers::default(),
@@ -79,6 +66,7 @@ impl Matcher {
             complete: Vec::new(),
             by_age: Vec::new(),
             hits: Vec::new(),
+            unseated: Vec::new(),
         }
     }
 
@@ -111,7 +99,7 @@ impl Matcher {
         clock: &mut Clock,
         stream: usize,
         keys: Range<u32>,
-        event: &mut Event,
+        event: &Row,
     ) {
         let of_stream =
             (0..pattern.operands.len()).filter(|&at| pattern.operands[at].stream == stream).collect();
@@ -128,15 +116,15 @@ impl Matcher {
         clock: &mut Clock,
         of_stream: Operands,
         keys: Range<u32>,
-        event: &mut Event,
+        event: &Row,
     ) {
         let mut hits = std::mem::take(&mut self.hits);
         for number in of_stream.iter() {
             let operand = &pattern.operands[number];
             for key in keys.clone() {
-                for &id in self.indexes[number].candidates(operand, key, event.row) {
+                for &id in self.indexes[number].candidates(operand, key, event) {
                     let run = &self.runs[id];
-                    let context = Context { bound: self.runs.bound(id), ..Context::of(event.row) };
+                    let context = Context::of(event).with(Place::Run, self.runs.cells(id));
                     if operand.accepts(&context) && run.key == key {
                         hits.push(Hit {
                             step: Reverse(run.step),
@@ -148,10 +136,16 @@ impl Matcher {
                 }
             }
         }
-        hits.sort_unstable();
+        if hits.len() > 1 {
+            hits.sort_unstable();
+        }
         let mut mover = Mover::new(self, pattern, clock);
         for of_run in hits.chunk_by(|a, b| a.run == b.run) {
             mover.take(of_run[0].run, of_run.iter().map(|hit| usize::from(hit.operand)).collect(), event);
+        }
+        let opening = of_stream & pattern.steps[0].operands;
+        if pattern.begins_at_each_event && !opening.is_empty() {
+            keys.for_each(|key| mover.begin_with(key, opening, event));
         }
         hits.clear();
         self.hits = hits;
@@ -163,14 +157,15 @@ impl Matcher {
         clock: &mut Clock,
         of_stream: Operands,
         key: u32,
-        event: &mut Event,
+        event: &Row,
     ) {
         let steps = pattern.steps.len();
         let seats = &mut self.seats[key as usize * steps..][..steps];
-        let waiting: SmallVec<[RunId; 8]> = seats.iter_mut().rev().filter_map(Option::take).collect();
+        let mut unseated = std::mem::take(&mut self.unseated);
+        unseated.extend(seats.iter_mut().rev().filter_map(Option::take));
         let mut mover = Mover::new(self, pattern, clock);
-        for id in waiting {
-            let hits = mover.hits(id, of_stream, event.row);
+        for id in unseated.drain(..) {
+            let hits = mover.hits(id, of_stream, event);
             let at = usize::from(mover.run(id).step);
             let step = &pattern.steps[at];
             if !hits.is_empty() {
@@ -184,6 +179,7 @@ impl Matcher {
         if pattern.begins_at_each_event {
             mover.begin_with(key, of_stream, event);
         }
+        self.unseated = unseated;
     }
 
     /// No timer is due before this.
@@ -228,14 +224,14 @@ impl Matcher {
         }
     }
 
-    /// Hands over the key and events of each finished match, in the order that they reached the last step.
+    /// Hands over the key and cells of each finished match, in the order that they reached the last step.
     #[inline]
-    pub fn drain_matches(&mut self, mut visit: impl FnMut(u32, &[Bound])) {
+    pub fn drain_matches(&mut self, mut visit: impl FnMut(u32, &[Value])) {
         if self.complete.len() > 1 {
             self.complete.sort_unstable_by_key(|&id| self.runs[id].arrived);
         }
         for id in self.complete.drain(..) {
-            visit(self.runs[id].key, self.runs.bound(id));
+            visit(self.runs[id].key, self.runs.cells(id));
             self.runs.remove(id);
         }
     }

@@ -1,10 +1,13 @@
 //! The life of a run: how it starts, takes events, passes steps and ends.
 
 use super::{
-    Clock, Event, Matcher, Operands, Pattern, Timer,
+    Clock, Matcher, Operands, Pattern, Timer,
     runs::{Run, RunId},
 };
-use crate::{expr::Context, value::Row};
+use crate::{
+    expr::{Context, Place},
+    value::Row,
+};
 
 /// Every public move ends with its run settled, complete or gone. A sequence's run is out of its seat
 /// while it moves.
@@ -31,14 +34,14 @@ impl<'a> Mover<'a> {
         self.enter(id, 0);
     }
 
-    /// Offers the event to a new run of a sequence, which is kept only if it binds it.
+    /// Offers the event to a new run, which is kept only if it binds it.
     #[inline]
-    pub fn begin_with(&mut self, key: u32, of_stream: Operands, event: &mut Event) {
+    pub fn begin_with(&mut self, key: u32, of_stream: Operands, event: &Row) {
         let id = self.matcher.runs.add(Run { key, ..Run::default() });
         if !self.arrive(id, 0) {
             return self.complete(id);
         }
-        let hits = self.hits(id, of_stream, event.row);
+        let hits = self.hits(id, of_stream, event);
         let at = usize::from(self.run(id).step);
         if (hits - self.pattern.steps[at].absent).is_empty() {
             self.discard(id);
@@ -51,14 +54,20 @@ impl<'a> Mover<'a> {
     #[inline]
     pub fn hits(&self, id: RunId, of_stream: Operands, event: &Row) -> Operands {
         let run = &self.matcher.runs[id];
-        let context = Context { bound: self.matcher.runs.bound(id), ..Context::of(event) };
+        let context = Context::of(event).with(Place::Run, self.matcher.runs.cells(id));
         let offered = (run.pending | run.open) & of_stream;
-        offered.iter().filter(|&operand| self.pattern.operands[operand].accepts(&context)).collect()
+        let mut hits = Operands::NONE;
+        for operand in offered.iter() {
+            if self.pattern.operands[operand].accepts(&context) {
+                hits = hits | Operands::only(operand);
+            }
+        }
+        hits
     }
 
     /// Gives a run an event that the operands in `hits` accept.
     #[inline]
-    pub fn take(&mut self, id: RunId, hits: Operands, event: &mut Event) {
+    pub fn take(&mut self, id: RunId, hits: Operands, event: &Row) {
         let step = &self.pattern.steps[usize::from(self.run(id).step)];
         let (forbidden, wanted) = (hits & step.absent, (hits & step.operands) - step.absent);
         if forbidden.is_empty() && wanted.is_empty() {
@@ -93,12 +102,15 @@ impl<'a> Mover<'a> {
     }
 
     #[inline]
-    fn bind(&mut self, id: RunId, number: usize, event: &mut Event) {
+    fn bind(&mut self, id: RunId, number: usize, event: &Row) {
         let (pattern, now) = (self.pattern, self.clock.now);
         let operand = &pattern.operands[number];
-        let bound = &mut self.matcher.runs.bound_mut(id)[number];
-        bound.push(|| event.share(), operand.kept);
-        let (count, this) = (bound.count, Operands::only(number));
+        let wait = self.matcher.runs.wait_mut(id, number);
+        wait.count = wait.count.saturating_add(1);
+        let (count, this, cells) = (wait.count, Operands::only(number), self.matcher.runs.cells_mut(id));
+        for write in &operand.writes {
+            write.apply(cells, event, count - 1);
+        }
         let run = self.run(id);
         run.open = run.open - pattern.before(operand.step) - this;
         if count >= operand.min {
@@ -184,7 +196,12 @@ impl<'a> Mover<'a> {
         let runs = &mut self.matcher.runs;
         let next = runs.add(Run { key, open: open & earlier, first_event, ..Run::default() });
         for operand in earlier.iter() {
-            runs.bound_mut(next)[operand] = runs.bound(id)[operand].clone();
+            runs.wait_mut(next, operand).count = runs.wait(id, operand).count;
+        }
+        for (cell, _) in
+            self.pattern.captures.iter().enumerate().filter(|(_, capture)| earlier.contains(capture.operand))
+        {
+            runs.cells_mut(next)[cell] = runs.cells(id)[cell].clone();
         }
         self.begin(next);
         self.start_expiry(next);
@@ -200,6 +217,7 @@ impl<'a> Mover<'a> {
     #[inline]
     fn arrive(&mut self, id: RunId, from: usize) -> bool {
         for (at, step) in self.pattern.steps.iter().enumerate().skip(from) {
+            step.operands.iter().for_each(|operand| self.matcher.runs.wait_mut(id, operand).count = 0);
             let arrived = self.clock.next_serial();
             let run = self.run(id);
             (run.step, run.arrived) = (at as u8, arrived);

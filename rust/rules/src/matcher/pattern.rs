@@ -4,7 +4,8 @@ use std::ops::{BitAnd, BitOr, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{Context, Expr, Pick};
+use super::captures::{Capture, Write};
+use crate::expr::{Context, Expr};
 
 #[derive(Debug)]
 pub struct Pattern {
@@ -12,8 +13,10 @@ pub struct Pattern {
     pub operands: Vec<Operand>,
     pub steps: Vec<Step>,
     pub repeats: Vec<Repeat>,
+    /// What each of a run's cells holds.
+    pub captures: Vec<Capture>,
     pub is_sequence: bool,
-    /// A sequence with `every` and no timer in its first step. It has no `repeats`.
+    /// Each event is offered to a new run, so no empty run waits, and `repeats` lacks the leading `every`.
     pub begins_at_each_event: bool,
     pub within: Option<i64>,
 }
@@ -22,8 +25,6 @@ pub struct Pattern {
 #[derive(Debug)]
 pub struct Operand {
     pub stream: usize,
-    /// The number of the stream's fields.
-    pub width: usize,
     pub step: usize,
     /// All must hold.
     pub filter: Vec<Expr>,
@@ -34,7 +35,8 @@ pub struct Operand {
     pub max: u64,
     /// The nanoseconds of `not ... for`.
     pub silence: Option<i64>,
-    pub kept: Kept,
+    /// What an event that it takes leaves in the run.
+    pub writes: Vec<Write>,
 }
 
 #[derive(Debug)]
@@ -42,13 +44,6 @@ pub struct Equality {
     pub candidate: Expr,
     /// Does not change while the run waits for this operand.
     pub run: Expr,
-}
-
-/// How many of a count's first and last events anything reads. Those between are let go.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Kept {
-    pub first: usize,
-    pub last: usize,
 }
 
 #[derive(Debug)]
@@ -81,9 +76,14 @@ impl Pattern {
 }
 
 impl Operand {
-    #[inline]
+    #[inline(always)]
     pub fn accepts(&self, context: &Context) -> bool {
-        self.filter.iter().all(|condition| condition.holds(context))
+        for condition in &self.filter {
+            if !condition.holds(context) {
+                return false;
+            }
+        }
+        true
     }
 }
 
@@ -91,17 +91,6 @@ impl Step {
     /// Whether no run gets past this step without an event.
     pub fn always_binds(&self) -> bool {
         !self.is_optional && if self.any { self.absent.is_empty() } else { self.absent != self.operands }
-    }
-}
-
-impl Kept {
-    pub fn including(self, pick: Pick) -> Kept {
-        match pick {
-            Pick::FromLast(back) => Kept { last: self.last.max(back.saturating_add(1)), ..self },
-            Pick::FromFirst(at) | Pick::WithCandidate(at) => {
-                Kept { first: self.first.max(at.saturating_add(1)), ..self }
-            }
-        }
     }
 }
 

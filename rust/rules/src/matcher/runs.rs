@@ -1,11 +1,7 @@
 //! Runs, and the flat tables that hold them.
 
-use std::sync::Arc;
-
-use smallvec::SmallVec;
-
-use super::pattern::{Kept, Operands};
-use crate::{expr::Pick, value::Row};
+use super::pattern::{Operands, Pattern};
+use crate::value::Value;
 
 pub type RunId = u32;
 
@@ -33,99 +29,63 @@ pub struct Run {
     pub first_event: Option<(u8, i64)>,
 }
 
-/// The events that a run holds for one operand.
-#[derive(Debug, Clone, Default)]
-pub struct Bound {
-    /// The first and last few, as [`Kept`] says.
-    pub(super) events: SmallVec<[Arc<Row>; 1]>,
-    pub(super) count: u64,
-}
-
-impl Bound {
-    pub fn events(&self) -> &[Arc<Row>] {
-        &self.events
-    }
-
-    #[inline]
-    pub fn pick<'a>(&'a self, pick: Pick, candidate: &'a Row) -> Option<&'a Row> {
-        let at = match pick {
-            Pick::FromLast(back) => self.events.len().checked_sub(back)?.checked_sub(1)?,
-            Pick::WithCandidate(at) if at as u64 == self.count => return Some(candidate),
-            Pick::FromFirst(at) | Pick::WithCandidate(at) => at,
-        };
-        self.events.get(at).map(|event| &**event)
-    }
-
-    #[inline]
-    pub(super) fn push(&mut self, event: impl FnOnce() -> Arc<Row>, kept: Kept) {
-        self.count += 1;
-        if self.events.len() < kept.first.saturating_add(kept.last) {
-            self.events.push(event());
-        } else if kept.last > 0 {
-            self.events[kept.first] = event();
-            self.events[kept.first..].rotate_left(1);
-        }
-    }
-
-    #[inline]
-    fn clear(&mut self) {
-        self.count = 0;
-        // Replacing frees a long count's memory, which `clear` would keep.
-        self.events = SmallVec::new();
-    }
-}
-
-/// How a run waits for one operand. Meaningful only while it does.
+/// How a run stands with one operand.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Wait {
-    /// Where the index lists it.
+    /// The events taken. Meaningful once the run has reached the operand's step.
+    pub count: u64,
+    /// Where the index lists it, if it does.
     pub bucket: u64,
     pub position: u32,
-    /// Of an absence's timer.
+    /// Of an absence's timer, while that runs.
     pub deadline: i64,
     pub serial: u64,
 }
 
-/// Each run has `width` entries in `bound` and in `waits`, one for each operand.
+/// Each run has an entry in `waits` for each operand, and one in `cells` for each capture.
 #[derive(Debug, Clone)]
 pub struct Runs {
-    width: usize,
+    operands: usize,
+    captures: usize,
     runs: Vec<Run>,
-    bound: Vec<Bound>,
+    cells: Vec<Value>,
     waits: Vec<Wait>,
-    /// These hold a default run and no events.
+    /// These have not begun, wait for nothing, and hold only nulls.
     free: Vec<RunId>,
 }
 
 impl Runs {
-    pub fn new(width: usize) -> Self {
-        Self { width, runs: Vec::new(), bound: Vec::new(), waits: Vec::new(), free: Vec::new() }
+    pub fn new(pattern: &Pattern) -> Self {
+        let (operands, captures) = (pattern.operands.len(), pattern.captures.len());
+        Self { operands, captures, runs: Vec::new(), cells: Vec::new(), waits: Vec::new(), free: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, run: Run) -> RunId {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
         self[id] = run;
         id
     }
 
+    #[cold]
     fn grow(&mut self) -> RunId {
         self.runs.push(Run::default());
-        self.bound.resize_with(self.runs.len() * self.width, Bound::default);
-        self.waits.resize_with(self.runs.len() * self.width, Wait::default);
+        self.cells.resize(self.runs.len() * self.captures, Value::Null);
+        self.waits.resize(self.runs.len() * self.operands, Wait::default());
         (self.runs.len() - 1) as RunId
     }
 
-    #[inline]
+    /// Of a run that has been retired.
+    #[inline(always)]
     pub fn remove(&mut self, id: RunId) {
-        self[id] = Run::default();
-        self.bound_mut(id).iter_mut().filter(|bound| bound.count > 0).for_each(Bound::clear);
+        self.cells_mut(id).iter_mut().for_each(|cell| *cell = Value::Null);
         self.free.push(id);
     }
 
-    /// The number of cells in use or free, which is what a copy costs.
+    /// What a copy costs. A list is shared at first, and copied when it next grows.
     pub fn size(&self) -> usize {
-        self.bound.iter().map(|bound| bound.events.len().max(1)).sum()
+        let lists = self.cells.iter().map(|cell| if let Value::List(items) = cell { items.len() } else { 0 });
+        self.runs.len() + lists.sum::<usize>()
     }
 
     /// Between events, every run waits for something.
@@ -134,23 +94,23 @@ impl Runs {
     }
 
     #[inline]
-    pub fn bound(&self, id: RunId) -> &[Bound] {
-        &self.bound[id as usize * self.width..][..self.width]
+    pub fn cells(&self, id: RunId) -> &[Value] {
+        &self.cells[id as usize * self.captures..][..self.captures]
     }
 
     #[inline]
-    pub fn bound_mut(&mut self, id: RunId) -> &mut [Bound] {
-        &mut self.bound[id as usize * self.width..][..self.width]
+    pub fn cells_mut(&mut self, id: RunId) -> &mut [Value] {
+        &mut self.cells[id as usize * self.captures..][..self.captures]
     }
 
     #[inline]
     pub fn wait(&self, id: RunId, operand: usize) -> &Wait {
-        &self.waits[id as usize * self.width + operand]
+        &self.waits[id as usize * self.operands + operand]
     }
 
     #[inline]
     pub fn wait_mut(&mut self, id: RunId, operand: usize) -> &mut Wait {
-        &mut self.waits[id as usize * self.width + operand]
+        &mut self.waits[id as usize * self.operands + operand]
     }
 }
 

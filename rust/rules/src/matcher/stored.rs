@@ -1,14 +1,19 @@
 //! A matcher's runs as they are saved. Its indexes and timers are rebuilt from them.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Bound, Clock, Matcher, Operands, Pattern, Run, moves::Mover};
+use super::{Capture, Clock, Matcher, Operands, Pattern, Run, moves::Mover};
 use crate::{
     error::{Error, ensure_stored},
-    value::{FIRST_FIELD, Row},
+    value::Value,
 };
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct StoredMatcher {
+    /// What the cells of the runs hold, so that a later planner is free to order them otherwise.
+    captures: Vec<Capture>,
+    pub runs: Vec<StoredRun>,
+}
 
 /// See [`Run`] for the meaning of each field.
 #[derive(Serialize, Deserialize)]
@@ -22,21 +27,22 @@ pub struct StoredRun {
     begun: u64,
     arrived: u64,
     first_event: Option<(u8, i64)>,
-    /// For each operand, how many events it took, and those that are kept.
-    bound: Vec<(u64, Vec<Arc<Row>>)>,
+    cells: Vec<Value>,
+    /// The events taken by each operand up to and including those of `step`.
+    counts: Vec<u64>,
     /// The deadline and serial number of each pending absence with `for`.
     timers: Vec<(i64, u64)>,
 }
 
 impl Matcher {
-    pub fn store(&self, pattern: &Pattern) -> Vec<StoredRun> {
+    pub fn store(&self, pattern: &Pattern) -> StoredMatcher {
         let store = |(id, run): (_, &Run)| {
             let Run { key, step, is_replaced, pending, open, owed, begun, arrived, first_event, .. } = *run;
-            let bound =
-                self.runs.bound(id).iter().map(|bound| (bound.count, bound.events.to_vec())).collect();
-            let timed = pending & pattern.steps[usize::from(step)].timed;
-            let timers = timed.iter().map(|operand| self.runs.wait(id, operand));
-            let timers = timers.map(|wait| (wait.deadline, wait.serial)).collect();
+            let (at, wait) = (&pattern.steps[usize::from(step)], |operand| self.runs.wait(id, operand));
+            let cells = self.runs.cells(id).to_vec();
+            let counts = (0..=at.operands.last()).map(|operand| wait(operand).count).collect();
+            let timers =
+                (pending & at.timed).iter().map(wait).map(|wait| (wait.deadline, wait.serial)).collect();
             StoredRun {
                 key,
                 step,
@@ -47,22 +53,24 @@ impl Matcher {
                 begun,
                 arrived,
                 first_event,
-                bound,
+                cells,
+                counts,
                 timers,
             }
         };
-        self.runs.waiting().map(store).collect()
+        StoredMatcher { captures: pattern.captures.clone(), runs: self.runs.waiting().map(store).collect() }
     }
 
     pub fn restore(
         pattern: &Pattern,
         mut clock: Clock,
         keys: usize,
-        runs: Vec<StoredRun>,
+        stored: StoredMatcher,
     ) -> Result<Self, Error> {
+        ensure_stored(stored.captures == pattern.captures, "its partial matches are of another query")?;
         let mut matcher = Matcher::new(pattern);
         matcher.add_seats(pattern, keys);
-        for stored in runs {
+        for mut stored in stored.runs {
             ensure_stored(stored.fits(pattern, clock, keys), "a partial match does not fit its query")?;
             let StoredRun {
                 key, step, is_replaced, pending, open, owed, begun, arrived, first_event, ..
@@ -72,8 +80,9 @@ impl Matcher {
                 Run { key, step, is_replaced, pending, open, listed, owed, begun, arrived, first_event };
             let id = matcher.runs.add(run);
             matcher.partial += usize::from(begun > 0);
-            for (bound, (count, events)) in matcher.runs.bound_mut(id).iter_mut().zip(stored.bound) {
-                *bound = Bound { events: events.into(), count };
+            matcher.runs.cells_mut(id).swap_with_slice(&mut stored.cells);
+            for (operand, count) in stored.counts.into_iter().enumerate() {
+                matcher.runs.wait_mut(id, operand).count = count;
             }
             let timed = pending & pattern.steps[usize::from(step)].timed;
             for (operand, timer) in timed.iter().zip(stored.timers) {
@@ -97,10 +106,6 @@ impl StoredRun {
 
     fn fits(&self, pattern: &Pattern, clock: Clock, keys: usize) -> bool {
         let Some(step) = pattern.steps.get(usize::from(self.step)) else { return false };
-        let holds_events = self.bound.iter().zip(&pattern.operands).all(|((count, events), operand)| {
-            (events.len() as u64..=operand.max).contains(count)
-                && events.iter().all(|event| event.len() == FIRST_FIELD + operand.width)
-        });
         let mut serials = self.timers.iter().map(|&(_, serial)| serial).chain([self.begun, self.arrived]);
         (self.key as usize) < keys
             && !self.pending.is_empty()
@@ -108,10 +113,10 @@ impl StoredRun {
             && (self.open - pattern.before(self.step.into())).is_empty()
             && self
                 .first_event
-                .is_none_or(|(operand, _)| usize::from(operand) < pattern.operands.len() && self.begun > 0)
+                .is_none_or(|(operand, _)| usize::from(operand) < self.counts.len() && self.begun > 0)
+            && self.cells.len() == pattern.captures.len()
+            && self.counts.len() == step.operands.last() + 1
             && self.timers.len() == (self.pending & step.timed).iter().count()
             && serials.all(|serial| serial <= clock.serial)
-            && self.bound.len() == pattern.operands.len()
-            && holds_events
     }
 }

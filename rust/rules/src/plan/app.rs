@@ -1,5 +1,7 @@
 //! Checks a whole app, and connects its streams, partitions and queries.
 
+use std::cell::RefCell;
+
 use hashbrown::{HashMap, HashSet};
 
 use super::{
@@ -196,10 +198,12 @@ impl Planner<'_> {
                 let ids = ids.collect::<Checked<Vec<_>>>()?;
                 let participants =
                     pattern::participants(written, &ids.iter().map(|&id| &streams[id]).collect::<Vec<_>>())?;
-                let select =
-                    select::plan(query, Names { participants: &participants, ..Names::default() }, target);
+                let captures = RefCell::default();
+                let names =
+                    Names { participants: &participants, captures: Some(&captures), ..Names::default() };
+                let select = select::plan(query, names, target);
                 // A mistake in the pattern is reported first: it is often the cause of one in the select.
-                let planned = pattern::plan(written, &participants, &ids)?;
+                let planned = pattern::plan(written, names, &ids)?;
                 let (select, fields) = select?;
                 Ok(Body { sources: ids, input: Input::Pattern(planned), select, fields })
             }

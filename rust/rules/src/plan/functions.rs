@@ -5,7 +5,7 @@ use std::{cmp::Ordering, ops::RangeInclusive};
 use super::typing::{Checker, Typed, arithmetic};
 use crate::{
     error::{Checked, suggest},
-    expr::{Arithmetic, Expr, Function},
+    expr::{Arithmetic, Expr, Function, Place},
     stats::Statistic,
     syntax::{self, MAX_FIELDS, Name},
     value::{TIME, Type, Value},
@@ -95,7 +95,7 @@ impl Checker<'_> {
                     Some(step) => {
                         self.event_time(step)?.ok_or_else(|| step.span.mistake("expected a step's name"))?
                     }
-                    None => Expr::Field(TIME),
+                    None => Expr::Read(Place::Event, TIME),
                 };
                 call(Function::Millis, vec![time], Type::Long)
             }
@@ -168,7 +168,7 @@ impl Checker<'_> {
             return Err(name.span.mistake(format!("a query may have at most {MAX_FIELDS} aggregates")));
         }
         let index = aggregates.add(statistic, input.expr, &input.ty);
-        Ok(Typed::new(Expr::Aggregate(index), statistic.result_type(&input.ty)))
+        Ok(Typed::new(Expr::Read(Place::Aggregates, index), statistic.result_type(&input.ty)))
     }
 }
 

@@ -1,12 +1,14 @@
 //! What a name means, which depends on where it stands.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+
+use indexmap::IndexSet;
 
 use super::typing::Typed;
 use crate::{
     error::{Checked, suggest},
-    expr::{Expr, Pick},
-    matcher::Kept,
+    expr::{Expr, Function, Place},
+    matcher::{Capture, Pick},
     syntax::{Index, Name, Role},
     value::{FIRST_FIELD, Field, TIME, Type, Value},
 };
@@ -18,8 +20,6 @@ pub struct Participant<'a> {
     pub fields: &'a [Field],
     pub role: Role,
     pub step: usize,
-    /// Which of its events the expressions checked so far can read.
-    pub kept: Cell<Kept>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,6 +27,8 @@ pub struct Names<'a> {
     /// The stream and fields of the event at hand. A pattern's `select` has none.
     pub event: Option<(&'a str, &'a [Field])>,
     pub participants: &'a [Participant<'a>],
+    /// What the expressions checked so far read of the participants' events.
+    pub captures: Option<&'a RefCell<IndexSet<Capture>>>,
     /// The participant whose filter this is.
     pub own: Option<usize>,
     /// In `having`, the selected columns, which hide fields of the same name.
@@ -53,7 +55,7 @@ impl<'a> Names<'a> {
             && !self.is_step(head)
         {
             let (at, ty) = find(fields, &field.text).ok_or_else(|| unknown(stream, fields))?;
-            return Ok(Typed::new(Expr::Field(at), ty));
+            return Ok(Typed::new(Expr::Read(Place::Event, at), ty));
         }
         let operand = self.participant(head)?;
         let Participant { stream, fields, .. } = self.participants[operand];
@@ -73,7 +75,7 @@ impl<'a> Names<'a> {
 
     fn bare(&self, name: &Name) -> Checked<Typed> {
         if let Some((at, ty)) = find(self.selected, &name.text) {
-            return Ok(Typed::new(Expr::Selected(at), ty));
+            return Ok(Typed::new(Expr::Read(Place::Selected, at), ty));
         }
         if let Some((_, value, ty)) = self.parameters.iter().find(|(known, ..)| *known == name.text) {
             return Ok(Typed::new(Expr::Constant(value.clone()), ty.clone()));
@@ -81,7 +83,7 @@ impl<'a> Names<'a> {
         let mut known: Vec<&str> = names(self.selected).collect();
         if let Some((_, fields)) = self.event {
             if let Some((at, ty)) = find(fields, &name.text) {
-                return Ok(Typed::new(Expr::Field(at), ty));
+                return Ok(Typed::new(Expr::Read(Place::Event, at), ty));
             }
             known.extend(names(fields).chain(self.parameters.iter().map(|(name, ..)| name.as_str())));
         } else {
@@ -138,23 +140,39 @@ impl<'a> Names<'a> {
         let participant = &self.participants[operand];
         let is_count = matches!(participant.role, Role::Count { .. });
         if is_count && index.is_none() && self.own.is_none() && !ty.is_list() {
-            participant.kept.update(|kept| Kept { first: usize::MAX, ..kept });
-            return Typed::new(Expr::Collected { operand, field }, Type::List(Box::new(ty)));
+            let all = vec![self.capture(operand, Pick::All, field), Expr::Constant(Value::list([]))];
+            return Typed::new(Expr::Call(Function::Coalesce, all), Type::List(Box::new(ty)));
         }
         Typed::new(self.one_event(operand, index, field), ty)
     }
 
     fn one_event(&self, operand: usize, index: Option<Index>, field: usize) -> Expr {
-        let is_own = self.own == Some(operand);
-        let pick = match index {
-            None if is_own => return Expr::Field(field),
-            None => Pick::FromLast(0),
-            Some(Index::FromLast(back)) => Pick::FromLast(back),
-            Some(Index::FromFirst(at)) if is_own => Pick::WithCandidate(at),
-            Some(Index::FromFirst(at)) => Pick::FromFirst(at),
+        let (is_own, candidate) = (self.own == Some(operand), Expr::Read(Place::Event, field));
+        let at = match index {
+            None if is_own => return candidate,
+            None => return self.capture(operand, Pick::FromLast(0), field),
+            Some(Index::FromLast(back)) => return self.capture(operand, Pick::FromLast(back), field),
+            Some(Index::FromFirst(at)) => at,
         };
-        self.participants[operand].kept.update(|kept| kept.including(pick));
-        Expr::Bound { operand, pick, field }
+        let held = self.capture(operand, Pick::FromFirst(at), field);
+        if !is_own {
+            return held;
+        }
+        // The candidate counts as the event after those that the run holds.
+        let lacks = |at| Expr::IsNull(Box::new(self.capture(operand, Pick::FromFirst(at), TIME)));
+        let mut is_next = vec![lacks(at)];
+        is_next.extend(at.checked_sub(1).map(|previous| Expr::Not(Box::new(lacks(previous)))));
+        Expr::Call(Function::IfThenElse, vec![Expr::And(is_next), candidate, held])
+    }
+
+    fn capture(&self, operand: usize, pick: Pick, field: usize) -> Expr {
+        let Some(captures) = self.captures else { return Expr::Constant(Value::Null) };
+        let mut captures = captures.borrow_mut();
+        if let Pick::FromLast(back) = pick {
+            // A value gets so far back by way of each place before it.
+            captures.extend((0..back).map(|back| Capture { operand, pick: Pick::FromLast(back), field }));
+        }
+        Expr::Read(Place::Run, captures.insert_full(Capture { operand, pick, field }).0)
     }
 }
 

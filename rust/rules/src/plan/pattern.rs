@@ -1,6 +1,6 @@
 //! Checks a pattern or sequence, and finds the equalities that its runs can be indexed by.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use super::{
     Stream,
@@ -9,10 +9,12 @@ use super::{
 };
 use crate::{
     error::{Checked, Span},
-    expr::{Comparison, Expr, Pick},
-    matcher::{Equality, Kept, Operand, Operands, Pattern, Repeat, Step},
+    expr::{Comparison, Expr, Place},
+    matcher::{Capture, Equality, Operand, Operands, Pattern, Pick, Repeat, Step},
     syntax::{self, Handler, Role},
 };
+
+const MAX_CAPTURES: usize = 4096;
 
 /// `streams` has the stream of each operand, in order.
 pub fn participants<'a>(
@@ -37,74 +39,73 @@ pub fn participants<'a>(
             fields: &stream.fields,
             role: operand.role,
             step,
-            kept: Cell::new(Kept::default()),
         });
     }
     Ok(participants)
 }
 
-/// Call it once the `select` has been checked, so that the participants know which events it reads.
-pub fn plan(pattern: &syntax::Pattern, participants: &[Participant], streams: &[usize]) -> Checked<Pattern> {
-    let is_sequence = pattern.is_sequence == Some(true);
-    let filters =
-        pattern.operands().enumerate().map(|(own, (_, operand))| conjuncts(operand, own, participants));
+/// `names` has the participants, and the captures of the `select`, which is checked first.
+pub fn plan(pattern: &syntax::Pattern, names: Names, streams: &[usize]) -> Checked<Pattern> {
+    let (participants, is_sequence) = (names.participants, pattern.is_sequence == Some(true));
+    let filters = pattern.operands().enumerate().map(|(own, (_, operand))| conjuncts(operand, own, names));
     let filters = filters.collect::<Checked<Vec<_>>>()?;
-    let operands =
-        filters.into_iter().zip(participants).zip(streams).map(|((filter, participant), &stream)| {
-            let (min, max, silence) = match participant.role {
-                Role::One => (1, 1, None),
-                Role::Count { min, max } => (min, max, None),
-                Role::Absent(silence) => (1, 0, silence),
-            };
-            Operand {
-                stream,
-                width: participant.fields.len(),
-                step: participant.step,
-                equalities: if is_sequence {
-                    Vec::new()
-                } else {
-                    equalities(&filter, participant.step, participants)
-                },
-                filter,
-                min,
-                max,
-                silence,
-                kept: participant.kept.get(),
-            }
-        });
+    let captures = Vec::from_iter(names.captures.map(RefCell::take).unwrap_or_default());
+    if captures.len() > MAX_CAPTURES {
+        let message = format!("a query may read at most {MAX_CAPTURES} values of its steps' events");
+        return Err(pattern.steps[0].operands[0].span.mistake(message));
+    }
+    let operands = filters.into_iter().enumerate().map(|(number, filter)| {
+        let Participant { role, step, .. } = participants[number];
+        let (min, max, silence) = match role {
+            Role::One => (1, 1, None),
+            Role::Count { min, max } => (min, max, None),
+            Role::Absent(silence) => (1, 0, silence),
+        };
+        let equalities =
+            if is_sequence { Vec::new() } else { equalities(&filter, step, participants, &captures) };
+        let writes = Capture::writes(&captures, number);
+        Operand { stream: streams[number], step, filter, equalities, min, max, silence, writes }
+    });
+    let steps = pattern.steps.iter().enumerate().map(|(at, step)| plan_step(at, step, participants));
     let mut planned = Pattern {
         operands: operands.collect(),
-        steps: pattern
-            .steps
-            .iter()
-            .enumerate()
-            .map(|(at, step)| plan_step(at, step, participants))
-            .collect::<Checked<_>>()?,
+        steps: steps.collect::<Checked<_>>()?,
         repeats: Vec::new(),
+        captures,
         is_sequence,
         begins_at_each_event: false,
         within: pattern.within,
     };
-    for &syntax::Repeat { first, mut last, span } in &pattern.repeats {
-        if is_sequence {
-            if first > 0 {
-                return Err(span.mistake("in a sequence, `every` may stand only in front"));
-            }
-            // A timer needs a run that waits between events, and that is replaced as in a pattern.
-            planned.begins_at_each_event = planned.steps[0].timed.is_empty();
-            if planned.begins_at_each_event || !planned.repeats.is_empty() {
-                continue;
-            }
-            last = 0;
+    plan_repeats(&pattern.repeats, &mut planned)?;
+    Ok(planned)
+}
+
+fn plan_repeats(repeats: &[syntax::Repeat], planned: &mut Pattern) -> Checked<()> {
+    let (opening, leading) = (&planned.steps[0], repeats.iter().filter(|repeat| repeat.first == 0));
+    planned.begins_at_each_event = if planned.is_sequence {
+        // A timer needs a run that waits between events, and that is replaced as in a pattern.
+        opening.timed.is_empty() && leading.count() > 0
+    } else {
+        // One event finishes the step, so the run that would wait there is always an empty one.
+        let takes_one = opening.any || opening.operands == Operands::only(0) && planned.operands[0].min == 1;
+        takes_one && opening.absent.is_empty() && leading.map(|repeat| repeat.last).eq([0])
+    };
+    for &syntax::Repeat { first, last, span } in repeats {
+        if planned.is_sequence && first > 0 {
+            return Err(span.mistake("in a sequence, `every` may stand only in front"));
         }
-        let can_match_nothing = planned.steps[first..=last].iter().all(|step| step.is_optional);
+        if first == 0 && planned.begins_at_each_event || planned.is_sequence && !planned.repeats.is_empty() {
+            continue;
+        }
         if planned.repeats.len() == Operands::CAPACITY {
             return Err(span.mistake(format!("a query may have at most {} of `every`", Operands::CAPACITY)));
         }
+        let last = if planned.is_sequence { 0 } else { last };
+        let can_match_nothing = planned.steps[first..=last].iter().all(|step| step.is_optional);
         planned.steps[last].ends.push(planned.repeats.len());
         planned.repeats.push(Repeat { first, can_match_nothing });
     }
-    Ok(planned)
+    Ok(())
 }
 
 fn plan_step(at: usize, step: &syntax::Step, participants: &[Participant]) -> Checked<Step> {
@@ -139,15 +140,15 @@ fn plan_step(at: usize, step: &syntax::Step, participants: &[Participant]) -> Ch
 }
 
 /// The conditions that an event must all pass.
-fn conjuncts(operand: &syntax::Operand, own: usize, participants: &[Participant]) -> Checked<Vec<Expr>> {
+fn conjuncts(operand: &syntax::Operand, own: usize, names: Names) -> Checked<Vec<Expr>> {
     fn split(condition: Expr, conjuncts: &mut Vec<Expr>) {
         match condition {
             Expr::And(parts) => parts.into_iter().for_each(|part| split(part, conjuncts)),
             other => conjuncts.push(other),
         }
     }
-    let event = Names::of_stream(participants[own].stream, participants[own].fields);
-    let mut checker = Checker::new(Names { participants, own: Some(own), ..event });
+    let Participant { stream, fields, .. } = names.participants[own];
+    let mut checker = Checker::new(Names { event: Some((stream, fields)), own: Some(own), ..names });
     let mut conjuncts = Vec::new();
     for handler in &operand.source.handlers {
         match handler {
@@ -164,14 +165,22 @@ fn conjuncts(operand: &syntax::Operand, own: usize, participants: &[Participant]
 
 /// The conjuncts that equate something of the candidate alone with something that cannot change while
 /// a run waits at `step`.
-fn equalities(filter: &[Expr], step: usize, participants: &[Participant]) -> Vec<Equality> {
-    let of_candidate = |leaf: &Expr| matches!(leaf, Expr::Field(_));
-    let settled = |leaf: &Expr| {
-        let Expr::Bound { operand, pick, .. } = *leaf else { return false };
+fn equalities(
+    filter: &[Expr],
+    step: usize,
+    participants: &[Participant],
+    captures: &[Capture],
+) -> Vec<Equality> {
+    let of_candidate = |place, _| place == Place::Event;
+    let settled = |place, cell: usize| {
+        if place != Place::Run {
+            return false;
+        }
+        let Capture { operand, pick, .. } = captures[cell];
         let earlier = &participants[operand];
         earlier.step < step
             && match (earlier.role, pick) {
-                (Role::Count { min, .. }, Pick::FromFirst(at)) if (at as u64) < min => true,
+                (Role::Count { min, .. }, Pick::FromFirst(at)) if u64::from(at) < min => true,
                 (Role::Count { min, max }, _) => min == max,
                 _ => true,
             }

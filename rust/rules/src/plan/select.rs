@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     error::{Checked, Span},
-    expr::Expr,
+    expr::{Expr, Place},
     stats::Aggregates,
     syntax::{self, ExprKind, MAX_FIELDS},
     value::{FIRST_FIELD, Field},
@@ -66,7 +66,7 @@ fn column(checker: &mut Checker, expr: &syntax::Expr, alias: Option<&syntax::Nam
 fn everything(names: Names, span: Span) -> Vec<Column> {
     if let Some((_, fields)) = names.event {
         let column = |(at, field): (usize, &Field)| Column {
-            value: Typed::new(Expr::Field(FIRST_FIELD + at), field.ty.clone()),
+            value: Typed::new(Expr::Read(Place::Event, FIRST_FIELD + at), field.ty.clone()),
             name: field.name.clone(),
             span,
         };

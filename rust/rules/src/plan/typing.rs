@@ -79,8 +79,7 @@ impl<'a> Checker<'a> {
         if fits(&typed.ty) {
             return Ok(typed);
         }
-        let hint =
-            if matches!(typed.expr, Expr::Collected { .. }) { "; pick one, as in `e[last].x`" } else { "" };
+        let hint = if typed.ty.is_list() { "; of a count, pick one event, as in `e[last].x`" } else { "" };
         Err(expr.span.mistake(format!("expected {what}, but this has the type {}{hint}", typed.ty)))
     }
 

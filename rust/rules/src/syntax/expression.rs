@@ -165,12 +165,14 @@ impl Cursor<'_> {
     }
 
     fn index(&mut self) -> Checked<Index> {
+        let start = self.peek().span;
         let index = if self.eat("last") {
-            Index::FromLast(if self.eat("-") { self.whole_number()? as usize } else { 0 })
+            let back = if self.eat("-") { self.whole_number()? } else { 0 };
+            let too_far =
+                |_| self.since(start).mistake(format!("an index may count back at most {}", u8::MAX));
+            Index::FromLast(back.try_into().map_err(too_far)?)
         } else {
-            Index::FromFirst(
-                self.whole_number().map_err(|_| self.expected("a whole number or `last`"))? as usize
-            )
+            Index::FromFirst(self.whole_number().map_err(|_| self.expected("a whole number or `last`"))?)
         };
         self.expect("]")?;
         Ok(index)

@@ -185,8 +185,8 @@ impl ExprKind {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Index {
-    FromFirst(usize),
-    FromLast(usize),
+    FromFirst(u32),
+    FromLast(u8),
 }
 
 impl Pattern {

@@ -1,0 +1,48 @@
+"""Three rules on two million readings, beside Polars counting the steps of the fleet."""
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from harness import best_of, report, report_ceiling
+from workloads import RULES, fleet, polars_learn, readings
+
+from ettflow.rules import Rules
+
+TARGET = 0.4
+CALLS = 2000
+
+
+def rule_speed(name: str, table: pa.Table) -> float:
+    text, rows = RULES[name]
+    if name == "peak":
+        streams = {"A": table}
+    else:
+        streams = {stream: table.filter(pc.field("stream") == stream) for stream in "AB"}
+
+    def run() -> None:
+        found = Rules(text).process(streams, time="time")["O"].num_rows
+        assert found == rows, f"{name} gave {found} rows, not {rows}"
+
+    return table.num_rows / best_of(5, run)
+
+
+def small_call_seconds(waiting: int) -> float:
+    """The mean time of a call with one event, while so many runs wait."""
+    rules = Rules("define stream A (k long); from every a=A -> A[k == a.k] select a.k insert into O;")
+    rules.process(pa.table({"k": range(waiting), "time": pa.repeat(0, waiting)}), time="time")
+    event = {"A": pa.table({"k": [0], "time": [0]})}
+    rules.process(event, time="time")
+    return best_of(3, lambda: [rules.process(event, time="time") for _ in range(CALLS)]) / CALLS
+
+
+def main() -> None:
+    frame, table = pl.DataFrame(fleet()), readings()
+    for name in RULES:
+        peer = frame.height / best_of(3, lambda: polars_learn(frame))
+        report(f"rules: {name}", rule_speed(name, table), peer, TARGET, "events/s")
+    few, many = small_call_seconds(10), small_call_seconds(500_000)
+    report_ceiling("rules: a call of one event, 500,000 runs waiting", many * 1e6, round(2e6 * few), "µs")
+
+
+if __name__ == "__main__":
+    main()
