@@ -21,7 +21,13 @@ MEGABYTE = 2**20
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _code(value: object) -> object:
+    if not isinstance(value, str | dict):
+        raise ValueError('it must be a hook such as "hooks.py:classify", or a table with a type')
+    return value
 
 
 def _name(name: str) -> str:
@@ -46,7 +52,7 @@ Size = Annotated[pydantic.ByteSize, Field(gt=0)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Limit = Annotated[int, Field(gt=0, strict=True)]
 # A hook, as "file.py:name", or the options of something built in.
-Code = str | dict[str, Any]
+Code = Annotated[str | dict[str, Any], BeforeValidator(_code)]
 
 
 class Section(pydantic.BaseModel, extra="forbid", hide_input_in_errors=True):
@@ -199,7 +205,7 @@ class Stream(Timed):
     id_window: Duration = 3600 * SECOND
     clock: Literal["live", "recorded"] = "live"
     lateness: Duration = SECOND
-    idle_after: Duration = 5 * SECOND
+    idle_after: Duration = Field(default_factory=lambda given: max(5 * SECOND, given["lateness"]))
     max_ahead: Duration = 60 * SECOND
     fields: dict[str, str] = {}
     text: Names = []
@@ -235,14 +241,14 @@ class Detector(Timed):
     mode: Literal["learn", "detect", "monitor"] = "detect"
     teach: list[Lesson] = []
     classifier: Code | None = None
-    preprocess: str | list[Code] | None = None
+    preprocess: Any = None
     threshold: Count = 0
     rare_below: Count = 0
     learn_for: Duration | None = None
     cooldown: Duration = 0
     forget_after: Annotated[Duration, Field(ge=SECOND)] = 30 * DAY
-    symbol: str | list[str] | dict[str, Any] | None = None
-    key: str | list[str] | None = None
+    symbol: Any = None  # the library checks it
+    key: Names | None = None
     end: str | None = None
     label: str | None = None
     decay: Decay | None = None
@@ -259,6 +265,9 @@ class Detector(Timed):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not isinstance(self.preprocess, str | None):
+            given = self.preprocess if isinstance(self.preprocess, list) else [self.preprocess]
+            self.preprocess = list(map(_code, given))
         if self.learn_for is not None and self.mode == "learn":
             raise ValueError('with learn_for, mode is what follows the learning: "monitor" or "detect"')
         return self
@@ -386,6 +395,7 @@ def read(path: Path) -> Config:
         lines = [
             f"{_place(given, fault['loc'], fault['type'])}{fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()
+            if fault["type"] != "default_factory_not_called"
         ]
         raise OptionError("\n".join(f"{path}: {line}" for line in dict.fromkeys(lines))) from None
 

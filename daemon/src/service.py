@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import signal
 import sqlite3
 import sys
@@ -28,10 +29,10 @@ from ettflow.daemon.mqtt.receipts import Receipts
 from ettflow.daemon.mqtt.source import MqttSource
 from ettflow.daemon.web.server import serving
 from ettflow.daemon.worker import Worker
-from ettflow.errors import Error, OptionError, SkippedRowsWarning
+from ettflow.errors import OptionError, SkippedRowsWarning
 
 # How long a stop waits for the engine, and then for the sinks. What is left over waits on disk.
-_ENGINE_GRACE, _SINK_GRACE = 8.0, 2.0
+_ENGINE_GRACE, _SINK_GRACE = 3.0, 2.0
 
 
 def check(path: Path) -> tuple[config.Config, list[str]]:
@@ -138,14 +139,13 @@ class Service:
             self.intake.stop()
             await storing
             await self._cancel("mqtt")
-            self.worker.stop()
-            if not await _until(self.worker.stopped.done, _ENGINE_GRACE):
-                log.warning(
-                    "stopping without a checkpoint: %s", self.hung() or "the backlog waits in the journal"
-                )
+            self.worker.stop(_ENGINE_GRACE)
+            await _until(lambda: self.worker.stopped.done() or bool(self.hung()), 4 * _ENGINE_GRACE)
             await _until(lambda: all(d.fault or not d.depth for d in self.deliveries.values()), _SINK_GRACE)
             await self._cancel(*self._tasks)
-        self.worker.on_alerts = lambda: None
+        if not self.worker.stopped.done():
+            log.warning("stopped with no checkpoint, as %s", self.hung() or "the engine is still busy")
+            os._exit(0)  # all is on disk, and Python cannot safely end around a thread that is in native code
         log.info("stopped")
 
     def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
@@ -199,7 +199,7 @@ class Service:
             systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
                 await self._reconfigure()
-            except (Error, OSError, sqlite3.Error) as error:
+            except Exception as error:  # no file or hook, however wrong, may stop a running daemon
                 log.error("the reload failed, and the old configuration goes on: %s", error)
             else:
                 self._log_warnings()

@@ -21,12 +21,14 @@ from ettflow.daemon.journal import Journal
 from ettflow.daemon.ledger import Checkpoint, Ledger, Step
 from ettflow.daemon.logs import log
 from ettflow.daemon.mqtt.receipts import WINDOW
-from ettflow.errors import ModelFileError, OptionError
+from ettflow.errors import Error, ModelFileError, OptionError
 from ettflow.storage import write_atomically
 
 T = TypeVar("T")
 
 _MAX_STEP_BYTES = MEGABYTE
+# A step costs about a millisecond however few its events, so steps begin at least this many seconds apart.
+_PACE = 0.005
 # What an entry costs beside its messages, so that a backlog of tiny ones is bounded too.
 _ENTRY_BYTES = 256
 # A checkpoint is due after this much journal, this many steps, or this many seconds of work to replay.
@@ -61,7 +63,7 @@ class Worker:
         self._journal, self._ledger, self._parts, self._state_dir = journal, ledger, parts, config.state_dir
         self._queue: deque[_Due | _Call] = deque()
         self._changed = threading.Condition()
-        self._stopping = False
+        self._stop_by: float | None = None
         self._stored = ledger.checkpoint(), ledger.steps()
         self._seq, self.now = next(filter(None, (*self._stored[1][-1:], self._stored[0])), (0, 0))[:2]
         self._uncommitted: list[Step] = []
@@ -77,10 +79,10 @@ class Worker:
         # A daemon thread, since a hook may hang in it.
         threading.Thread(target=self._run, name="engine", daemon=True).start()
 
-    def stop(self) -> None:
-        """Finishes what is queued, and writes a checkpoint."""
+    def stop(self, seconds: float) -> None:
+        """Works on what is queued for at most this long, and writes a checkpoint."""
         with self._changed:
-            self._stopping = True
+            self._stop_by = time.monotonic() + seconds
             self._changed.notify()
 
     def submit(self, step: Step, size: int) -> None:
@@ -188,7 +190,9 @@ class Worker:
     def _next(self) -> _Due | _Call | None:
         """Joins what has queued up into one step, so that the cost of an event falls as load rises."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._stopping)
+            self._changed.wait_for(lambda: self._queue or self._stop_by)
+            if self._stop_by and time.monotonic() > self._stop_by:
+                return None
             task = self._queue.popleft() if self._queue else None
             while isinstance(task, _Due) and self._queue and isinstance(due := self._queue[0], _Due):
                 if task.size and task.size + due.size > _MAX_STEP_BYTES:
@@ -212,6 +216,8 @@ class Worker:
         enough_work = self._work > max(_CHECKPOINT_WORK, self._checkpoint_took / _CHECKPOINT_SHARE)
         if enough_work or self._bytes > _CHECKPOINT_BYTES or self._steps > _CHECKPOINT_STEPS:
             self._checkpoint()
+        if due.size:
+            time.sleep(max(began + _PACE - time.monotonic(), 0))
 
     def _checkpoint(self, outputs: Outputs | None = None) -> None:
         began = time.monotonic()
@@ -235,8 +241,8 @@ class Worker:
                         "the ledger cannot be written, so events wait in the journal until it can: %s", error
                     )
                 self.fault = f"the ledger cannot be written: {error}"
-                if self._stopping:
-                    raise SystemExit(self.fault) from None
+                if self._stop_by:
+                    raise Error(f"stopped with no checkpoint, as {self.fault}") from None
                 time.sleep(0.2)
         self.fault, self._uncommitted = None, []
         if outputs.alerts:

@@ -114,6 +114,30 @@ def test_a_hung_hook_is_reported_and_the_backlog_is_bounded(daemon, tmp_path):
     wait_for(lambda: daemon.answers("/readyz"))
 
 
+def test_it_stops_despite_a_hung_hook_and_loses_nothing(daemon):
+    daemon.write("hooks.py", GATED)
+    daemon.write("gate", "")
+    hooked = BASE.replace('symbol = "state"', 'classifier = "hooks.py:classify"')
+    daemon.start(f'[limits]\nhook_timeout = "200ms"\n{hooked}').post("s", events("m1", "ab"))
+    assert daemon.stop() == 0
+    assert len(daemon.start(BASE).alerts(1)) == 1
+
+
+def test_a_port_that_is_taken_is_named(daemon):
+    daemon.configure(BASE)
+    with socket.create_server(("127.0.0.1", daemon.port)):
+        refused = command("run", daemon.path)
+    assert (refused.returncode, f"cannot listen on 127.0.0.1:{daemon.port}" in refused.stderr) == (2, True)
+
+
+def test_pandas_stays_out_until_a_hook_asks_for_it(daemon):
+    hook = "import sys\nassert 'pandas' not in sys.modules\nclassify = lambda table: table.to_pandas().state"
+    daemon.write("hooks.py", hook)
+    daemon.start(BASE.replace('symbol = "state"', 'classifier = "hooks.py:classify"'))
+    daemon.post("s", events("m1", "ab"))
+    daemon.alerts(1)
+
+
 def test_systemd_is_told_of_each_phase(daemon, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(address := str(tmp_path / "notify"))

@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from ettflow import classifiers, steps
 from ettflow.daemon.config import Code
-from ettflow.daemon.engine.hooks import Hook, HookError
+from ettflow.daemon.engine.hooks import Hook
 from ettflow.daemon.engine.parts import Parts, Shelf
-from ettflow.daemon.logs import log
 from ettflow.preprocess import Preprocessor, Stateful
 from ettflow.stacking import with_column
 from ettflow.times import TimeReader
@@ -77,15 +76,13 @@ class Chain:
                 place = earlier.index(code)
                 earlier[place] = None
                 if isinstance(part, Stateful) and (state := shelf.get(str(place))) is not None:
-                    try:
-                        part.restore(state)
-                    except HookError as error:
-                        log.warning("a hook starts afresh, as it cannot take its saved state: %s", error)
+                    part.restore(state)
 
 
 def _step(options: Mapping[str, Any], time: str, parts: Parts) -> Any:
-    timed = {"time": time} if options.get("type") == "predicate_window" else {}
-    return steps.build({**options, **timed}, parts.folder)
+    if options.get("type") == "predicate_window":
+        options = {"late": "retime", **options, "time": time}
+    return steps.build(options, parts.folder)
 
 
 class _Classify(steps.Step):

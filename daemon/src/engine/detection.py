@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -87,14 +88,19 @@ class Detection(Consumer):
         self.displaced: bytes | None = None
         if shelf.exact:
             self._origin: str = shelf.get("origin")
-            self.detector = _loaded(saved, given)
+            self.detector = Detector.from_saved(Saved.from_bytes(saved), **given)
             return shelf
         model = None if options.model is None else parts.read(options.model)
         defining = json.dumps(options.model_dump(include=_DEFINING), sort_keys=True).encode()
         self._origin = hashlib.sha256(defining + (model or b"")).hexdigest()
         self.detector = self._fresh(model, streams, given)
         if saved and shelf.get("origin") == self._origin:
-            self.detector = _loaded(saved, self.detector.options)
+            earlier = Saved.from_bytes(saved)
+            if shelf.get("classifier") != options.classifier:  # one hook's state means nothing to another
+                earlier = replace(
+                    earlier, sections={k: v for k, v in earlier.sections.items() if k != "classifier"}
+                )
+            self.detector = Detector.from_saved(earlier, **self.detector.options)
             return shelf
         self.displaced = saved
         return Shelf()
@@ -103,8 +109,10 @@ class Detection(Consumer):
         time = next(filter(None, (stream.options.time for stream in streams)), "time")
         if model is not None:
             try:
-                timeless = Saved.from_bytes(model).options.get("options", {}).get("time") is None
-                detector = _loaded(model, ({"time": time} if timeless else {}) | given)
+                if (saved := Saved.from_bytes(model)).kind != "detector":
+                    raise ModelFileError("it holds no detector")
+                timeless = saved.options.get("options", {}).get("time") is None
+                detector = Detector.from_saved(saved, **({"time": time} | given if timeless else given))
             except ModelFileError as error:
                 raise ModelFileError(f"cannot load {self._options.model}: {error}") from None
         elif "symbol" in given:
@@ -318,7 +326,7 @@ class Detection(Consumer):
     def save(self, shelf: Shelf) -> None:
         super().save(shelf)
         self._chain.save(shelf / "chain")
-        shelf.put(detector=self.detector.to_bytes(), origin=self._origin)
+        shelf.put(detector=self.detector.to_bytes(), origin=self._origin, classifier=self._options.classifier)
         shelf.put(trails=self._trails.snapshot(), alerted_at=self._alerted_at, promised=self._promised)
         shelf.put(mode=self._mode, learning_since=self._learning_since, learned=self._learned)
 
@@ -334,12 +342,6 @@ class Detection(Consumer):
     def look_up(self, key: str) -> dict[str, Any]:
         tokens = self.detector.tokens(key if self._keys else None)
         return {"key": key, "tokens": plain_rows(tokens), "path": self._path(self._trails.latest(key))}
-
-
-def _loaded(saved: bytes, overrides: dict[str, Any]) -> Detector:
-    if (opened := Saved.from_bytes(saved)).kind != "detector":
-        raise ModelFileError("it holds no detector")
-    return Detector.from_saved(opened, **overrides)
 
 
 def _producer(name: str, streams: Collection[str], matchings: Mapping[str, Matching]) -> tuple[Matching, str]:

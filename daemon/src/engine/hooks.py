@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ettflow.daemon.engine.outputs import PAYLOAD, TOPIC
+from ettflow.daemon.logs import log
 from ettflow.errors import Error, OptionError
 from ettflow.preprocess import Stateful
 
 # Not "007", nor more digits than a float holds: those are ids.
 _NUMBER = r"^[+-]?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,3})?$"
-_TRUTHS = pa.array(["true", "false", None], pa.string())
 
 
 class HookError(Error):
@@ -59,13 +59,31 @@ class Hook:
 
 
 class StatefulHook(Hook):
+    """A fault in saving or restoring is logged, as raising it would stop every checkpoint or start."""
+
     _function: Any
 
-    def snapshot(self) -> Any:
-        return self._run(self._function.snapshot)
+    def __init__(self, reference: str, function: Any, text: Collection[str], watch: Watch) -> None:
+        super().__init__(reference, function, text, watch)
+        self._state = self._snapshot()
+
+    def _snapshot(self) -> bytes:
+        if not isinstance(state := self._run(self._function.snapshot), bytes):
+            raise HookError(f"{self.__qualname__}: snapshot() must give bytes, not {type(state).__name__}")
+        return state
+
+    def snapshot(self) -> bytes:
+        try:
+            self._state = self._snapshot()
+        except HookError as error:
+            log.error("%s: its last good snapshot stands in: %s", self.__qualname__, error)
+        return self._state
 
     def restore(self, snapshot: bytes, /) -> None:
-        self._run(self._function.restore, snapshot)
+        try:
+            self._run(self._function.restore, snapshot)
+        except HookError as error:
+            log.error("%s: it goes on without its saved state: %s", self.__qualname__, error)
 
 
 def load(reference: str, folder: Path, text: Collection[str], watch: Watch) -> Hook:
@@ -104,4 +122,4 @@ def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pa.chunked_array([pa.nulls(len(column))])
     if pc.all(pc.match_substring_regex(column, _NUMBER)).as_py():
         return column.cast(pa.float64())
-    return column.cast(pa.bool_()) if pc.all(pc.is_in(column, _TRUTHS)).as_py() else column
+    return column.cast(pa.bool_()) if pc.all(pc.match_substring_regex(column, "^(true|false)$")).as_py() else column

@@ -6,6 +6,7 @@ const RATE_OVER_POLLS = 5;
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => (number ?? 0).toLocaleString("en");
+const counted = (number, noun, plural = "s") => `${count(number)} ${noun}${number === 1 ? "" : plural}`;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -65,7 +66,7 @@ function pathOf(stops) {
 }
 
 function facts(record) {
-  const shown = (value) => (Array.isArray(value) ? value.join(", ") : typeof value === "number" ? String(+value.toPrecision(15)) : String(value));
+  const shown = (value) => [value].flat().join(", ");
   const known = Object.entries(record).filter(([, value]) => value != null && shown(value) !== "");
   return element("dl", "", ...known.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", shown(value))]));
 }
@@ -80,11 +81,12 @@ function entry(badge, about, time, message, details) {
 
 function alertEntry(alert) {
   return entry(element("span", `badge ${alert.kind}`, alert.output), alert.source, alert.time, alert.message, () => {
-    const { path, state, ...rest } = alert.kind === "rule" ? {} : alert.data;
+    if (alert.kind === "rule") return [facts(alert.data)];
+    const { path, state, score, gap, ...rest } = alert.data;
     const accept = `v1/alerts/${encodeURIComponent(alert.id)}/accept`;
     return [
-      path ? pathOf(path) : null,
-      facts(alert.kind === "rule" ? alert.data : rest),
+      pathOf(path),
+      facts({ ...rest, gap: gap && span(gap), score: score?.toFixed(1) }),
       alert.kind === "anomaly" ? action("Accept as normal", "Accepted", accept) : null,
     ];
   });
@@ -161,9 +163,9 @@ function showSources(sources) {
     const { mode, about } = cards.get(name);
     mode.textContent = source.mode ?? "rules";
     mode.className = `badge ${source.mode ?? ""}`;
-    const live = source.type === "rules" ? `${count(source.partial_matches)} partial matches` : `${count(source.live_keys)} live keys`;
+    const live = source.type === "rules" ? counted(source.partial_matches, "partial match", "es") : counted(source.live_keys, "live key");
     const until = source.learning_until && `learning until ${clock(source.learning_until).textContent}`;
-    about.textContent = [source.streams.join(", "), live, `${count(source.alerts)} alerts`, until].filter(Boolean).join(" · ");
+    about.textContent = [source.streams.join(", "), live, counted(source.alerts, "alert"), until].filter(Boolean).join(" · ");
   }
 }
 
