@@ -75,17 +75,23 @@ impl Column {
         }
     }
 
-    #[inline]
-    pub(crate) fn value(&self, row: usize) -> Value {
+    #[inline(always)]
+    pub(crate) fn read(&self, row: usize, into: &mut Value) {
         match self {
-            Self::Int(array) if array.is_valid(row) => Value::Integer(array.value(row).into()),
-            Self::Long(array) if array.is_valid(row) => Value::Integer(array.value(row)),
-            Self::Float(array) if array.is_valid(row) => Value::real(array.value(row).into()),
-            Self::Double(array) if array.is_valid(row) => Value::real(array.value(row)),
-            Self::Bool(array) if array.is_valid(row) => Value::Bool(array.value(row)),
-            Self::String(array) if array.is_valid(row) => Value::Text(array.value(row).into()),
-            _ => Value::Null,
+            Self::Int(array) if array.is_valid(row) => into.set(Value::Integer(array.value(row).into())),
+            Self::Long(array) if array.is_valid(row) => into.set(Value::Integer(array.value(row))),
+            Self::Float(array) if array.is_valid(row) => into.set(Value::real(array.value(row).into())),
+            Self::Double(array) if array.is_valid(row) => into.set(Value::real(array.value(row))),
+            Self::Bool(array) if array.is_valid(row) => into.set(Value::Bool(array.value(row))),
+            Self::String(array) if array.is_valid(row) => into.set(Value::Text(array.value(row).into())),
+            _ => into.set(Value::Null),
         }
+    }
+
+    pub(crate) fn value(&self, row: usize) -> Value {
+        let mut value = Value::Null;
+        self.read(row, &mut value);
+        value
     }
 
     /// A copy that shares no memory with the caller, who may reuse or want to free it.

@@ -115,12 +115,16 @@ impl Expr {
     }
 
     /// Lends the value, which spares a copy when it is a field or a constant.
-    #[inline]
+    #[inline(always)]
     pub fn with<T>(&self, context: &Context, read: impl FnOnce(&Value) -> T) -> T {
-        match self.stored(context) {
-            Some(value) => read(value),
-            None => read(&self.compute(context)),
-        }
+        let computed;
+        read(match self.stored(context) {
+            Some(value) => value,
+            None => {
+                computed = self.compute(context);
+                &computed
+            }
+        })
     }
 
     #[inline(always)]

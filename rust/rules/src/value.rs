@@ -149,12 +149,38 @@ impl Value {
     /// None unless both are of one kind, and not null.
     #[inline(always)]
     pub(crate) fn compare(&self, other: &Value) -> Option<Ordering> {
+        if let (Value::Real(a), Value::Real(b)) = (self, other) {
+            return Some((a > b).cmp(&(a < b)));
+        }
+        if let (Value::Integer(a), Value::Integer(b)) = (self, other) {
+            return Some(a.cmp(b));
+        }
+        self.compare_others(other)
+    }
+
+    #[inline(never)]
+    fn compare_others(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
-            (Value::Real(a), Value::Real(b)) => Some((a > b).cmp(&(a < b))),
-            (Value::Integer(a), Value::Integer(b)) => Some(a.cmp(b)),
             (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
             (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
             _ => None,
+        }
+    }
+
+    /// Assigns without a detour through the stack, which plain `=` takes in case dropping the old value unwinds.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, new: Value) {
+        let old = std::mem::replace(self, new);
+        if matches!(old, Value::Text(_) | Value::List(_)) { drop(old) } else { std::mem::forget(old) }
+    }
+
+    /// As `clone_from`, and quicker for numbers.
+    #[inline(always)]
+    pub(crate) fn set_to(&mut self, other: &Value) {
+        match *other {
+            Value::Real(number) => self.set(Value::Real(number)),
+            Value::Integer(number) => self.set(Value::Integer(number)),
+            _ => self.clone_from(other),
         }
     }
 
@@ -208,7 +234,7 @@ impl Value {
 impl Eq for Value {}
 
 impl Hash for Value {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
             Value::Null => state.write_u8(2),

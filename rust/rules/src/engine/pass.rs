@@ -8,7 +8,7 @@ use crate::{
     expr::Context,
     matcher::Matcher,
     plan::{Keying, Plan, Query},
-    value::{FIRST_FIELD, Row, Value},
+    value::{FIRST_FIELD, Row, TIME, Value},
 };
 
 /// Bounds the recursion from a row to the rows that it causes.
@@ -43,23 +43,26 @@ impl<'a> Pass<'a> {
 
     fn handle_all(&mut self, slice: &Slice) -> Outcome {
         self.output.skipped = slice.tables.iter().map(|table| table.times.null_count()).sum();
-        let mut row = Vec::new();
+        let widest = slice.tables.iter().map(|table| table.columns.len()).max().unwrap_or(0);
+        let mut values = vec![Value::Null; FIRST_FIELD + widest];
         for (time, table, at) in slice.events() {
             self.output.retimed += usize::from(time < self.engine.clock.now);
             self.advance(time)?;
             self.burst = 0;
-            row.clear();
-            row.push(Value::Integer(self.engine.clock.now));
-            row.extend(table.columns.iter().map(|column| column.value(at)));
-            if self.plan.streams[table.stream].is_output {
-                self.report(table.stream, &row, None)?;
+            let row = &mut values[..FIRST_FIELD + table.columns.len()];
+            row[TIME].set(Value::Integer(self.engine.clock.now));
+            for (value, column) in row[FIRST_FIELD..].iter_mut().zip(&table.columns) {
+                column.read(at, value);
             }
-            self.deliver(table.stream, 0, &row)?;
+            if self.plan.streams[table.stream].is_output {
+                self.report(table.stream, row, None)?;
+            }
+            self.deliver(table.stream, 0, row)?;
         }
         slice.until.map_or(Ok(()), |time| self.advance(time))
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, time: i64) -> Outcome {
         let time = time.max(self.engine.clock.now);
         // Before the start, `earliest_timer` is the least time there is.
@@ -110,9 +113,11 @@ impl<'a> Pass<'a> {
                 Keying::Inherited => inner_key..inner_key + 1,
                 Keying::All { partition } => 0..self.engine.partitions[*partition].len() as u32,
                 Keying::Computed { partition, key } => {
-                    let key = key.value(&Context::of(row));
-                    has_no_key |= key.is_null();
-                    let Some(key) = self.find_key(*partition, key)? else { continue };
+                    let found = key.with(&Context::of(row), |key| {
+                        has_no_key |= key.is_null();
+                        self.find_key(*partition, key)
+                    });
+                    let Some(key) = found? else { continue };
                     key..key + 1
                 }
             };
@@ -127,19 +132,24 @@ impl<'a> Pass<'a> {
     }
 
     /// The number of a key, which is opened if it is new. None if its event is to be left out.
-    #[inline]
-    fn find_key(&mut self, partition: usize, key: Value) -> Outcome<Option<u32>> {
+    #[inline(always)]
+    fn find_key(&mut self, partition: usize, key: &Value) -> Outcome<Option<u32>> {
+        let Some((number, _, last_seen)) = self.engine.partitions[partition].get_full_mut(key) else {
+            return self.add_key(partition, key);
+        };
+        *last_seen = self.engine.clock.now;
+        Ok(Some(number as u32))
+    }
+
+    #[cold]
+    fn add_key(&mut self, partition: usize, key: &Value) -> Outcome<Option<u32>> {
         let Engine { partitions, clock, limits, .. } = &mut *self.engine;
         let keys = &mut partitions[partition];
-        if let Some((number, _, last_seen)) = keys.get_full_mut(&key) {
-            *last_seen = clock.now;
-            return Ok(Some(number as u32));
-        }
         let (number, queries) = (keys.len(), &self.plan.partitions[partition]);
         if key.is_null() {
             Ok(None)
         } else if number < limits.keys {
-            keys.insert(key, clock.now);
+            keys.insert(key.clone(), clock.now);
             self.open(queries, number as u32).map(|()| Some(number as u32))
         } else if limits.sheds_load {
             self.output.turned_away += 1;
@@ -153,7 +163,7 @@ impl<'a> Pass<'a> {
     }
 
     /// All that must follow any change to a query: its limit, its timers and its rows.
-    #[inline]
+    #[inline(always)]
     fn follow_up(&mut self, number: usize) -> Outcome {
         if self.engine.queries[number].partial_matches() > self.engine.limits.partial_matches {
             self.shed(number)?;

@@ -11,7 +11,7 @@ use crate::{
     matcher::{Clock, Matcher, Pattern},
     plan::{Input, Query, Select, Stage},
     stats::{Accumulator, Model, Regression, Window},
-    value::{Row, Value},
+    value::{FIRST_FIELD, Row, TIME, Value},
 };
 
 #[derive(Debug, Clone)]
@@ -242,8 +242,11 @@ impl Made {
         }
         let context = context.with(Place::Aggregates, &aggregates);
         let start = self.values.len();
-        self.values.push(Value::Integer(now));
-        self.values.extend(select.columns.iter().map(|column| column.value(&context)));
+        self.values.resize_with(start + FIRST_FIELD + select.columns.len(), Value::default);
+        self.values[start + TIME].set(Value::Integer(now));
+        for (value, column) in self.values[start + FIRST_FIELD..].iter_mut().zip(&select.columns) {
+            column.with(&context, |selected| value.set_to(selected));
+        }
         let selected = &self.values[start..];
         if select.having.as_ref().is_none_or(|having| having.holds(&context.with(Place::Selected, selected)))
         {

@@ -77,8 +77,8 @@ impl Write {
     #[inline(always)]
     pub fn apply(self, cells: &mut [Value], event: &Row, earlier: u64) {
         match self {
-            Write::Always { cell, field } => cells[cell] = event[field].clone(),
-            Write::After { count, cell, field } if count == earlier => cells[cell] = event[field].clone(),
+            Write::Always { cell, field } => cells[cell].set_to(&event[field]),
+            Write::After { count, cell, field } if count == earlier => cells[cell].set_to(&event[field]),
             Write::After { .. } => {}
             Write::Shift { cell, from } => cells[cell] = std::mem::take(&mut cells[from]),
             Write::Append { cell, field } => match &mut cells[cell] {

@@ -101,8 +101,7 @@ impl Matcher {
         keys: Range<u32>,
         event: &Row,
     ) {
-        let of_stream =
-            (0..pattern.operands.len()).filter(|&at| pattern.operands[at].stream == stream).collect();
+        let Some(&(_, of_stream)) = pattern.streams.iter().find(|(read, _)| *read == stream) else { return };
         if pattern.is_sequence {
             keys.for_each(|key| self.handle_in_sequence(pattern, clock, of_stream, key, event));
         } else {

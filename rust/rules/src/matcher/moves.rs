@@ -35,9 +35,21 @@ impl<'a> Mover<'a> {
     }
 
     /// Offers the event to a new run, which is kept only if it binds it.
-    #[inline]
+    #[inline(always)]
     pub fn begin_with(&mut self, key: u32, of_stream: Operands, event: &Row) {
         let id = self.matcher.runs.add(Run { key, ..Run::default() });
+        let first = &self.pattern.operands[0];
+        // What follows comes to this for the most common kind of query.
+        if self.pattern.opens_simply() && !first.is_counted {
+            if !of_stream.contains(0)
+                || !first.accepts(&Context::of(event).with(Place::Run, self.matcher.runs.cells(id)))
+            {
+                return self.matcher.runs.remove(id);
+            }
+            self.run(id).arrived = self.clock.next_serial();
+            self.bind(id, 0, event);
+            return self.enter(id, 1);
+        }
         if !self.arrive(id, 0) {
             return self.complete(id);
         }
@@ -51,7 +63,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Those of the operands that the run is open to whose filter accepts the event.
-    #[inline]
+    #[inline(always)]
     pub fn hits(&self, id: RunId, of_stream: Operands, event: &Row) -> Operands {
         let run = &self.matcher.runs[id];
         let context = Context::of(event).with(Place::Run, self.matcher.runs.cells(id));
@@ -101,13 +113,17 @@ impl<'a> Mover<'a> {
         step.any && !pattern.is_sequence && !run.pending.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, id: RunId, number: usize, event: &Row) {
         let (pattern, now) = (self.pattern, self.clock.now);
         let operand = &pattern.operands[number];
-        let wait = self.matcher.runs.wait_mut(id, number);
-        wait.count = wait.count.saturating_add(1);
-        let (count, this, cells) = (wait.count, Operands::only(number), self.matcher.runs.cells_mut(id));
+        let mut count = 1;
+        if operand.is_counted {
+            let wait = self.matcher.runs.wait_mut(id, number);
+            wait.count = wait.count.saturating_add(1);
+            count = wait.count;
+        }
+        let (this, cells) = (Operands::only(number), self.matcher.runs.cells_mut(id));
         for write in &operand.writes {
             write.apply(cells, event, count - 1);
         }
@@ -153,7 +169,7 @@ impl<'a> Mover<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, id: RunId) {
         if self.run(id).begun == 0 {
             self.run(id).begun = self.clock.next_serial();
@@ -161,7 +177,7 @@ impl<'a> Mover<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish_step(&mut self, id: RunId) {
         let at = usize::from(self.run(id).step);
         self.leave(id, at);
@@ -169,7 +185,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Starts the next run of each `every` that ends at the step.
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, id: RunId, step: usize) {
         for &number in &self.pattern.steps[step].ends {
             let repeat = &self.pattern.repeats[number];
@@ -182,7 +198,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Starts a run at step `first`, with what the given run bound before that step.
-    #[inline]
+    #[inline(never)]
     fn repeat(&mut self, id: RunId, first: usize) {
         if first == 0 {
             let run = self.run(id);
@@ -208,16 +224,16 @@ impl<'a> Mover<'a> {
         self.enter(next, first);
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, id: RunId, step: usize) {
         if self.arrive(id, step) { self.settle(id) } else { self.complete(id) }
     }
 
     /// Moves a run to the first step from `from` on that it must wait at. False if there is none.
-    #[inline]
+    #[inline(always)]
     fn arrive(&mut self, id: RunId, from: usize) -> bool {
         for (at, step) in self.pattern.steps.iter().enumerate().skip(from) {
-            step.operands.iter().for_each(|operand| self.matcher.runs.wait_mut(id, operand).count = 0);
+            step.counted.iter().for_each(|operand| self.matcher.runs.wait_mut(id, operand).count = 0);
             let arrived = self.clock.next_serial();
             let run = self.run(id);
             (run.step, run.arrived) = (at as u8, arrived);
@@ -250,7 +266,7 @@ impl<'a> Mover<'a> {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_expiry(&mut self, id: RunId) {
         if let (Some(within), Run { first_event: Some((_, start)), begun, .. }) =
             (self.pattern.within, *self.run(id))
@@ -269,7 +285,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Puts a run where the events that it waits for will find it.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, id: RunId) {
         let Run { pending, open, begun, .. } = *self.run(id);
         if !self.pattern.is_sequence {
@@ -331,9 +347,11 @@ impl<'a> Mover<'a> {
     }
 
     /// Cuts a run off from events and timers.
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, id: RunId) {
-        self.list(id, Operands::NONE);
+        if !self.pattern.is_sequence {
+            self.list(id, Operands::NONE);
+        }
         let run = self.run(id);
         run.pending = Operands::NONE;
         let had_begun = std::mem::take(&mut run.begun) > 0;

@@ -11,6 +11,8 @@ use crate::expr::{Context, Expr};
 pub struct Pattern {
     /// In the order written.
     pub operands: Vec<Operand>,
+    /// Each stream that it reads, with the operands of that stream.
+    pub streams: Vec<(usize, Operands)>,
     pub steps: Vec<Step>,
     pub repeats: Vec<Repeat>,
     /// What each of a run's cells holds.
@@ -24,7 +26,6 @@ pub struct Pattern {
 /// One event, count or absence of a step.
 #[derive(Debug)]
 pub struct Operand {
-    pub stream: usize,
     pub step: usize,
     /// All must hold.
     pub filter: Vec<Expr>,
@@ -33,6 +34,8 @@ pub struct Operand {
     pub min: u64,
     /// 0 for an absence.
     pub max: u64,
+    /// False where it makes no difference whether an event is the first.
+    pub is_counted: bool,
     /// The nanoseconds of `not ... for`.
     pub silence: Option<i64>,
     /// What an event that it takes leaves in the run.
@@ -52,6 +55,7 @@ pub struct Step {
     pub absent: Operands,
     /// The absences with `for`.
     pub timed: Operands,
+    pub counted: Operands,
     /// All but the absences without `for`.
     pub required: Operands,
     pub any: bool,
@@ -69,6 +73,12 @@ pub struct Repeat {
 }
 
 impl Pattern {
+    /// Whether the first event that passes one filter finishes the first step.
+    pub fn opens_simply(&self) -> bool {
+        let first = &self.operands[0];
+        self.steps[0].operands == Operands::only(0) && first.min == 1 && first.max > 0
+    }
+
     /// The operands of the steps before `step`.
     pub fn before(&self, step: usize) -> Operands {
         Operands::below(self.steps[step].operands.first())

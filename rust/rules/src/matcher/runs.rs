@@ -32,7 +32,7 @@ pub struct Run {
 /// How a run stands with one operand.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Wait {
-    /// The events taken. Meaningful once the run has reached the operand's step.
+    /// The events taken, once the run has reached the step of an operand that is counted.
     pub count: u64,
     /// Where the index lists it, if it does.
     pub bucket: u64,
@@ -78,7 +78,7 @@ impl Runs {
     /// Of a run that has been retired.
     #[inline(always)]
     pub fn remove(&mut self, id: RunId) {
-        self.cells_mut(id).iter_mut().for_each(|cell| *cell = Value::Null);
+        self.cells_mut(id).iter_mut().for_each(|cell| cell.set(Value::Null));
         self.free.push(id);
     }
 

@@ -28,7 +28,7 @@ pub struct StoredRun {
     arrived: u64,
     first_event: Option<(u8, i64)>,
     cells: Vec<Value>,
-    /// The events taken by each operand up to and including those of `step`.
+    /// For each operand up to and including those of `step`, the events taken if it is counted.
     counts: Vec<u64>,
     /// The deadline and serial number of each pending absence with `for`.
     timers: Vec<(i64, u64)>,

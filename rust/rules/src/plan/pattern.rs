@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use indexmap::IndexSet;
+
 use super::{
     Stream,
     names::{Names, Participant},
@@ -64,12 +66,22 @@ pub fn plan(pattern: &syntax::Pattern, names: Names, streams: &[usize]) -> Check
         let equalities =
             if is_sequence { Vec::new() } else { equalities(&filter, step, participants, &captures) };
         let writes = Capture::writes(&captures, number);
-        Operand { stream: streams[number], step, filter, equalities, min, max, silence, writes }
+        let by_index =
+            |capture: &Capture| capture.operand == number && matches!(capture.pick, Pick::FromFirst(_));
+        let is_counted = max > 1 && (min > 1 || max < u64::MAX || captures.iter().any(by_index));
+        Operand { step, filter, equalities, min, max, is_counted, silence, writes }
     });
-    let steps = pattern.steps.iter().enumerate().map(|(at, step)| plan_step(at, step, participants));
+    let operands: Vec<Operand> = operands.collect();
+    let of_stream = |stream| (0..streams.len()).filter(|&operand| streams[operand] == stream).collect();
+    let steps =
+        pattern.steps.iter().enumerate().map(|(at, step)| plan_step(at, step, participants, &operands));
     let mut planned = Pattern {
-        operands: operands.collect(),
+        streams: IndexSet::<_>::from_iter(streams)
+            .into_iter()
+            .map(|&stream| (stream, of_stream(stream)))
+            .collect(),
         steps: steps.collect::<Checked<_>>()?,
+        operands,
         repeats: Vec::new(),
         captures,
         is_sequence,
@@ -87,7 +99,7 @@ fn plan_repeats(repeats: &[syntax::Repeat], planned: &mut Pattern) -> Checked<()
         opening.timed.is_empty() && leading.count() > 0
     } else {
         // One event finishes the step, so the run that would wait there is always an empty one.
-        let takes_one = opening.any || opening.operands == Operands::only(0) && planned.operands[0].min == 1;
+        let takes_one = opening.any || planned.opens_simply();
         takes_one && opening.absent.is_empty() && leading.map(|repeat| repeat.last).eq([0])
     };
     for &syntax::Repeat { first, last, span } in repeats {
@@ -108,7 +120,12 @@ fn plan_repeats(repeats: &[syntax::Repeat], planned: &mut Pattern) -> Checked<()
     Ok(())
 }
 
-fn plan_step(at: usize, step: &syntax::Step, participants: &[Participant]) -> Checked<Step> {
+fn plan_step(
+    at: usize,
+    step: &syntax::Step,
+    participants: &[Participant],
+    operands: &[Operand],
+) -> Checked<Step> {
     let having = |test: fn(Role) -> bool| -> Operands {
         (0..participants.len())
             .filter(|&i| participants[i].step == at && test(participants[i].role))
@@ -132,6 +149,7 @@ fn plan_step(at: usize, step: &syntax::Step, participants: &[Participant]) -> Ch
         operands: having(|_| true),
         absent: having(|role| matches!(role, Role::Absent(_))),
         timed: having(|role| matches!(role, Role::Absent(Some(_)))),
+        counted: having(|_| true).iter().filter(|&operand| operands[operand].is_counted).collect(),
         required,
         any: step.any,
         is_optional: matches!(step.operands[0].role, Role::Count { min: 0, .. }),

@@ -52,8 +52,12 @@ impl Formula {
         let mut builder = Builder::new(&self.result);
         let mut values = vec![Value::Null; 1 + columns.len()];
         for row in 0..rows {
-            values[1..].iter_mut().zip(columns).for_each(|(value, column)| *value = column.value(row));
-            builder.push(&expr.value(&Context::of(&values)))?;
+            values[1..].iter_mut().zip(columns).for_each(|(value, column)| column.read(row, value));
+            let context = Context::of(&values);
+            match &mut builder {
+                Builder::Bool(flags) => flags.append_value(expr.holds(&context)),
+                other => other.push(&expr.value(&context))?,
+            }
         }
         Ok(builder.finish())
     }
