@@ -88,7 +88,7 @@ class Intake:
         skipped = pc.indices_nonzero(reduce(pc.or_, gaps)).cast(pa.uint32())
         # Before the engine runs, since a filter may turn the warning into an error.
         message = f"{len(skipped)} of {len(table)} rows have no key, symbol or time, and were skipped"
-        warnings.warn(message, SkippedRowsWarning, stacklevel=5)
+        warnings.warn(message, SkippedRowsWarning, stacklevel=6)
         return EngineColumns(table, keys, symbols, starts, ends, labels, skipped)
 
     def _times(self, table: pa.Table) -> tuple[pa.Array, pa.Array | None]:

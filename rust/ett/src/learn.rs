@@ -110,7 +110,8 @@ pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, time
         Fate::Unfinished(time) => (time, false),
     };
     let progress = &slot.run.progress;
-    for token in token::distinct(&slot.tokens).filter(|token| token.is_latest_of(&slot.tokens)) {
+    let newest = token::newest(&slot.tokens);
+    for token in token::distinct(&slot.tokens).filter(|token| token.sequence == newest) {
         let endings = model.states[token.state].endings_mut();
         endings.count += u64::from(ended);
         if timed {

@@ -47,10 +47,10 @@ impl Progress {
         }
     }
 
-    /// When the run came to the state of `token`, which is one of `tokens`.
+    /// When the run came to the state of `token`, given the number of its newest token's event.
     #[inline]
-    pub fn arrival(&self, token: &Token, tokens: &[Token]) -> Time {
-        if token.is_latest_of(tokens) { self.since } else { token.ended }
+    pub fn arrival(&self, token: &Token, newest: u64) -> Time {
+        if token.sequence == newest { self.since } else { token.ended }
     }
 }
 
@@ -92,11 +92,12 @@ impl Departure {
             started: event.start,
             is_repeat: false,
         };
-        let placed = tokens.iter().filter(|token| token.state.is_state());
+        let newest = token::newest(tokens);
+        let placed = token::distinct(tokens).filter(|token| token.state.is_state());
         for token in placed.filter(|token| ties.is_ready(token, event.start)) {
             let state = locate(token.state);
             let is_repeat = model.states[state].symbol == event.symbol;
-            let from = if is_repeat { token.ended } else { progress.arrival(token, tokens) };
+            let from = if is_repeat { token.ended } else { progress.arrival(token, newest) };
             plan.is_repeat |= is_repeat;
             plan.leave(
                 model.states[state].machine,

@@ -40,11 +40,6 @@ impl Token {
         (self.state, self.in_child)
     }
 
-    #[inline]
-    pub fn is_latest_of(&self, tokens: &[Self]) -> bool {
-        tokens.iter().all(|other| other.sequence <= self.sequence)
-    }
-
     /// Lets an event of its key go by, and returns whether it is still alive.
     #[inline]
     pub fn outlasts_event(&mut self, decay: &Decay) -> bool {
@@ -67,13 +62,20 @@ pub fn unite(tokens: &mut Vec<Token>) {
     });
 }
 
-/// The tokens placed by the most recent event that left any.
+/// The number of the most recent event that left any of `tokens`.
+#[inline]
+pub fn newest(tokens: &[Token]) -> u64 {
+    tokens.iter().fold(0, |newest, token| newest.max(token.sequence))
+}
+
+/// The tokens that that event placed.
 pub fn latest(tokens: &[Token]) -> impl Iterator<Item = &Token> + Clone {
-    let newest = tokens.iter().map(|token| token.sequence).max();
-    tokens.iter().filter(move |token| Some(token.sequence) == newest)
+    let newest = newest(tokens);
+    tokens.iter().filter(move |token| token.sequence == newest)
 }
 
 /// Each token once, whatever its number of origins.
+#[inline]
 pub fn distinct(tokens: &[Token]) -> impl Iterator<Item = &Token> + Clone {
     tokens.chunk_by(|a, b| a.place() == b.place()).map(|origins| &origins[0])
 }

@@ -112,21 +112,22 @@ impl<'a> Inspector<'a> {
         if slot.run.stalled {
             return Time::MAX;
         }
+        let newest = token::newest(&slot.tokens);
         slot.tokens.iter().fold(Time::MIN, |due, token| {
-            let (from, limit) = self.allowance(slot, token);
+            let (from, limit) = self.allowance(slot, token, newest);
             due.max(after(from, limit))
         })
     }
 
     /// From when a token's time in its state counts, and how long it may be.
     #[inline]
-    fn allowance(&self, slot: &RunSlot, token: &Token) -> (Time, Time) {
+    fn allowance(&self, slot: &RunSlot, token: &Token, newest: u64) -> (Time, Time) {
         if !token.state.is_state() {
             return (token.ended, Time::MAX);
         }
         let patience = self.norm.timing.patience[self.norm.merged_state[token.state]];
         (
-            if patience.on_silence { token.ended } else { slot.run.progress.arrival(token, &slot.tokens) },
+            if patience.on_silence { token.ended } else { slot.run.progress.arrival(token, newest) },
             patience.limit,
         )
     }
@@ -143,7 +144,7 @@ impl<'a> Inspector<'a> {
     fn report_stall(&mut self, slot: &mut RunSlot, due: Time) {
         let Some(&token) = token::latest(&slot.tokens).next() else { return };
         let state = self.norm.merged_state[token.state];
-        let gap = due.saturating_sub(self.allowance(slot, &token).0);
+        let gap = due.saturating_sub(self.allowance(slot, &token, token.sequence).0);
         let (name, expected) =
             (self.norm.model.state_name(state).unwrap_or_default(), self.norm.expectation(state));
         let message = format!(

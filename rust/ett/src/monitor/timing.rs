@@ -78,10 +78,10 @@ impl Timing {
         let mut limit = judge.try_out(&gaps, &mut trial).max(longest_limit);
         if let Some(endings) = &state.endings {
             // A log's end cuts runs off in any state. That is no sign of resting unless they had waited
-            // past the limit, or it is common here, or nearly all runs end here.
+            // past the limit, or it is common here, or several runs end here and few elsewhere.
             let overstayed = if on_silence { &endings.silences } else { &endings.stays }.count_above(limit);
-            let ends_often = endings.count > 0
-                && (endings.count * 5 >= state.count || endings.count * 10 >= ended_runs * 9);
+            let holds_most_ends = endings.count >= 3 && endings.count * 10 >= ended_runs * 9;
+            let ends_often = holds_most_ends || endings.count * 5 >= state.count.max(1);
             if endings.may_rest || ends_often || overstayed * 200 > state.count {
                 limit = NO_LIMIT;
             }

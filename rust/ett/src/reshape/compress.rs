@@ -54,6 +54,7 @@ impl Transducer {
                 break;
             }
             found.iter().for_each(|part| self.sharing.extract(part));
+            self.sharing.drop_unshared();
         }
     }
 }
@@ -105,12 +106,18 @@ impl Sharing {
                     let outer = &mut self.children[index].calls;
                     let (state_at, transition_at) =
                         (positions(&outer[0].states, states), positions(&outer[0].transitions, transitions));
+                    // A child that gives up all its rows is replaced, not left as an empty shell.
+                    let is_whole = outer[0].states.len() == states.len()
+                        && outer[0].transitions.len() == transitions.len();
                     calls.extend(outer.iter_mut().map(|call| Call {
                         machine: call.machine,
-                        through: Some(index),
+                        through: if is_whole { call.through } else { Some(index) },
                         states: take_out(&mut call.states, &state_at),
                         transitions: take_out(&mut call.transitions, &transition_at),
                     }));
+                    if is_whole {
+                        outer.clear();
+                    }
                 }
             }
         }
@@ -136,8 +143,12 @@ impl Sharing {
         self.children
             .iter_mut()
             .for_each(|child| child.calls.retain(|call| !changed.contains(&call.machine)));
-        // A child left with one call goes back to its caller: the machine, for a child that is called
-        // through another has at least as many calls as that one.
+        self.drop_unshared();
+    }
+
+    /// A child left with one call goes back to its caller: the machine, since a child that is called
+    /// through another has at least as many calls as that one.
+    fn drop_unshared(&mut self) {
         let mut kept = 0..;
         let new_index: Vec<_> = self
             .children

@@ -120,8 +120,8 @@ impl<'a> Search<'a> {
                 && transition.source != transition.target
                 && let Some(owner) = self.owners[transition.target]
             {
-                let first = self.look(transition.source, |_| None);
-                let second = self.look(transition.target, |state| (state == transition.source).then_some(0));
+                let first = self.look(transition.source, &[], |_| None);
+                let second = self.look(transition.target, &[transition.source], |_| Some(0));
                 buckets.entry((first, second)).or_default().push((owner, id));
             }
         }
@@ -231,32 +231,49 @@ impl<'a> Search<'a> {
     }
 
     fn look_from(&self, member: &Member, state: StateId) -> Look<'a> {
-        self.look(state, |other| member.position.get(&other).copied())
+        self.look(state, &member.states, |other| member.position.get(&other).copied())
     }
 
-    fn look(&self, state: StateId, position: impl Fn(StateId) -> Option<usize>) -> Look<'a> {
-        let row = &self.model.states[state];
+    fn look(
+        &self,
+        state: StateId,
+        part: &[StateId],
+        position: impl Fn(StateId) -> Option<usize>,
+    ) -> Look<'a> {
+        let (row, links) = (&self.model.states[state], self.links(state, part, position));
         Look {
             symbol: row.symbol,
             outputs: &row.outputs,
-            links: self.links(state, position).into_iter().map(|(link, _)| link).collect(),
+            links: links.into_iter().map(|(link, _)| link).collect(),
         }
     }
 
-    /// Sorted. `position` places the states that count as the part.
+    /// Sorted. `position` finds a state in a list that begins with `part`.
     fn links(
         &self,
         state: StateId,
+        part: &[StateId],
         position: impl Fn(StateId) -> Option<usize>,
     ) -> Vec<(Link<'a>, TransitionId)> {
-        let links = self.touching[state].iter().filter_map(|&id| {
+        let link = |id: TransitionId| {
             let transition = &self.model.transitions[id];
             let leaves = transition.source == state;
             let other = if leaves { transition.target } else { transition.source };
-            let at = if other == state { usize::MAX } else { position(other)? };
-            Some(((at, leaves, &transition.outputs[..]), id))
-        });
-        let mut links: Vec<_> = links.collect();
+            let at = if other == state {
+                usize::MAX
+            } else {
+                position(other).filter(|&at| part.get(at) == Some(&other))?
+            };
+            self.usable[id].then_some(((at, leaves, &transition.outputs[..]), id))
+        };
+        // From the smaller side, or a hub would cost its degree for each of its neighbours.
+        let mut links: Vec<_> = if self.touching[state].len() <= 2 * part.len() {
+            self.touching[state].iter().copied().filter_map(link).collect()
+        } else {
+            let ends =
+                part.iter().flat_map(|&other| [(state, other), (other, state)]).chain([(state, state)]);
+            ends.filter_map(|(source, target)| link(self.model.transition_between(source, target)?)).collect()
+        };
         links.sort_unstable();
         links
     }
@@ -281,8 +298,7 @@ impl<'a> Search<'a> {
     fn copy(&self, member: &Member, size: usize) -> Found {
         let states = member.states[..size].to_vec();
         let transitions = states.iter().enumerate().flat_map(|(at, &state)| {
-            let links = self
-                .links(state, |other| member.position.get(&other).copied().filter(|&earlier| earlier < at));
+            let links = self.links(state, &states[..at], |other| member.position.get(&other).copied());
             links.into_iter().map(|(_, id)| id)
         });
         Found { owner: member.owner, transitions: transitions.collect(), states }

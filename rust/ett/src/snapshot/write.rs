@@ -143,11 +143,10 @@ fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
         noise,
         in_child,
     };
-    let slots = lane.slots().map(|slot| v1::Slot {
-        key: slot.key.text(),
-        last_start: slot.last_start,
-        tokens: slot.tokens.iter().map(token).collect(),
-        run: run(&slot.run),
+    let slots = lane.slots().map(|slot| {
+        let mut tokens: Vec<_> = slot.tokens.iter().map(token).collect();
+        tokens.sort_unstable_by_key(|token| (token.state, token.in_child, token.origin));
+        v1::Slot { key: slot.key.text(), last_start: slot.last_start, tokens, run: run(&slot.run) }
     });
     let mut slots: Vec<_> = slots.collect();
     slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));

@@ -1,0 +1,251 @@
+import json
+import random
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from logs import column, detector, log
+
+import ettflow
+
+CYCLE = ["load", "clamp", "press", "open", "eject"]
+
+
+def cases(*counted):
+    """`cases((3, "ab"))` is three keys that each have a and then b."""
+    return log(**{f"{'-'.join(run)}-{n}": run for count, run in counted for n in range(count)})
+
+
+def learned(*counted, **options):
+    model = detector(**options)
+    model.learn(cases(*counted), complete=True)
+    return model
+
+
+def timed(key="k", **times):
+    return [{"key": key, "symbol": symbol.rstrip("_"), "time": time} for symbol, time in times.items()]
+
+
+def kinds(result):
+    return column(result.anomalies, "kind")
+
+
+@pytest.fixture
+def press():
+    return learned((49, CYCLE), (1, ["load", "clamp", "abort"]), (1, ["load", "check", "clamp", "abort"]))
+
+
+def test_an_unexpected_step_is_one_finding_that_an_operator_understands():
+    model = learned((49, CYCLE), (1, ["load", "clamp", "abort"]))
+    before = model.transitions().drop_columns("hits")
+    (finding,) = model.monitor(log(**{"press-7": ["load", "clamp", "open", "eject"]})).anomalies.to_pylist()
+    assert finding["message"] == "press-7: open after clamp; expected press (98%) or abort (2%)"
+    assert (finding["kind"], finding["symbol"], finding["expected"]) == (
+        "unexpected",
+        "open",
+        ["press", "abort"],
+    )
+    assert model.transitions().drop_columns("hits") == before
+    assert sum(column(model.transitions(), "hits")) == 3
+
+
+def test_a_foreign_symbol_leaves_the_run_where_it_was(press):
+    assert kinds(
+        press.monitor(log(k=["load", "clamp", "smoke", "press", "open", "eject"]), complete=True)
+    ) == ["unexpected"]
+
+
+def test_a_key_joins_in_mid_cycle_unless_its_run_is_complete(press):
+    assert kinds(press.monitor(log(k=CYCLE[2:]))) == kinds(press.end_runs()) == []
+    assert kinds(press.monitor(log(k=CYCLE[2:]), complete=True))[0] == "unexpected"
+
+
+def test_machines_are_read_as_if_merged():
+    model = learned((1, "abc"), (1, "xbd"))
+    assert kinds(model.monitor(log(k="abd"))) == []
+    assert len(model.machines()) == 2
+
+
+def test_stranger_findings_score_higher(press):
+    runs = log(a=["load", "clamp", "abort"], b=["load", "clamp", "open"], c=["load", "clamp", "smoke"])
+    found = press.monitor(runs, rare_below=5).anomalies
+    assert column(found, "kind") == ["rare", "unexpected", "unexpected"]
+    assert column(found, "score") == sorted(set(column(found, "score")))
+
+
+def test_verdicts():
+    model = learned((20, "abc"), (1, "ad"), (1, "xy"))
+    runs = model.monitor(log(k="abc", m="ad", n="xy", o="??"), complete=True, rare_below=2).runs
+    assert column(runs, "verdict") == ["irregular", "anomalous", "anomalous", "regular"]
+    assert (column(runs, "key"), column(runs, "events"), column(runs, "anomalies")) == (
+        list("mnok"),
+        [2, 2, 2, 3],
+        [1, 2, 2, 0],
+    )
+
+
+def test_a_slow_step(press):
+    (finding,) = press.monitor(timed(load=0, clamp=1, press=61)).anomalies.to_pylist()
+    assert (finding["kind"], finding["gap"]) == ("slow", 60)
+    assert finding["message"].startswith("k: press after clamp took 60 s")
+
+
+def test_a_stall_is_noticed_once_and_not_where_runs_end(press):
+    press.monitor(timed(load=0, clamp=1) + log(-4, done=CYCLE))
+    assert kinds(press.advance(2)) == []
+    (finding,) = ettflow.loads(press.to_bytes()).advance(100).anomalies.to_pylist()
+    assert (finding["key"], finding["kind"], finding["symbol"]) == ("k", "stalled", "clamp")
+    assert kinds(press.advance(100)) == ["stalled"]
+    assert kinds(press.advance(1000)) == []
+
+
+def test_a_machine_that_repeats_its_state_is_stalled_too():
+    model = learned((30, "abbbc"), (30, "abbc"))
+    assert kinds(model.monitor(log(k="a" + "b" * 50))) == ["stalled"]
+
+
+def test_where_one_long_log_happens_to_stop_is_no_resting_place():
+    model = learned((1, "abc" * 500 + "ab"))
+    model.monitor(log(k="ab"))
+    assert kinds(model.advance(1000)) == ["stalled"]
+
+
+def test_a_heartbeat_stalls_by_silence():
+    model = detector()
+    model.learn(log(k="h" * 500))
+    assert kinds(model.monitor(log(1000, k="h" * 100))) == []
+    assert kinds(model.advance(1200)) == ["stalled"]
+
+
+def test_there_is_no_timing_without_a_time_column():
+    model = learned((30, "abc"), time=None)
+    assert kinds(model.monitor(log(k="a") + cases((50, "abc")) + log(k="bc"), complete=True)) == []
+    assert "no time column" in column(model.readiness(), "note")[2]
+
+
+@pytest.mark.parametrize("how", ["complete", "final", "decay"])
+def test_a_run_that_ends_too_early_is_incomplete(how):
+    options = {"final": {"final": ["c", "off"]}, "decay": {"decay": ettflow.Decay(time="1s")}}.get(how, {})
+    model = learned((5, "abc"), **options)
+    result = model.monitor(log(k=["a", "b", "off"] if how == "final" else "ab"), complete=how == "complete")
+    result = model.advance(100) if how == "decay" else result
+    assert column(result.anomalies, "message")[-1] == "k: ended after b; expected c (100%)"
+    assert column(result.runs, "key") == ["k"]
+
+
+def test_a_new_set_of_symbols_is_incomplete():
+    model = learned((20, "axbyc"), (20, "abc"))
+    assert column(model.monitor(log(k="axbc"), complete=True).anomalies, "message") == [
+        "k: ended after c, with x: no learned run had this set of symbols"
+    ]
+
+
+def test_the_set_check_is_silent_where_sets_vary():
+    rng = random.Random(1)
+    model = detector()
+    model.learn(log(**{f"k{n}": [*rng.choices("abcdefghijkl", k=6), "z"] for n in range(300)}), complete=True)
+    check = model.readiness().to_pylist()[-1]
+    assert (check["check"], check["active"]) == ("symbol_set", False)
+    assert check["false_alarm_rate"] > 0.3
+    assert "would flag" in check["note"]
+    assert "incomplete" not in kinds(model.monitor(log(k="abcdefghijklz"), complete=True))
+
+
+def test_timing_is_silent_until_enough_is_learned():
+    model = learned((3, "abc"))
+    assert kinds(model.monitor(timed(a=0, b=1000))) == []
+    assert column(model.readiness(), "active") == [True, False, False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "operation", [("merge",), ("compress",), ("project", 2), ("project", 2, True)], ids=str
+)
+def test_what_was_learned_survives_reshaping(operation):
+    model = learned((20, "pabxcyd"), (20, "pabcd"), (20, "qabxcyd"), (1, "qz"))
+    faults = log(end="pab", set="pabxcd") + timed("slow", p=0, a=50)
+    expected = kinds(model.copy().monitor(faults, complete=True))
+    getattr(model, operation[0])(*operation[1:])
+    assert {"slow", "stalled", "incomplete"} <= set(expected)
+    assert kinds(ettflow.loads(model.to_bytes()).monitor(faults, complete=True)) == expected
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        log(k=["load", "clamp", "open", "eject"]),
+        log(k=["load", "clamp", "smoke", "press", "open", "eject"]),
+        log(k=["smoke", *CYCLE]),
+        log(k=["load", "clamp", "abort"]),
+        log(k=["load", "clamp"]),
+        timed(load=0, clamp=1, press=100, open=101, eject=102) + log(50, other=CYCLE),
+    ],
+)
+def test_accepted_findings_do_not_come_again(events):
+    model = learned((200, CYCLE), (2, ["load", "clamp", "abort"]))
+    found = model.monitor(events, complete=True, rare_below=3).anomalies.drop_columns("time").to_pylist()
+    assert found
+    for finding in json.loads(json.dumps(found)):
+        model.accept(finding)
+    assert kinds(ettflow.loads(model.to_bytes()).monitor(events, complete=True, rare_below=3)) == []
+    assert kinds(model.monitor(log(k=["load", "eject"]))) == ["unexpected"]
+
+
+FAULTS = ("skipped", "swapped", "foreign", "slow", "stalled")
+
+
+def simulated(rng, machines, cycles, faulty):
+    """Events of cycling machines, and for each cycle its key, fault and span."""
+    events, spans = [], []
+    for key in range(machines):
+        now = rng.uniform(0, 30)
+        for _ in range(cycles):
+            steps = [
+                (name, seconds * rng.lognormvariate(0, 0.15))
+                for name, seconds in zip(CYCLE, (5, 2, 9, 1, 4), strict=True)
+            ]
+            fault, at = rng.choice(FAULTS) if rng.random() < faulty else None, rng.randrange(1, 3)
+            match fault:
+                case "skipped":
+                    del steps[at]
+                case "swapped":
+                    steps[at], steps[at + 1] = steps[at + 1], steps[at]
+                case "foreign":
+                    steps.insert(at, ("smoke", 0.1))
+                case "slow" | "stalled":
+                    steps[at] = (steps[at][0], steps[at][1] * (5 if fault == "slow" else 100))
+            began = now
+            for name, seconds in steps:
+                events.append({"key": key, "symbol": name, "time": now})
+                now += seconds
+            spans.append((str(key), fault, began, now))
+    return events, spans
+
+
+def test_injected_faults_are_found_and_clean_cycles_are_left_alone():
+    rng, model = random.Random(5), detector()
+    model.learn(simulated(rng, 20, 50, faulty=0)[0], complete=True)
+    events, spans = simulated(rng, 40, 100, faulty=0.2)
+    found = {}
+    for finding in model.monitor(events, complete=True).anomalies.to_pylist():
+        found.setdefault(finding["key"], []).append((finding["time"].timestamp(), finding["kind"]))
+    flagged = {fault: [] for fault in (None, *FAULTS)}
+    for key, fault, began, ended in spans:
+        seen = {kind for time, kind in found.get(key, ()) if began < time < ended and kind != "incomplete"}
+        flagged[fault].append(fault in seen if fault in ("slow", "stalled") else bool(seen))
+    shares = {fault: sum(flags) / len(flags) for fault, flags in flagged.items()}
+    assert shares.pop(None) < 0.005
+    assert min(shares.values()) >= 0.99
+
+
+def test_hdfs_blocks(real_data):
+    model = ettflow.Detector(key="block", symbol="event")
+    model.learn(real_data("hdfs_train.parquet"), complete=True)
+    model.merge()
+    test = pq.read_table(real_data("hdfs_test.parquet"))
+    flagged = model.monitor(test, complete=True).anomalies["key"]
+    blocks = test.group_by("block").aggregate([("anomalous", "any")])
+    is_flagged = pc.is_in(blocks["block"], flagged)
+    recall = pc.mean(is_flagged.filter(blocks["anomalous_any"])).as_py()
+    false_alarms = pc.mean(is_flagged.filter(pc.invert(blocks["anomalous_any"]))).as_py()
+    found = recall * 16_838  # the sizes of the full test set
+    assert 2 * found / (found + 16_838 + false_alarms * 553_366) >= 0.97
