@@ -1,6 +1,7 @@
 """A file saved another way gives the same rows as a clean one, or a message that names the cause."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -71,11 +72,16 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": delimited("\t", end="\r\n").encode("utf-16"),
     "utf-16 big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "utf-8, cut where a sample ends": HEADER
+    + "\n" * (2**16 - len(HEADER) - len('NA,"Pr') - 1)
+    + "".join(LINES),
     "windows-1252": CLEAN.encode("cp1252"),
     "windows-1252, far down": (HEADER + "\n" * 200_000 + "".join(LINES)).encode("cp1252"),
     "accents apart": unicodedata.normalize("NFD", CLEAN),
     "empty rows": "\n" + HEADER + ",,,\n" + " \n".join(LINES) + "\n,,,\n",
     "title": "Export of activity, by case_id\nactivity;all\n\n" + delimited(";"),
+    "long title": "Made in May, by ward, for all\n" * 50 + delimited("\t"),
     "sep line": "sep=;\n" + delimited(";"),
     "footer": CLEAN + "\n3 rows\n",
     "joined exports": HEADER + LINES[0] + HEADER + "".join(LINES[1:]),
@@ -146,7 +152,8 @@ REFUSALS = {
     HEADER + "a note\n" + LINES[0]: "line 2 has 1 cells",
     CLEAN.replace("9.5", '"9.5'): "line 2: a quote is not closed",
     CLEAN.replace("1234", '"1234'): "line 4: a quote is not closed",
-    CLEAN.encode("utf-16-le"): "UTF-16.*--encoding",
+    bytes(500): "not text.*--encoding",
+    delimited("~"): "no column.*'case_id~activity~timestamp~dose'",
     JSON_LINES[:-9]: "line 3 is not JSON",
     JSON_LINES + "[1]\n": r"line 4 is '\[1\]', not an object",
     json.dumps(RECORDS, indent=1)[:-2]: "line 19 is not JSON.*the end",
@@ -181,13 +188,23 @@ def test_damage_gives_rows_or_a_data_error(save, form):
 
 def test_options_settle_what_is_ambiguous(save):
     assert Log(save(workbook(a=[NAMES], b=[NAMES, *ROWS])), sheet="b").table(COLUMNS).to_pylist() == EXPECTED
-    assert Log(save(CLEAN.encode("utf-16-le")), encoding="utf-16-le").table(COLUMNS).to_pylist() == EXPECTED
+    assert Log(save("a\nčaj\n".encode("cp1250")), encoding="cp1250").table()["a"].to_pylist() == ["čaj"]
+    assert Log(save(delimited("^")), separator="^").table(COLUMNS).to_pylist() == EXPECTED
     path = save("a;b\n1.234;43804.4375\n")
     assert [Log(path, decimal=mark).table()["a"][0].as_py() for mark in ".,"] == [1.234, 1234]
     times = to_table(path, Columns(times=("b",), reader=TimeReader(format="excel")))["b"]
     assert times.to_pylist() == [datetime(2019, 12, 5, 10, 30, tzinfo=UTC)]
     with pytest.raises(OptionError, match="encoding"):
         Log(path, encoding="klingon")
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("note", ["a|b|c|d|e", "a;b;c;d", "1,2,3,4", "it's", "C:\\logs\\", '{"a":1,"b":2}'])
+def test_other_separators_in_cells_do_not_mislead(save, separator, note):
+    text = io.StringIO("Report, May\n\n")
+    text.seek(0, io.SEEK_END)
+    csv.writer(text, delimiter=separator).writerows([["id", "note"], *([f"k{n}", note] for n in range(200))])
+    assert to_table(save(text.getvalue()), Columns(text=("id", "note")))["note"].to_pylist() == [note] * 200
 
 
 def test_other_columns_get_the_one_type_that_fits_them_whole(save):

@@ -52,6 +52,7 @@ def test_asking_for_the_end_pairs_starts_with_completions(path):
         (XES[:-20], "cut short"),
         (XES.replace("01:00:02", "noon"), "column 'time', line 7"),
         (XES.replace("<log", '<!DOCTYPE log [<!ENTITY a "b">]><log'), "entity"),
+        (XES.replace("</event>", "<list>" * 200, 1), "line 5: it is nested over 100 deep"),
     ],
 )
 def test_refusals(path, text, message):

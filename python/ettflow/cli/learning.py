@@ -74,6 +74,7 @@ def learn(
     paired: o.Paired = False,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
+    separator: o.Separator = None,
     decimal: o.DecimalMark = None,
     max_states: Annotated[
         int | None, option(o.LIMITS, "N", "The most states that the model may have.", min=1)
@@ -83,7 +84,9 @@ def learn(
 ) -> None:
     """Learn the sequences in logs, each of whose runs is taken to be complete."""
     o.protect(logs, output)
-    log = Log(*logs, paired=paired or None, sheet=sheet, encoding=encoding, decimal=decimal)
+    log = Log(
+        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+    )
     options = given(
         key=key,
         symbol=_binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,

@@ -59,6 +59,9 @@ Paired = Annotated[
 ]
 Sheet = Annotated[str | None, option(FILES, "NAME", "The sheet to read, where several have the columns.")]
 Encoding = Annotated[str | None, option(FILES, "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252.")]
+Separator = Annotated[
+    str | None, option(FILES, "CHAR", r"The character between cells, where it is not found. A tab is \t.")
+]
 DecimalMark = Annotated[
     str | None, option(FILES, "MARK", "The decimal mark, . or , where numbers such as 1,234 leave it open.")
 ]

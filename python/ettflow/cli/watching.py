@@ -52,6 +52,7 @@ def detect(
     paired: o.Paired = False,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
+    separator: o.Separator = None,
     decimal: o.DecimalMark = None,
     max_keys: o.MaxKeys = None,
     threads: o.Threads = None,
@@ -60,7 +61,9 @@ def detect(
 
     Options that are not given are the model's.
     """
-    log = Log(*logs, paired=paired or None, sheet=sheet, encoding=encoding, decimal=decimal)
+    log = Log(
+        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+    )
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end)
     times = given(time_unit=time_unit, time_format=time_format, timezone=timezone, ties=ties, late=late)
@@ -109,6 +112,7 @@ def monitor(
     paired: o.Paired = False,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
+    separator: o.Separator = None,
     decimal: o.DecimalMark = None,
     max_keys: o.MaxKeys = None,
     threads: o.Threads = None,
@@ -117,7 +121,9 @@ def monitor(
 
     Options that are not given are the model's.
     """
-    log = Log(*logs, paired=paired or None, sheet=sheet, encoding=encoding, decimal=decimal)
+    log = Log(
+        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+    )
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end, final=final)
     times = given(time_unit=time_unit, time_format=time_format, timezone=timezone, ties=ties, late=late)

@@ -3,10 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
+import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -19,15 +21,25 @@ from ettflow.files.source import Batch, Batches, Request, decoded, next_line, wh
 from ettflow.spellings import Ints
 
 _SEPARATORS = ",;\t|"
+# The detector's time grows much faster than its sample.
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 8, 2048
 
 
 def read(stream: IO[bytes], request: Request) -> Batches:
     with decoded(stream, request.encoding) as text:
         head = list(islice(iter(lambda: next_line(text), ""), headers.ROWS_SEARCHED))
         if head and head[0].count("\0") > len(head[0]) // 4:
-            raise DataError("it is not text, or is UTF-16 with no byte-order mark (--encoding utf-16-le)")
-        separator, header, line = _find_header(head, request)
-        grid = _Grid(header, separator, request, line)
+            raise DataError("it is not text, or its encoding must be given (--encoding)")
+        separator = request.separator or _separator(head, request.columns.names)
+        header, line = _find_header(head, separator, request)
+        try:
+            grid = _Grid(header, separator, request, line)
+        except DataError as error:
+            if set("".join(header.cells)).isdisjoint(_SEPARATORS):
+                raise
+            raise DataError(
+                f"{error}. If the separator is not {separator!r}, give it (--separator)"
+            ) from None
         for block in chain(["".join(head[line:])], whole_lines(text)):
             table, lines = grid.regular(block) or grid.irregular(block, text)
             keep = header.is_data(table, grid.positions)
@@ -36,26 +48,28 @@ def read(stream: IO[bytes], request: Request) -> Batches:
             yield Batch(table, lines, decimal=None if separator == ";" else ".")
 
 
-def _find_header(head: list[str], request: Request) -> tuple[str, Header, int]:
-    """The separator under which a row holds the named columns, that row, and the line on which it ends."""
-    found = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-        rows, ends = [], []
-        try:
-            for row in reader:
-                rows.append(row)
-                ends.append(reader.line_num)
-        except csv.Error:
-            pass  # the rows so far may hold the header, and a fault below it is told with its line
-        header = Header.find(rows, request.columns.names)
-        if header.cells:
-            # A separator that splits the header as it does the row below is the file's own.
-            agrees = len(header.cells) > 1 and len(header.cells) in map(len, rows[header.row + 1 :])
-            found.append(((header.found, agrees, len(header.cells)), separator, header, ends[header.row]))
-    if not found:
+def _separator(head: list[str], names: Sequence[str]) -> str:
+    """Detected from the line that mentions most of the named columns, since titles above it would mislead."""
+    lines = [line for line in head if line.strip()]
+    mentions = [sum(map(headers.folded(line).__contains__, map(headers.folded, names))) for line in lines]
+    start = mentions.index(max(mentions)) if lines else 0
+    sample = "".join(lines[start : start + _SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","  # a lone column has none
+
+
+def _find_header(head: list[str], separator: str, request: Request) -> tuple[Header, int]:
+    """The row that holds the named columns, and the line on which it ends."""
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    with suppress(csv.Error):  # the rows so far may hold the header, and a fault below it is told later
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    header = Header.find(rows, request.columns.names)
+    if not header.cells:
         raise DataError("it is empty")
-    return max(found, key=lambda candidate: candidate[0])[1:]
+    return header, ends[header.row]
 
 
 class _Grid:
@@ -66,7 +80,7 @@ class _Grid:
         self._separator, self._width, self._line = separator, len(header.cells), line
         named = [at for name, at in self.positions.items() if name in request.columns.names]
         self._least_width = max(named, default=0) + 1
-        self._empty_row = re.compile(f'\n[ \t"{separator}]*\n')
+        self._empty_row = re.compile(f'\n[ \t"{re.escape(separator)}]*\n')
         self._footer: DataError | None = None
         self._extra: int | None = None  # how many empty cells every row has beyond the header's
 

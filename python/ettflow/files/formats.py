@@ -15,6 +15,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ettflow.errors import DataError
+from ettflow.files import packing
 from ettflow.files.source import Batches, Request
 
 Reader = Callable[[IO[bytes], Request], Batches]
@@ -23,7 +24,7 @@ XES = "xes.read"
 
 _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _BINARY = {
@@ -50,7 +51,7 @@ def copied(stream: IO[bytes]) -> IO[bytes]:
 
 
 @contextmanager
-def unpacked(file: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
+def unpacked(file: IO[bytes], name: str, *, check: bool) -> Iterator[tuple[IO[bytes], str]]:
     """The file's content and its format. Whatever goes wrong in reading it is told with the file's name."""
     try:
         with ExitStack() as stack:
@@ -58,6 +59,8 @@ def unpacked(file: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
             for magic, decompress in _COMPRESSIONS.items():
                 if head.startswith(magic):
                     stream = stack.enter_context(decompress(file))
+                    if check:
+                        packing.check_stream(stream, file)
             format = _format(_head(stream), name)
             if stream is not file and format in _BINARY.values():  # these are read out of order
                 stream = stack.enter_context(copied(stream))

@@ -1,6 +1,7 @@
 """One or more files, read as one log."""
 
 import os
+import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -59,6 +60,7 @@ class Log(LazyTable):
             By default they are joined when the column `end` is asked for as a time.
         sheet: The sheet to read, where several have the named columns.
         encoding: For text that is not in UTF-8, UTF-16 or Windows-1252.
+        separator: The character between cells, if it is not a comma, semicolon, tab or bar, or is mistaken.
         decimal: "." or ",", where numbers such as 1,234 leave it open.
     """
 
@@ -68,19 +70,25 @@ class Log(LazyTable):
         paired: bool | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
+        separator: str | None = None,
         decimal: str | None = None,
     ) -> None:
         if not paths:
             raise OptionError("a log needs at least one file")
         if decimal not in (None, ".", ","):
             raise OptionError(f"decimal must be '.' or ',', not {decimal!r}")
+        separator = "\t" if separator == r"\t" else separator
+        if separator is not None and not re.fullmatch(r"[\x01\t\x1f !#-~]", separator):
+            raise OptionError(f"separator must be one ASCII character other than a quote, not {separator!r}")
         try:
             "".encode(encoding or "utf-8")
         except LookupError:
             raise OptionError(f"encoding {encoding!r} is unknown") from None
         self.paths = tuple(os.fspath(path) for path in paths)
         self._paired, self._sheet, self._encoding, self._decimal = paired, sheet, encoding, decimal
+        self._separator = separator
         self._pipes: dict[str, IO[bytes]] = {}
+        self._opened: set[str] = set()
 
     def __repr__(self) -> str:
         return f"Log({', '.join(map(repr, self.paths))})"
@@ -138,7 +146,7 @@ class Log(LazyTable):
         request = self._request(Columns(text=tuple(unless)), paired=self._paired or xes.END in unless)
         present: set[str] = set()
         for path in self.paths:
-            with self._open(path) as file, formats.unpacked(file, _name(path)) as (stream, format):
+            with self._content(path) as (_, stream, format):
                 if format != formats.XES:
                     return {}
                 with closing(xes.events(stream, request)) as events:
@@ -149,7 +157,7 @@ class Log(LazyTable):
         return {"key": xes.CASE, "symbol": xes.ACTIVITY} | {o: n for o, n in times.items() if n in present}
 
     def _request(self, columns: Columns, *, paired: bool, partial: bool = False) -> Request:
-        return Request(columns, partial, self._encoding, self._sheet, paired)
+        return Request(columns, partial, self._encoding, self._separator, self._sheet, paired)
 
     def _survey(
         self, columns: Columns, partial: bool, put: Callable[[pa.Table], Stored], progress: Progress
@@ -166,7 +174,7 @@ class Log(LazyTable):
 
         for path in self.paths:
             part = Part(_name(path), columns, self._decimal)
-            with self._open(path) as file, formats.unpacked(file, part.name) as (stream, format):
+            with self._content(path) as (file, stream, format):
                 if self._paired and format != formats.XES:
                     raise DataError("it is not XES, so it has no start and complete events to pair")
                 with closing(formats.reader(format)(stream, request)) as batches:
@@ -175,6 +183,14 @@ class Log(LazyTable):
         for name in columns.times:
             ColumnReading.agree([part.times[name] for part in parts])
         return parts
+
+    @contextmanager
+    def _content(self, path: str) -> Iterator[tuple[IO[bytes], IO[bytes], str]]:
+        """The file, what it unpacks to, and its format. How far it unpacks is checked only once."""
+        check = path not in self._opened
+        with self._open(path) as file, formats.unpacked(file, _name(path), check=check) as (stream, format):
+            self._opened.add(path)
+            yield file, stream, format
 
     @contextmanager
     def _open(self, path: str) -> Iterator[IO[bytes]]:

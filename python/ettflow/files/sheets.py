@@ -1,6 +1,7 @@
 """Spreadsheets, which are read whole."""
 
 from typing import IO
+from zipfile import BadZipFile
 
 import fastexcel
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ettflow.errors import DataError
-from ettflow.files import headers
+from ettflow.files import headers, packing
 from ettflow.files.headers import Header
 from ettflow.files.source import Batch, Batches, Request
 from ettflow.tables import listed
@@ -20,7 +21,10 @@ _ROUNDED = r"^-?(\d+\.\d{5,8}[1-9]|0|0\.000\d*[1-9])$"
 
 def read(stream: IO[bytes], request: Request) -> Batches:
     try:
-        book = fastexcel.read_excel(stream.read())
+        content = stream.read()
+        if content.startswith(b"PK"):
+            packing.check_workbook(stream)
+        book = fastexcel.read_excel(content)
         sheet, header, cells = _find_sheet(book, request)
         positions = headers.select(header.cells, request)
         table = pa.table({name: cells.column(position) for name, position in positions.items()})
@@ -31,7 +35,7 @@ def read(stream: IO[bytes], request: Request) -> Batches:
             table = pa.table(
                 {name: pc.if_else(rounded[name], exact[name], table[name]) for name in positions}
             )
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, RuntimeError) as error:  # the last: a password
         raise DataError(f"it is not a readable spreadsheet: {str(error).splitlines()[0]}") from None
     rows = np.arange(1, table.num_rows + 1)
     filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in cells.columns]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Literal
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 
 from ettflow.errors import DataError
@@ -17,8 +17,8 @@ BATCH_ROWS = 32_768
 BATCH_CHARACTERS = 2**21
 LONGEST_RECORD = 2**26
 
-# In order of trust: nearly any bytes are valid Windows-1252, but little is valid UTF-8 by chance.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Left to choose among all one-byte encodings, a detector often takes the wrong one, and nothing shows it.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Request:
     columns: Columns
     partial: bool = False
     encoding: str | None = None
+    separator: str | None = None
     sheet: str | None = None
     paired: bool = False
 
@@ -52,7 +53,9 @@ Batches = Generator[Batch, None, None]
 @contextmanager
 def decoded(stream: IO[bytes], encoding: str | None) -> Iterator[IO[str]]:
     """The stream as text from its start, with no byte-order mark, and any line ending as a line feed."""
-    encoding = encoding or _encoding(stream)
+    encoding = (
+        encoding or chardet.detect(_sample(stream), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    )
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding)
     try:
@@ -65,16 +68,11 @@ def decoded(stream: IO[bytes], encoding: str | None) -> Iterator[IO[str]]:
         text.detach()
 
 
-def _encoding(stream: IO[bytes]) -> str:
+def _sample(stream: IO[bytes]) -> bytes:
+    """The first stretch that is not plain ASCII, which may lie far down, with its last character whole."""
     stream.seek(0)
-    while (sample := stream.read(2**16)).isascii():
-        if not sample:
-            return "utf_8"
-    while sample[-1] > 127 and len(sample) < 2**17 and (more := stream.read(2)):  # not in mid-character
-        sample += more
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=float("inf"))
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in _ENCODINGS if name in possible), "utf_8")
+    blocks = iter(lambda: stream.read(2**16), b"")
+    return next((block + stream.read(4) for block in blocks if not block.isascii() or 0 in block), b"")
 
 
 def whole_lines(text: IO[str]) -> Iterator[str]:

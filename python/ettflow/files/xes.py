@@ -19,6 +19,7 @@ _SHORT_NAMES = {
     "resource": "org:resource",
 }
 _ENDINGS = {"complete", "ate_abort", "pi_abort"}
+_DEEPEST = 100
 
 Event = tuple[int, dict[str, str]]
 """A line number and attributes."""
@@ -97,6 +98,8 @@ class _TraceBuilder:
             self._case[f"case:{attributes.get('key')}"] = attributes["value"]
         elif depth == 2 and tag == "event":
             raise DataError(f"line {self.parser.CurrentLineNumber}: an event is outside any trace")
+        elif depth > _DEEPEST:
+            raise DataError(f"line {self.parser.CurrentLineNumber}: it is nested over {_DEEPEST} deep")
         elif depth == 1 and tag != "log":
             raise DataError(f"it is XML but not XES: its root is <{tag}>, not <log>")
 
