@@ -246,6 +246,15 @@ key = "device"
 symbol = "state"
 teach = [{ sequence = ["a", "b"], output = "pair" }]
 """
+# A hook that hangs while a file named "gate" lies beside it.
+GATED = """
+import pathlib, time
+
+def classify(table):
+    while pathlib.Path(__file__).with_name("gate").exists():
+        time.sleep(0.02)
+    return table["state"]
+"""
 
 
 def events(device, states, **fields):

@@ -1,6 +1,7 @@
 """Starts the parts, watches over them, reloads and stops."""
 
 import asyncio
+import gc
 import math
 import os
 import signal
@@ -57,6 +58,7 @@ def run(path: Path, companion: "Companion | None" = None) -> None:
     sys.setswitchinterval(0.0005)
     warnings.simplefilter("ignore", SkippedRowsWarning)  # those rows are counted, or become dead letters
     _keep_pandas_out()
+    gc.freeze()  # or each full collection would spend 30 ms on the modules
     with ExitStack() as stack:
         stack.enter_context(owning(options.state_dir))
         journal = stack.enter_context(closing(Journal(options.state_dir)))

@@ -34,7 +34,7 @@ _ENTRY_BYTES = 256
 # A checkpoint is due after this much journal, this many steps, or this many seconds of work to replay.
 _CHECKPOINT_BYTES = 32 * MEGABYTE
 _CHECKPOINT_STEPS = 30_000
-_CHECKPOINT_WORK = 5.0
+_CHECKPOINT_WORK = 10.0
 # ...but the last of these waits until checkpoints take no more than this share of the work.
 _CHECKPOINT_SHARE = 0.005
 

@@ -3,6 +3,7 @@
 import json
 import random
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from daemon_rig import PAIRS, encoded, events
@@ -396,3 +397,48 @@ def test_a_value_of_the_wrong_type_spoils_only_its_own_event(bench, tmp_path):
     engine.step(9, s=[at(0, v=2), at(1, v="high"), at(2, v="2.5"), at(9)])
     assert [alert["data"] for alert in engine.alerts] == [{"ts": T, "v": 2}, {"ts": T + 2, "v": 2.5}]
     assert engine.reasons() == ["bad_value"]
+
+
+def test_an_outlier_step_turns_readings_into_symbols(bench):
+    step = '{ type = "outlier", y = "celsius", x = "ts", range = 6, key = "device" }'
+    detector = ECHO.replace('classifier = "hooks.py:echo"', 'symbol = "outlier"').replace("any", "true")
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\npreprocess = [{step}]{detector}')
+    readings = [at(second, celsius=20 + second % 2) for second in range(30)]
+    assert engine.step(30, s=readings) == []
+    assert engine.step(32, s=[at(30, celsius="nan"), at(31, celsius="45.5")]) == [("m1", "event")]
+
+
+def test_the_manuals_predicate_window(bench):
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    stream = manual.partition("```toml")[2].partition("```")[0].replace("ovens", "s")
+    engine = bench(stream + ECHO.replace('classifier = "hooks.py:echo"', "").replace("any", "hot"))
+    assert engine.step(0, topic="plant/oven/temperature", s={"celsius": 200}) == []
+    assert engine.step(60, topic="plant/oven/temperature", s={"celsius": 230}) == []
+    assert engine.step(310, topic="plant/oven/temperature", s={"celsius": 215}) == [("oven", "event")]
+
+
+@pytest.mark.parametrize("clock", ["live", "recorded"])
+def test_no_payload_stops_the_engine(bench, tmp_path, clock):
+    """An exception would come again at each restart, as the payload is in the journal."""
+    (tmp_path / "r.siddhi").write_text(DEFINED + UNANSWERED)
+    stream = f'{TIMED}clock = "{clock}"\ntimezone = "Asia/Tehran"\nid = ["device"]\ntopics = ["x/{{place}}"]\n'
+    engine = bench(stream + ECHO + MONITOR.replace("1000s", "5s") + RULES)
+    engine.restarts = False
+    names = ["device", "state", "ts"] * 4 + ["", "\\u0000", "\\ud800", "_time", "_payload", "stream", "n", "v", "bt"]
+    values = ['"a"', '"b"', '""', '"\\u0000"', '"\\udc00é"', "null", "true", "nan", "-0", "1e999", "-1e30", "9" * 30]
+    values += [str(T), str(T + 7), "9223199236", "-9223199236", '"0001-01-01 00:00"', '"2262-04-11T23:00:00"', "[]"]
+    chance = random.Random(clock)
+
+    def value(depth):
+        if depth and chance.random() < 0.3 * depth:
+            members = (f'"{chance.choice(names)}": {value(depth - 1)}' for _ in range(chance.randrange(9)))
+            return f"{{{', '.join(members)}}}"
+        return chance.choice(values)
+
+    for second in range(200):
+        payload = bytearray(chance.choice(["[%s, %s]", "%s\n%s"]).encode() % (value(3).encode(), value(3).encode()))
+        if chance.random() < 0.2:
+            payload[chance.randrange(len(payload))] = chance.randrange(256)
+        engine.step(second, topic=chance.choice(["", "x/é", "x/"]), s=bytes(payload))
+    assert engine.alerts
+    assert {"bad_payload", "bad_time", "no_key"} <= set(engine.reasons())

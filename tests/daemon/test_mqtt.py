@@ -4,10 +4,11 @@ import json
 import random
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
-from daemon_rig import PAIRS, events, wait_for
+from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
 
 from ettflow.daemon.mqtt.packets import Packets
 from ettflow.daemon.mqtt.receipts import NEW_SESSION, WINDOW, Receipts, receipt
@@ -141,6 +142,33 @@ def test_a_broker_that_stops_answering_is_noticed(broker, daemon):
     broker.process.send_signal(signal.SIGCONT)
     broker.publish(*states("m1", "ab"))
     daemon.alerts(1)
+
+
+@protocols
+def test_under_overload_it_stops_reading_and_loses_nothing(broker, daemon, protocol):
+    daemon.write("hooks.py", GATED)
+    daemon.write("gate", "")
+    limits, hook = (
+        '[limits]\nmax_backlog = "50kB"\nhook_timeout = "100ms"\n',
+        'classifier = "hooks.py:classify"',
+    )
+    daemon.start(f'{broker.start().section}protocol = "{protocol}"\n{limits}{STREAM}{PAIRS}{hook}')
+    broker.publish(*states("m1", "c" * 5000 + "ab"), *states("m1", ["x" * 500] * 5000))
+    wait_for(lambda: b"overloaded" in daemon.get("/readyz").body)
+    assert daemon.metric("backlog_bytes") < 1_500_000
+    (daemon.folder / "gate").unlink()
+    wait_for(lambda: daemon.metric("events_total") == 10_002)
+    assert len(daemon.alerts()) == 1
+
+
+def test_it_falls_back_to_3_1_1_for_a_broker_that_refuses_5(daemon):
+    with socket.create_server(("127.0.0.1", 0)) as old_broker:
+        old_broker.settimeout(PATIENCE)
+        daemon.start(f'[mqtt]\nurl = "mqtt://127.0.0.1:{old_broker.getsockname()[1]}"\n{STREAM}', until=None)
+        for level in (5, 4):
+            with old_broker.accept()[0] as connection:
+                assert connection.recv(1000).partition(b"MQTT")[2][0] == level
+                connection.sendall(b"\x20\x02\x00\x01")
 
 
 def test_packets_are_the_same_however_the_bytes_are_cut():

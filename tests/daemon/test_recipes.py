@@ -1,7 +1,9 @@
-"""The recipes in daemon/recipes, against Mosquitto. Only their waits are shortened."""
+"""The recipes and the manual's example, against Mosquitto. Only their waits are shortened."""
 
 import json
 import random
+import re
+import textwrap
 import time
 from pathlib import Path
 
@@ -31,6 +33,18 @@ def machine(name, began, chance, faults):
                 }
                 yield at + 1, f"plant/{name}/temperature", reading
             at += chance.uniform(4.8, 5.2)
+
+
+def test_the_manuals_way_from_a_topic_to_an_alert(broker, daemon):
+    manual = (RECIPES.parents[1] / "docs/daemon.md").read_text()
+    settings, configuration = (
+        textwrap.dedent(block) for block in re.findall(r"(?s)```\w*\n(.*?) *```", manual)[:3:2]
+    )
+    listener = broker.start(f"allow_anonymous true\n{settings}").client(subscribe="alerts/#")
+    daemon.start(configuration.replace(":1883", f":{broker.port}"))
+    broker.publish(*(("plant/press-7/state", state) for state in ("run", "stop", "run", "stop")))
+    [(topic, alert)] = wait_for(lambda: listener.received)
+    assert (topic, json.loads(alert)["message"] in manual) == ("alerts/press-7", True)
 
 
 def test_a_plant(broker, daemon):

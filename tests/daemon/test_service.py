@@ -10,20 +10,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from daemon_rig import PAIRS, PATIENCE, events, wait_for
+from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
 
 import ettflow
 
 BASE = f"[streams.s]\n{PAIRS}"
 MODEL = '[streams.s]\n[detectors.d]\nstreams = ["s"]\nmodel = "model.ett"\n'
-GATED = """
-import pathlib, time
-
-def classify(table):
-    while pathlib.Path(__file__).with_name("gate").exists():
-        time.sleep(0.02)
-    return table["state"]
-"""
 
 
 def command(*arguments):

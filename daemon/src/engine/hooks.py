@@ -122,4 +122,8 @@ def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pa.chunked_array([pa.nulls(len(column))])
     if pc.all(pc.match_substring_regex(column, _NUMBER)).as_py():
         return column.cast(pa.float64())
-    return column.cast(pa.bool_()) if pc.all(pc.match_substring_regex(column, "^(true|false)$")).as_py() else column
+    return (
+        column.cast(pa.bool_())
+        if pc.all(pc.match_substring_regex(column, "^(true|false)$")).as_py()
+        else column
+    )

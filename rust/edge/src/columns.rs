@@ -79,7 +79,8 @@ impl Columns {
     }
 
     fn read(&mut self, path: &str, value: &str, may_add: bool) {
-        if path.len() > MAX_PATH || OWN_COLUMNS.contains(&path) {
+        // Arrow hands names to Python as C strings.
+        if path.len() > MAX_PATH || path.contains('\0') || OWN_COLUMNS.contains(&path) {
             return;
         }
         let mut position = self.positions.get(path).copied();
