@@ -204,7 +204,7 @@ class Stream(Timed):
     id: Names = []
     id_window: Duration = 3600 * SECOND
     clock: Literal["live", "recorded"] = "live"
-    lateness: Duration = SECOND
+    lateness: Annotated[Duration, Field(le=3650 * DAY)] = SECOND
     idle_after: Duration = Field(default_factory=lambda given: max(5 * SECOND, given["lateness"]))
     max_ahead: Duration = 60 * SECOND
     fields: dict[str, str] = {}

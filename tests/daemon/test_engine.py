@@ -421,12 +421,45 @@ def test_the_manuals_predicate_window(bench):
 def test_no_payload_stops_the_engine(bench, tmp_path, clock):
     """An exception would come again at each restart, as the payload is in the journal."""
     (tmp_path / "r.siddhi").write_text(DEFINED + UNANSWERED)
-    stream = f'{TIMED}clock = "{clock}"\ntimezone = "Asia/Tehran"\nid = ["device"]\ntopics = ["x/{{place}}"]\n'
+    stream = (
+        f'{TIMED}clock = "{clock}"\ntimezone = "Asia/Tehran"\nid = ["device"]\ntopics = ["x/{{place}}"]\n'
+    )
     engine = bench(stream + ECHO + MONITOR.replace("1000s", "5s") + RULES)
     engine.restarts = False
-    names = ["device", "state", "ts"] * 4 + ["", "\\u0000", "\\ud800", "_time", "_payload", "stream", "n", "v", "bt"]
-    values = ['"a"', '"b"', '""', '"\\u0000"', '"\\udc00é"', "null", "true", "nan", "-0", "1e999", "-1e30", "9" * 30]
-    values += [str(T), str(T + 7), "9223199236", "-9223199236", '"0001-01-01 00:00"', '"2262-04-11T23:00:00"', "[]"]
+    names = ["device", "state", "ts"] * 4 + [
+        "",
+        "\\u0000",
+        "\\ud800",
+        "_time",
+        "_payload",
+        "stream",
+        "n",
+        "v",
+        "bt",
+    ]
+    values = [
+        '"a"',
+        '"b"',
+        '""',
+        '"\\u0000"',
+        '"\\udc00é"',
+        "null",
+        "true",
+        "nan",
+        "-0",
+        "1e999",
+        "-1e30",
+        "9" * 30,
+    ]
+    values += [
+        str(T),
+        str(T + 7),
+        "4611686018",
+        "-4611686018",
+        '"0001-01-01 00:00"',
+        '"2262-04-11T23:00:00"',
+        "[]",
+    ]
     chance = random.Random(clock)
 
     def value(depth):
@@ -436,7 +469,9 @@ def test_no_payload_stops_the_engine(bench, tmp_path, clock):
         return chance.choice(values)
 
     for second in range(200):
-        payload = bytearray(chance.choice(["[%s, %s]", "%s\n%s"]).encode() % (value(3).encode(), value(3).encode()))
+        payload = bytearray(
+            chance.choice(["[%s, %s]", "%s\n%s"]).encode() % (value(3).encode(), value(3).encode())
+        )
         if chance.random() < 0.2:
             payload[chance.randrange(len(payload))] = chance.randrange(256)
         engine.step(second, topic=chance.choice(["", "x/é", "x/"]), s=bytes(payload))

@@ -155,7 +155,7 @@ def test_the_unit_passes_systemd_analyze(tmp_path, installed):
     printed = tmp_path / "ettflow.service"
     printed.write_text(command("unit", "/etc/my plant/100%.toml").stdout)
     assert 'run "/etc/my plant/100%%.toml"' in printed.read_text()
-    for unit in (printed, Path(__file__).parents[2] / "daemon/ettflow.service"):
+    for unit in (printed, Path(__file__).parents[2] / "daemon/src/ettflow.service"):
         verdict = subprocess.run([analyze, "verify", "--man=no", unit], capture_output=True, text=True)
         assert (verdict.returncode, "ettflow" in verdict.stderr) == (0, False), verdict.stderr
 

@@ -22,7 +22,8 @@ MAX_IDS = 1_000_000
 MAX_OTHER_FIELDS = 128
 # Clocks that were never set start at 1970, 1980 or 2000.
 _CLOCK_IS_SET = 978_307_200 * config.SECOND  # 2001
-_FARTHEST = 2**63 - 2 * config.DAY
+# From 1824 to 2115, so that no difference of two times, or time less a lateness, overflows.
+_FARTHEST = 2**62
 _ARRIVAL = "_arrival"
 _BAD_CLOCKS = {
     "missing": "have no time",
