@@ -26,7 +26,14 @@ from ettflow.tables import Columns, Data
 if TYPE_CHECKING:
     from ettflow.pictures import Picture
 
-_FINDING_FIELDS = ("kind", "symbol", "state", "after", "gap", "seen")
+_FINDING_FIELDS = {
+    "kind": pa.string(),
+    "symbol": pa.string(),
+    "after": pa.string(),
+    "state": pa.uint32(),
+    "gap": pa.float64(),
+    "seen": pa.list_(pa.string()),
+}
 _LARGEST_ID = 2**32 - 1
 
 
@@ -115,10 +122,13 @@ class Detector:
         A transition learned fewer than `rare_below` times is rare.
         """
         how = bool(complete), bool(complete if from_start is None else from_start)
-        rare_below = whole_number(rare_below, "rare_below")
-        return self._handle(
-            "monitor", data, complete, lambda events: self._engine.monitor(events, *how, rare_below)
-        )
+        rare_below, steps = whole_number(rare_below, "rare_below"), self._intakes["monitor"].preprocessor
+
+        def run(events: EngineColumns) -> Report:
+            # Rows that a step has dropped, such as a jammed machine's repeats, still show time passing.
+            return self._engine.monitor(events, *how, rare_below, steps.reached)
+
+        return self._handle("monitor", data, complete, run)
 
     def advance(self, time: object) -> Result:
         """Lets time pass with no event, so that tokens decay and monitored runs stall or end."""
@@ -201,8 +211,13 @@ class Detector:
     def accept(self, finding: Mapping[str, Any]) -> None:
         """Teaches the model that a row of `anomalies` was normal, so that the same gives no finding again."""
         try:
-            self._engine.accept({name: finding.get(name) for name in _FINDING_FIELDS})
-        except (AttributeError, TypeError) as error:
+            # Through Arrow, which takes back the NaN, float ids and arrays of a row from pandas.
+            fields = {
+                name: pa.scalar(finding.get(name), kind, from_pandas=True)
+                for name, kind in _FINDING_FIELDS.items()
+            }
+            self._engine.accept({name: field.as_py() for name, field in fields.items()})
+        except (AttributeError, TypeError, OverflowError, pa.ArrowException) as error:
             raise OptionError(
                 f"accept takes a row of `anomalies` as a dict, not {quoted(finding)}"
             ) from error

@@ -62,6 +62,8 @@ class Preprocessor:
             raise OptionError(f"preprocess must be a callable or a list of steps, not {quoted(preprocess)}")
         parts: tuple[object, ...] = (self.function, *self.steps)
         self._stateful = [part for part in parts if isinstance(part, Stateful)]
+        self.reached: int | None = None
+        """The latest time among the rows that the last call gave to its steps, kept or not."""
         self._undos: list[Callable[[], None]] = []
 
     @property
@@ -80,7 +82,7 @@ class Preprocessor:
         return tuple(dict.fromkeys(name for s in self.steps if isinstance(s, Step) for name in s.writes))
 
     def __call__(self, streams: Streams) -> pa.Table:
-        self._undos = []
+        self._undos, self.reached = [], None
         if all(table.shape == (0, 0) for table in streams.values()):  # as when a slicer releases nothing
             return pa.table({})
         try:
@@ -161,20 +163,20 @@ class Preprocessor:
 
     def _through_steps(self, table: pa.Table, named: bool) -> pa.Table:
         timeless: list[pa.Table] = []
-        clock, ordered = None, False
+        ordered = False
         for step in self.steps:
             if not ordered and self._time is not None and self._time in table.schema.names:
                 table, times = self._ordered([tables.selectable(table)])
                 if (timed := int(times.searchsorted(_NO_TIME))) < len(table):
                     table, rest = table.slice(0, timed), table.slice(timed)
                     timeless.append(rest)
-                clock, ordered = int(times[timed - 1]) if timed else None, True
+                self.reached, ordered = int(times[timed - 1]) if timed else None, True
             if isinstance(step, Step):
                 # A slice of named streams may come from only some of them, and lack the others' fields.
                 for name in step.reads if named or not len(table) else ():
                     if name not in table.schema.names:
                         table = table.append_column(name, or_nulls(table, name))
-                step.clock = clock
+                step.clock = self.reached
                 table = step(table)
                 self._undos.append(step.undo)
             else:

@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -110,6 +111,41 @@ def test_where_one_long_log_happens_to_stop_is_no_resting_place():
     assert kinds(model.advance(1000)) == ["stalled"]
 
 
+def test_repeats_that_were_never_learned_are_one_finding_and_a_stall():
+    assert kinds(learned((30, "abc")).monitor(log(k="a" + "b" * 50))) == ["unexpected", "stalled"]
+
+
+def test_repeats_that_a_step_drops_still_show_a_stall():
+    model = learned((30, "abbbc"), preprocess=[ettflow.Changes("symbol", key="key")])
+    assert kinds(model.monitor(log(k="a" + "b" * 50))) == ["stalled"]
+
+
+def test_one_learned_pause_hides_only_its_like():
+    model = detector()
+    model.learn(log(k="abc" * 500) + log(5000, k="abc" * 500))
+    assert kinds(model.monitor(timed(a=0, b=1, c=2, a_=3600))) == []
+    assert kinds(model.monitor(timed(b=3601, c=3602, a=3700))) == ["slow"]
+
+
+def test_after_a_final_symbol_the_next_run_is_judged_from_its_start():
+    model = learned((30, "abc"), final=["c"])
+    result = model.monitor(log(k="bcabcbc"))
+    assert column(result.anomalies, "message")[0] == "k: b at the start; expected a (100%)"
+    assert (column(result.runs, "verdict"), len(model.end_runs().runs)) == (
+        ["regular", "regular", "irregular"],
+        0,
+    )
+
+
+def test_case_ids_that_ended_are_not_remembered_for_good():
+    model = learned((30, "c"), final=["c"], max_keys=100_000)
+    keys = np.arange(300_000)
+    assert len(model.monitor({"key": keys, "symbol": np.full(len(keys), "c"), "time": keys}).runs) == len(
+        keys
+    )
+    assert model.live_keys <= 100_000
+
+
 def test_a_heartbeat_stalls_by_silence():
     model = detector()
     model.learn(log(k="h" * 500))
@@ -188,6 +224,13 @@ def test_accepted_findings_do_not_come_again(events):
         model.accept(finding)
     assert kinds(ettflow.loads(model.to_bytes()).monitor(events, complete=True, rare_below=3)) == []
     assert kinds(model.monitor(log(k=["load", "eject"]))) == ["unexpected"]
+
+
+def test_a_finding_may_come_back_from_pandas(press):
+    events = log(k=["smoke", "load", "press"])
+    for finding in press.copy().monitor(events).anomalies.to_pandas().to_dict("records"):
+        press.accept(finding)
+    assert kinds(press.monitor(events)) == []
 
 
 FAULTS = ("skipped", "swapped", "foreign", "slow", "stalled")

@@ -29,7 +29,7 @@ impl Transducer {
     pub fn learn(&mut self, events: Events, complete: bool) -> Result<Report, Error> {
         let (slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
-        let may_fail = self.learning.len() + slice.len() > self.options.max_keys
+        let may_fail = self.learning.may_outgrow(&slice, self.options.max_keys)
             || self.model.states.len() + slice.len() > self.options.max_states;
         self.all_or_nothing(may_fail, |this| {
             this.begin_change();

@@ -26,9 +26,13 @@ impl RunRules {
         Self { decay: options.run_decay(), ties: options.ties, timed: options.timed, final_symbols }
     }
 
+    pub fn has_final_symbols(&self) -> bool {
+        !self.final_symbols.is_empty()
+    }
+
     #[inline]
     pub fn is_final(&self, symbol: SymbolId) -> bool {
-        !self.final_symbols.is_empty() && self.final_symbols.contains(&symbol)
+        self.has_final_symbols() && self.final_symbols.contains(&symbol)
     }
 }
 

@@ -58,7 +58,9 @@ impl Transducer {
         }
         self.detection.clock.advance(time);
         self.detection.tidy(&self.options.detection_decay(), usize::MAX, |_| ())?;
-        Ok(self.advance_monitoring(time))
+        let mut report = Report::default();
+        self.advance_monitoring(time, &mut report);
+        Ok(report)
     }
 
     /// Ends every learning and monitored run, as if the last slice had been complete.

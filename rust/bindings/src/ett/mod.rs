@@ -54,9 +54,11 @@ impl Transducer {
         complete: bool,
         from_start: bool,
         rare_below: u64,
+        until: Option<Time>,
     ) -> PyResult<Report> {
         py.detach(|| {
-            events.with(|events| self.0.monitor(events, Monitoring { complete, from_start, rare_below }))
+            events
+                .with(|events| self.0.monitor(events, Monitoring { complete, from_start, rare_below, until }))
         })
     }
 

@@ -18,7 +18,7 @@ impl Transducer {
     pub fn detect(&mut self, events: Events, threshold: u64) -> Result<Report, Error> {
         let decay = self.options.detection_decay();
         let (slice, mut report) = Slice::admit(events, &self.detection, decay, self.options.late)?;
-        let may_fail = self.detection.len() + slice.len() > self.options.max_keys;
+        let may_fail = self.detection.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(may_fail, |Self { model, detection, options, is_learning, .. }| {
             *is_learning = false;
             // Unfolding looks at every key, so those count against the gain.

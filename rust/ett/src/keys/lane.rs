@@ -130,6 +130,14 @@ impl<R> Lane<R> {
         self.check_size(max_keys)
     }
 
+    /// Errs towards yes. Keys are looked up only where that is cheaper than preparing for a refusal.
+    pub fn may_outgrow(&self, slice: &Slice, max_keys: usize) -> bool {
+        let live = self.len();
+        let new_keys =
+            || (0..slice.len()).filter(|&position| self.get(slice.key(position)).is_none()).count();
+        live + slice.len() > max_keys && (slice.len() > live || live + new_keys() > max_keys)
+    }
+
     pub fn check_size(&self, max_keys: usize) -> Result<(), Error> {
         match self.len() {
             live if live > max_keys => Err(Error::TooManyKeys { limit: max_keys, live }),

@@ -72,10 +72,11 @@ impl Durations {
         self.buckets().filter(|&(bucket, _)| bucket > Bucket::of(limit)).map(|(_, count)| count).sum()
     }
 
-    pub fn without_longest(&self) -> Self {
+    pub fn without_longest(&self, mut how_many: u64) -> Self {
         let mut rest = self.clone();
-        if let Some(count) = rest.counts.iter_mut().rfind(|count| **count > 0) {
-            *count -= 1;
+        for count in rest.counts.iter_mut().rev() {
+            let taken = how_many.min(*count);
+            (*count, how_many) = (*count - taken, how_many - taken);
         }
         rest
     }

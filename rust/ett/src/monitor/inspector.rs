@@ -15,6 +15,10 @@ use crate::{
     token::{self, Token},
 };
 
+/// For this many events after a final symbol, the key is remembered, so that its next run is judged from its
+/// first step. Keys that are case ids never return, so it cannot be for good.
+pub const FINAL_MEMORY: u64 = 1 << 18;
+
 #[derive(Clone)]
 pub struct MonitoredRun {
     pub progress: Progress,
@@ -43,6 +47,13 @@ impl Default for MonitoredRun {
             stalled: false,
             alarm: Time::MAX,
         }
+    }
+}
+
+impl MonitoredRun {
+    /// The key is only remembered, by a token at the entry.
+    pub fn is_between_runs(&self) -> bool {
+        self.events == 0
     }
 }
 
@@ -88,11 +99,13 @@ impl<'a> Inspector<'a> {
 
     /// Brings a silent key up to the clock.
     pub fn look_at(&mut self, slot: &mut RunSlot, clock: &Clock) {
-        if clock.spares(slot, &self.rules.decay) {
+        if slot.run.is_between_runs() {
+            slot.tokens.retain(|token| clock.handled - token.sequence < FINAL_MEMORY);
+        } else if clock.spares(slot, &self.rules.decay) {
             self.notice_stall(slot, clock.now);
             self.set_alarm(slot);
         } else {
-            self.end_by_decay(slot, clock.now);
+            self.end_by_decay(slot, clock.now, clock.handled);
         }
     }
 
@@ -157,14 +170,15 @@ impl<'a> Inspector<'a> {
         self.report(slot, Kind::Stalled, due, state, score, &message).gap = Some(gap);
     }
 
-    /// Ends a run whose tokens are all dead by `now`, at the moment when the last one died.
+    /// Ends a run whose tokens are all dead by `now` and `handled` events, at the moment when the last one died.
     #[cold]
-    pub fn end_by_decay(&mut self, slot: &mut RunSlot, now: Time) {
+    pub fn end_by_decay(&mut self, slot: &mut RunSlot, now: Time, handled: u64) {
         let decay = self.rules.decay;
         let death = |token: &Token| {
             let last_sequence = token.sequence.saturating_add(decay.stream_events).saturating_add(1);
             let by_count = self.slice.and_then(|slice| slice.start_of(last_sequence));
-            after(token.ended, decay.time).min(by_count.unwrap_or(now))
+            let outside_slice = if last_sequence <= handled { Time::MIN } else { now };
+            after(token.ended, decay.time).min(by_count.unwrap_or(outside_slice))
         };
         let time = slot.tokens.iter().map(death).fold(slot.last_start, Time::max).min(now);
         self.notice_stall(slot, time);
@@ -174,6 +188,9 @@ impl<'a> Inspector<'a> {
     /// `row` is the event that ends it, if one does.
     #[cold]
     pub fn end_run(&mut self, slot: &mut RunSlot, time: Time, row: Option<u32>) {
+        if slot.run.is_between_runs() {
+            return slot.tokens.clear();
+        }
         self.judge_ending(slot, time, row);
         let run = std::mem::take(&mut slot.run);
         let ended = EndedRun {

@@ -1,6 +1,7 @@
 //! Monitoring: each key's run is held against what was learned, and departures from it are findings.
 
 mod accept;
+mod alarms;
 mod finding;
 mod inspector;
 mod norm;
@@ -8,23 +9,17 @@ mod readiness;
 mod timing;
 mod walker;
 
-use std::{cmp::Reverse, collections::BinaryHeap};
-
 pub use self::{
     accept::Acceptance,
     finding::{EndedRun, Finding, Kind, Verdict},
     inspector::MonitoredRun,
     readiness::Check,
 };
-use self::{
-    inspector::{Inspector, Observed},
-    norm::Norm,
-    walker::Inspecting,
-};
+use self::{alarms::Alarms, inspector::Inspector, norm::Norm, walker::Inspecting};
 use crate::{
     error::Error,
     events::{Events, Slice, Time},
-    keys::{Key, Lane, Router},
+    keys::{Lane, Router},
     report::Report,
     run::RunRules,
     transducer::Transducer,
@@ -37,6 +32,8 @@ pub struct Monitoring {
     /// A key's first event begins its run, rather than joining one in mid-cycle.
     pub from_start: bool,
     pub rare_below: u64,
+    /// How far time has come, where rows that never became events show that it is past the last one.
+    pub until: Option<Time>,
 }
 
 /// The norm, and the alarms that were set by it.
@@ -46,58 +43,11 @@ pub struct Watch {
     alarms: Alarms,
 }
 
-/// When to look at each key again if it stays silent. An alarm may be early, and is then set anew;
-/// one whose time is not its run's `alarm` is stale.
-#[derive(Clone, Default)]
-struct Alarms(BinaryHeap<Reverse<(Time, Key)>>);
-
-impl Alarms {
-    fn set_all(lane: &mut Lane<MonitoredRun>, mut inspector: Inspector) -> Self {
-        lane.revise(|slot| {
-            slot.run.alarm = Time::MAX;
-            inspector.set_alarm(slot);
-        });
-        Self(inspector.observed.alarms.into_iter().map(Reverse).collect())
-    }
-
-    /// Notices the stalls and decays that are due by the lane's clock, and reports them with `observed`.
-    fn ring(
-        &mut self,
-        lane: &mut Lane<MonitoredRun>,
-        mut inspector: Inspector,
-        mut observed: Observed,
-        report: &mut Report,
-    ) {
-        let clock = lane.clock;
-        self.0.extend(observed.alarms.drain(..).map(Reverse));
-        inspector.observed = observed;
-        while self.0.peek().is_some_and(|Reverse((time, _))| *time < clock.now) {
-            let Some(Reverse((time, key))) = self.0.pop() else { break };
-            lane.visit(&key.text(), |slot| {
-                if slot.run.alarm == time {
-                    slot.run.alarm = Time::MAX;
-                    inspector.look_at(slot, &clock);
-                }
-            });
-        }
-        // Counting events sets no alarm, but it does bound the number of keys.
-        if clock.handled > inspector.rules.decay.stream_events {
-            lane.revise(|slot| inspector.look_at(slot, &clock));
-        }
-        self.0.extend(inspector.observed.alarms.drain(..).map(Reverse));
-        let (norm, rules) = (inspector.norm, inspector.rules);
-        inspector.observed.add_to(report);
-        if self.0.len() > 2 * lane.len() + 1024 {
-            *self = Self::set_all(lane, Inspector::new(norm, rules, None));
-        }
-    }
-}
-
 impl Transducer {
     pub fn monitor(&mut self, events: Events, how: Monitoring) -> Result<Report, Error> {
         let rules = &RunRules::new(&self.options, &self.model);
         let (slice, mut report) = Slice::admit(events, &self.monitoring, rules.decay, self.options.late)?;
-        let may_fail = self.monitoring.len() + slice.len() > self.options.max_keys;
+        let may_fail = self.monitoring.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(may_fail, |this| {
             this.is_learning = false;
             let mut watch = this.take_watch(rules);
@@ -107,20 +57,26 @@ impl Transducer {
             let inspector = || Inspector::new(norm, rules, Some(&slice));
             for round in router.rounds() {
                 let new_walker = || Inspecting::new(inspector(), &slice, how);
-                let mut observed = Observed::default();
+                let mut of_round = inspector();
                 let mut notes = Vec::new();
                 for walker in router.run(lane, &norm.model, round.clone(), new_walker) {
-                    let (its_notes, tally, its_observed) = walker.finish();
+                    let (its_notes, tally, observed) = walker.finish();
                     tally.add_to(model, |merged| norm.oldest_transition[merged]);
                     notes.push(its_notes);
-                    observed.absorb(its_observed);
+                    of_round.observed.absorb(observed);
                 }
                 report.collect(notes, &slice, model);
                 lane.clock.pass(&slice, round.end, round.len());
-                alarms.ring(lane, inspector(), observed, &mut report);
+                alarms.ring(lane, of_round, &mut report);
+                if lane.len() > options.max_keys {
+                    lane.revise(|slot| slot.tokens.retain(|_| !slot.run.is_between_runs()));
+                }
                 lane.check_size(options.max_keys)?;
             }
             this.watch = Some(watch);
+            if let Some(time) = how.until {
+                this.advance_monitoring(time, &mut report);
+            }
             if how.complete {
                 this.end_monitored_runs(&mut report);
             }
@@ -128,13 +84,9 @@ impl Transducer {
         })
     }
 
-    pub(crate) fn advance_monitoring(&mut self, time: Time) -> Report {
-        let mut report = Report::default();
+    pub(crate) fn advance_monitoring(&mut self, time: Time, report: &mut Report) {
         self.monitoring.clock.advance(time);
-        self.inspect_silent_runs(|lane, alarms, inspector| {
-            alarms.ring(lane, inspector, Observed::default(), &mut report)
-        });
-        report
+        self.inspect_silent_runs(|lane, alarms, inspector| alarms.ring(lane, inspector, report));
     }
 
     pub(crate) fn end_monitored_runs(&mut self, report: &mut Report) {

@@ -6,8 +6,9 @@ use crate::{
     transducer::Transducer,
 };
 
-/// A check that can be silenced is silent above this rate of false alarms.
-const HIGHEST_RATE: f64 = 0.01;
+/// A check that can be silenced is silent above its rate of false alarms here. A run has many events.
+const HIGHEST_FOR_RUNS: f64 = 0.01;
+const HIGHEST_FOR_EVENTS: f64 = 0.005;
 /// With fewer ended runs than this, their symbol sets are not judged.
 const LEAST_RUNS: u64 = 10;
 
@@ -35,10 +36,10 @@ impl Check {
         self
     }
 
-    fn silent_if_noisy(self) -> Self {
+    fn silent_above(self, highest: f64) -> Self {
         let rate = self.false_alarm_rate.unwrap_or(0.0);
         let reason = format!("it would flag about {:.1}% of normal {}s", 100.0 * rate, self.per);
-        self.silent_if(rate > HIGHEST_RATE, reason)
+        self.silent_if(rate > highest, reason)
     }
 
     pub fn is_active(&self) -> bool {
@@ -62,7 +63,7 @@ impl Evidence {
             Check::new(name, trial.flagged, trial.gaps, "event")
                 .silent_if(!timed, "the detector has no time column")
                 .silent_if(trial.gaps == 0, format!("no {subject} has been timed {LEAST_GAPS} times"))
-                .silent_if_noisy()
+                .silent_above(HIGHEST_FOR_EVENTS)
         };
         let no_ends = "no learned run has ended: learn with complete=True, final symbols or a decay";
         let ended_runs = model.states.iter().map(State::ends).sum();
@@ -78,7 +79,7 @@ impl Evidence {
                 .silent_if(sets.given_up, "the runs' sets of symbols are too varied to keep")
                 .silent_if(runs == 0, no_ends)
                 .silent_if(runs < LEAST_RUNS, format!("fewer than {LEAST_RUNS} learned runs have ended"))
-                .silent_if_noisy(),
+                .silent_above(HIGHEST_FOR_RUNS),
             ended_runs,
         }
     }

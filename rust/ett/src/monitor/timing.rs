@@ -8,6 +8,8 @@ use crate::{
 
 /// With fewer gaps than this, a step's timing is not judged.
 pub const LEAST_GAPS: u64 = 10;
+/// With fewer than this, a lone long gap may well be common.
+const LEAST_GAPS_FOR_STRAYS: u64 = 200;
 /// A limit is between these multiples of the longest gap learned.
 const LEAST_MARGIN: f64 = 1.5;
 const MOST_MARGIN: f64 = 10.0;
@@ -75,7 +77,9 @@ impl Timing {
                 longest_limit.max(if limit == NO_LIMIT { transition.accepted_gap } else { limit });
         }
         let mut trial = Trial::default();
-        let mut limit = judge.try_out(&gaps, &mut trial).max(longest_limit);
+        // Until a stay is over, it cannot be told from a stray pause that was learned.
+        let mut limit =
+            judge.try_out(&gaps, &mut trial).max(longest_limit).max((LEAST_MARGIN * longest(&gaps)) as Time);
         if let Some(endings) = &state.endings {
             // A log's end cuts runs off in any state. That is no sign of resting unless they had waited
             // past the limit, or it is common here, or several runs end here and few elsewhere.
@@ -109,23 +113,38 @@ struct Judge {
 }
 
 impl Judge {
-    /// The limit for these gaps. Only the longest could pass the limit set by the rest, so that one is tried.
+    /// The limit for these gaps. The longest thousandth are tried against the limit that the rest set.
+    /// If they pass it they are stray pauses, which must not hide everything shorter.
     fn try_out(&self, gaps: &Durations, trial: &mut Trial) -> Time {
-        if gaps.total() < LEAST_GAPS {
+        let total = gaps.total();
+        if total < LEAST_GAPS {
             return NO_LIMIT;
         }
-        trial.gaps += gaps.total();
-        trial.flagged += gaps.count_above(self.limit(&gaps.without_longest()));
-        self.limit(gaps)
+        let limit_of_rest = self.limit(&gaps.without_longest(total.div_ceil(1000)));
+        let strays = gaps.count_above(limit_of_rest);
+        trial.gaps += total;
+        trial.flagged += strays;
+        if strays > 0 && total >= LEAST_GAPS_FOR_STRAYS { limit_of_rest } else { self.limit(gaps) }
     }
 
     /// The margin over the longest gap widens with the gaps' spread, and the more so the fewer they are.
     fn limit(&self, gaps: &Durations) -> Time {
-        let longest = positive(gaps).next_back().map_or(0.0, |(bucket, _)| bucket.ceiling());
+        let longest = longest(gaps);
         let spread = median(gaps).map_or(1.0, |median| longest / median);
         let caution = (3.0 / (gaps.total() as f64).sqrt()).max(1.0 / 3.0);
         (longest * spread.powf(caution).clamp(LEAST_MARGIN, MOST_MARGIN)).max(2.0 * self.tick) as Time
     }
+}
+
+fn longest(gaps: &Durations) -> f64 {
+    positive(gaps).next_back().map_or(0.0, |(bucket, _)| bucket.ceiling())
+}
+
+/// Whether a gap past its limit is about as long as a stray pause that was learned.
+#[cold]
+pub fn resembles_any(gap: Time, gaps: &Durations) -> bool {
+    positive(gaps)
+        .any(|(bucket, _)| (1.0 / LEAST_MARGIN..LEAST_MARGIN).contains(&(gap as f64 / bucket.ceiling())))
 }
 
 /// Tied times say nothing of scale.

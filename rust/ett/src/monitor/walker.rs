@@ -3,7 +3,7 @@
 use super::{
     Monitoring,
     finding::{self, Finding, Kind},
-    inspector::{Inspector, MonitoredRun, Observed, RunSlot},
+    inspector::{FINAL_MEMORY, Inspector, MonitoredRun, Observed, RunSlot},
     norm::Norm,
     timing,
 };
@@ -90,7 +90,10 @@ impl<'a> Inspecting<'a> {
     #[inline(never)]
     fn step(&mut self, slot: &mut RunSlot, event: &Event) {
         let rules = self.inspector.rules;
-        if !slot.tokens.is_empty() {
+        let mut from_start = self.how.from_start;
+        if slot.run.is_between_runs() {
+            from_start |= slot.tokens.drain(..).any(|token| event.sequence - token.sequence <= FINAL_MEMORY);
+        } else {
             self.catch_up(slot, event);
         }
         let locate = |state| self.norm.merged_state[state];
@@ -101,10 +104,14 @@ impl<'a> Inspecting<'a> {
         }
         slot.last_start = event.start;
         slot.run.events += 1;
-        let outcome =
-            if self.follow(slot, event, &plan) { plan.outcome } else { self.jump(slot, event, &plan) };
+        let outcome = if self.follow(slot, event, &plan, from_start) {
+            plan.outcome
+        } else {
+            self.jump(slot, event, &plan, from_start)
+        };
         self.notes.outcome(event, outcome);
-        let mut is_over = rules.is_final(event.symbol);
+        let is_final = rules.is_final(event.symbol);
+        let mut is_over = is_final;
         if self.arrivals.is_empty() {
             is_over |= !self.stay(slot, event);
         } else {
@@ -117,6 +124,9 @@ impl<'a> Inspecting<'a> {
         } else {
             self.inspector.set_alarm(slot);
         }
+        if is_final {
+            slot.tokens.push(Token::placed(event, StateId::ENTRY, StateId::ENTRY, event.start));
+        }
     }
 
     /// Notices what the clock would have, had the slice ended just before `event`.
@@ -124,7 +134,7 @@ impl<'a> Inspecting<'a> {
     fn catch_up(&mut self, slot: &mut RunSlot, event: &Event) {
         let decay = &self.inspector.rules.decay;
         if !decay.spares_any(&slot.tokens, event.start, event.sequence) {
-            return self.inspector.end_by_decay(slot, event.start);
+            return self.inspector.end_by_decay(slot, event.start, event.sequence - 1);
         }
         if slot.run.alarm < event.start
             && let Some(previous) = self.slice.start_of(event.sequence - 1)
@@ -138,7 +148,7 @@ impl<'a> Inspecting<'a> {
 
     /// Takes the transitions that there are, and returns whether there were any.
     #[inline]
-    fn follow(&mut self, slot: &mut RunSlot, event: &Event, plan: &Departure) -> bool {
+    fn follow(&mut self, slot: &mut RunSlot, event: &Event, plan: &Departure, from_start: bool) -> bool {
         let Norm { model, timing, oldest_state, .. } = self.norm;
         let Some(machine) = plan.machine else { return false };
         let (mut is_frequent, mut rare, mut slow) = (false, None, None);
@@ -150,7 +160,9 @@ impl<'a> Inspecting<'a> {
                 } else {
                     rare = Some(exit.transition);
                 }
-                if let Some(gap) = source.gap.filter(|&gap| gap > timing.limits[exit.transition]) {
+                if let Some(gap) = source.gap.filter(|&gap| {
+                    gap > timing.limits[exit.transition] && !timing::resembles_any(gap, &transition.gaps)
+                }) {
                     slow = Some((exit.transition, gap));
                 }
                 self.tally.hit(exit.transition);
@@ -160,7 +172,7 @@ impl<'a> Inspecting<'a> {
         }
         slot.run.took_frequent |= is_frequent;
         if !is_frequent && let Some(transition) = rare {
-            self.report_rare(slot, event, transition);
+            self.report_rare(slot, event, transition, from_start);
         }
         if let Some((transition, gap)) = slow {
             self.report_slow(slot, event, transition, gap);
@@ -170,7 +182,7 @@ impl<'a> Inspecting<'a> {
 
     /// With no transition, goes to the symbol's state if there is one, so that the next step is judged afresh.
     #[cold]
-    fn jump(&mut self, slot: &mut RunSlot, event: &Event, plan: &Departure) -> Outcome {
+    fn jump(&mut self, slot: &mut RunSlot, event: &Event, plan: &Departure, from_start: bool) -> Outcome {
         let Norm { model, oldest_state, .. } = self.norm;
         let source = plan.sources[0].state;
         let target = self.norm.state_with(event.symbol, plan.machine);
@@ -179,10 +191,14 @@ impl<'a> Inspecting<'a> {
             let origin =
                 if is_nearby { source.through(|state| oldest_state[state]) } else { StateId::DROPPED };
             self.arrivals.push(Token::placed(event, oldest_state[target], origin, plan.started));
-            if plan.outcome == Outcome::Entered && !self.how.from_start {
+            if plan.outcome == Outcome::Entered && !from_start {
                 slot.run.joined = true;
                 return Outcome::Entered;
             }
+        }
+        // A jammed machine may repeat its state without end. The first repeat was the finding.
+        if plan.is_repeat && slot.tokens.iter().any(|token| token.origin == token.state) {
+            return Outcome::Unmatched;
         }
         slot.run.took_other = true;
         let expected = self.norm.expectation(source);
@@ -223,10 +239,10 @@ impl<'a> Inspecting<'a> {
     }
 
     #[cold]
-    fn report_rare(&mut self, slot: &mut RunSlot, event: &Event, transition: TransitionId) {
+    fn report_rare(&mut self, slot: &mut RunSlot, event: &Event, transition: TransitionId, from_start: bool) {
         let transition = &self.norm.model.transitions[transition];
         let is_mid_cycle = self.norm.model.states[transition.target].ways_in > 1;
-        if transition.source == StateId::ENTRY && is_mid_cycle && !self.how.from_start {
+        if transition.source == StateId::ENTRY && is_mid_cycle && !from_start {
             slot.run.joined = true;
             return;
         }
