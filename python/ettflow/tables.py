@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -39,7 +40,6 @@ class Columns:
     """Whether the columns that are not named are read too."""
     key: tuple[str, ...] = ()
     """Those of `text` that form the key: a file may run newest-first within each."""
-
     optional: bool = False
     """Whether a file may lack any of them, as when a user's callable may be the one to make them."""
 
@@ -95,8 +95,12 @@ def selectable(table: pa.Table) -> pa.Table:
     return table if schema == table.schema else table.cast(schema)
 
 
-def no_such_column(missing: Iterable[str], present: Iterable[str]) -> str:
-    return f"there is no column {' or '.join(map(repr, missing))}; the columns are {listed(present)}"
+def no_such_column(missing: Sequence[str], present: Iterable[str]) -> str:
+    if len(names := list(present)) > _MOST_NAMES_LISTED:  # the one that was meant must not be cut off
+        names = list(
+            dict.fromkeys([*(near for name in missing for near in get_close_matches(name, names)), *names])
+        )
+    return f"there is no column {' or '.join(map(repr, missing))}; the columns are {listed(names)}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -49,6 +49,13 @@ def test_a_far_cell_that_is_only_formatted_costs_nothing(tmp_path):
     assert Log(path).table().to_pydict() == {"id": ["a"]}
 
 
+def test_an_archive_that_is_no_workbook(tmp_path):
+    with zipfile.ZipFile(tmp_path / "log.zip", "w") as archive:
+        archive.writestr("log.csv", "a,b\n")
+    with pytest.raises(DataError, match="zip archive but not xlsx"):
+        Log(tmp_path / "log.zip").table()
+
+
 def test_a_sheet_of_padding(tmp_path):
     with pytest.raises(DataError, match="unpacks to over"):
         Log(workbook(tmp_path / "log.xlsx", " " * 100_000_000)).table()

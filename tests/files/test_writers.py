@@ -49,9 +49,9 @@ def test_each_format(tmp_path):
 
 
 def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
-    formulas = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", " =1"]
-    write(pa.table({"=name": [*formulas, "-5", "a=b"]}), tmp_path / "a.csv")
-    expected = [*(f"'{text}" for text in ["=name", *formulas]), "-5", "a=b"]
+    formulas = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", " =1"]
+    write(pa.table({"=name": [*formulas, "-5", "a=b", "a;=1"]}), tmp_path / "a.csv")
+    expected = [*(f"'{text}" for text in ["=name", *formulas]), "-5", "a=b", "a;'=1"]
     assert [cell for (cell,) in csv_rows(tmp_path / "a.csv")] == expected
 
 

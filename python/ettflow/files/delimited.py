@@ -54,7 +54,7 @@ def _separator(head: list[str], names: Sequence[str]) -> str:
     mentions = [sum(map(headers.folded(line).__contains__, map(headers.folded, names))) for line in lines]
     start = mentions.index(max(mentions)) if lines else 0
     sample = "".join(lines[start : start + _SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","  # a lone column has none
 
 

@@ -31,8 +31,10 @@ def check_stream(content: IO[bytes], file: IO[bytes]) -> None:
 
 
 def check_workbook(file: IO[bytes]) -> None:
-    """The spreadsheet library holds a sheet as one full grid, and ends the process if that cannot be had."""
+    """The xlsx reader holds a sheet as one full grid, and ends the process if memory for it is lacking."""
     with zipfile.ZipFile(file) as book:
+        if "xl/workbook.xml" not in map(str.lower, book.namelist()):
+            raise DataError("it is a zip archive but not xlsx: unpack it, or save it as xlsx or CSV")
         members = book.infolist()
         size = sum(member.file_size for member in members)
         limit = min(_HARMLESS_BYTES + _MOST_PACKING * file.seek(0, 2), _MOST_WORKBOOK_BYTES)

@@ -183,6 +183,8 @@ def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Puts an apostrophe before what a spreadsheet would run as a formula. A negative number is none."""
+    # Where the locale's separator is a semicolon, a spreadsheet splits there, quotes or not.
+    text = pc.replace_substring_regex(text, r";( *[-=+@])", r";'\1")
     formula = pc.match_substring_regex(text, r"^(\s*[-=+@＝＋－＠]|[\t\r\n])")  # noqa: RUF001
     if not pc.any(formula).as_py():
         return text
