@@ -165,12 +165,12 @@ class Rules:
         return asdict(self._options)
 
     def columns(self, stream: str, time: str) -> tables.Columns:
-        """The columns to read from a file of a stream's events."""
-        fields = [field for field in self._schema(stream) if field.name != time]
+        """The columns to read from a file of a stream's events. A time that is a field stays as written."""
+        schema = self._schema(stream)
         return tables.Columns(
-            text=tuple(field.name for field in fields if field.type == pa.string()),
-            times=(time,),
-            other=tuple(field.name for field in fields if field.type != pa.string()),
+            text=tuple(field.name for field in schema if field.type == pa.string()),
+            times=() if time in schema.names else (time,),
+            other=tuple(field.name for field in schema if field.type != pa.string()),
             reader=self._reader,
         )
 

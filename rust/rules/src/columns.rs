@@ -149,8 +149,17 @@ impl Builder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: &Value) -> Result<(), Error> {
+        match (&mut *self, value) {
+            (Self::Double(builder), Value::Real(number)) => builder.append_value(*number),
+            (Self::Long(builder), Value::Integer(number)) => builder.append_value(*number),
+            _ => return self.push_any(value),
+        }
+        Ok(())
+    }
+
+    fn push_any(&mut self, value: &Value) -> Result<(), Error> {
         let integer = || if let Value::Integer(number) = *value { Some(number) } else { None };
         match (self, value) {
             (Self::Int(builder), _) => builder.append_option(integer().map(|number| number as i32)),

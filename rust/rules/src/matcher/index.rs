@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// In no particular order.
-type Bucket = SmallVec<[RunId; 4]>;
+type Bucket = SmallVec<[RunId; 6]>;
 
 /// The runs that wait for one operand.
 #[derive(Debug, Clone)]

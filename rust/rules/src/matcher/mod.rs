@@ -122,9 +122,11 @@ impl Matcher {
             let operand = &pattern.operands[number];
             for key in keys.clone() {
                 for &id in self.indexes[number].candidates(operand, key, event) {
-                    let run = &self.runs[id];
                     let context = Context::of(event).with(Place::Run, self.runs.cells(id));
-                    if operand.accepts(&context) && run.key == key {
+                    if operand.accepts(&context)
+                        && let run = &self.runs[id]
+                        && run.key == key
+                    {
                         hits.push(Hit {
                             step: Reverse(run.step),
                             arrived: run.arrived,
@@ -163,11 +165,15 @@ impl Matcher {
         let mut unseated = std::mem::take(&mut self.unseated);
         unseated.extend(seats.iter_mut().rev().filter_map(Option::take));
         let mut mover = Mover::new(self, pattern, clock);
+        let mut begins = pattern.begins_at_each_event;
         for id in unseated.drain(..) {
             let hits = mover.hits(id, of_stream, event);
             let at = usize::from(mover.run(id).step);
             let step = &pattern.steps[at];
             if !hits.is_empty() {
+                // Behind counts that can be empty, a new run would wait at this same step, and be the later one.
+                let shares_step = at > 0 && pattern.steps[..at].iter().all(|step| step.is_optional);
+                begins &= !shares_step || (hits & step.operands).is_empty();
                 mover.take(id, hits, event);
             } else if !(step.absent & of_stream).is_empty() || at == 0 && !step.timed.is_empty() {
                 mover.settle(id);
@@ -175,7 +181,7 @@ impl Matcher {
                 mover.discard(id);
             }
         }
-        if pattern.begins_at_each_event {
+        if begins {
             mover.begin_with(key, of_stream, event);
         }
         self.unseated = unseated;

@@ -276,7 +276,7 @@ impl<'a> Mover<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn schedule(&mut self, timer: Timer) {
         // A deadline past the end of time never comes.
         if timer.due < i64::MAX {

@@ -1,6 +1,9 @@
-//! The deadlines of absences and of `within`, in a heap.
+//! The deadlines of absences and of `within`, in the order that they fall.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, VecDeque},
+};
 
 use super::runs::{RunId, Runs};
 
@@ -46,42 +49,67 @@ impl Timer {
 }
 
 /// A timer is not removed when its run moves on or dies. It is passed over when it comes up, or swept
-/// out with the others once they could be half of the heap.
+/// out with the others once they could be half of all.
 #[derive(Debug, Clone, Default)]
 pub struct Timers {
+    /// Those started in the order that they fall, as all are in a query with one duration.
+    queue: VecDeque<Timer>,
+    /// The rest.
     heap: BinaryHeap<Reverse<Timer>>,
     sweep_at: usize,
 }
 
 impl Timers {
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, timer: Timer, runs: &Runs) {
-        const SMALLEST_SWEEP: usize = 64;
-        if self.heap.len() >= self.sweep_at {
-            self.heap.retain(|Reverse(timer)| timer.is_live(runs));
-            self.sweep_at = (2 * self.heap.len()).max(SMALLEST_SWEEP);
+        if self.queue.len() + self.heap.len() >= self.sweep_at {
+            self.sweep(runs);
         }
-        self.heap.push(Reverse(timer));
+        if self.queue.back().is_none_or(|last| *last <= timer) {
+            self.queue.push_back(timer);
+        } else {
+            self.heap.push(Reverse(timer));
+        }
+    }
+
+    #[cold]
+    fn sweep(&mut self, runs: &Runs) {
+        const SMALLEST_SWEEP: usize = 64;
+        self.queue.retain(|timer| timer.is_live(runs));
+        self.heap.retain(|Reverse(timer)| timer.is_live(runs));
+        self.sweep_at = (2 * (self.queue.len() + self.heap.len())).max(SMALLEST_SWEEP);
+    }
+
+    #[inline(always)]
+    fn first(&self) -> Option<&Timer> {
+        match self.heap.peek() {
+            Some(Reverse(other)) if self.queue.front().is_none_or(|queued| other < queued) => Some(other),
+            _ => self.queue.front(),
+        }
     }
 
     /// No live timer is due before this.
-    #[inline]
+    #[inline(always)]
     pub fn earliest(&self) -> i64 {
-        self.heap.peek().map_or(i64::MAX, |Reverse(timer)| timer.due)
+        self.first().map_or(i64::MAX, |timer| timer.due)
     }
 
     /// The first live timer that is due by `time`.
     pub fn first_due(&mut self, time: i64, runs: &Runs) -> Option<Timer> {
         loop {
-            let Reverse(timer) = *self.heap.peek().filter(|Reverse(timer)| timer.due <= time)?;
+            let timer = *self.first().filter(|timer| timer.due <= time)?;
             if timer.is_live(runs) {
                 return Some(timer);
             }
-            self.heap.pop();
+            self.pop();
         }
     }
 
     pub fn pop(&mut self) -> Option<Timer> {
-        self.heap.pop().map(|Reverse(timer)| timer)
+        if self.first() == self.queue.front() {
+            self.queue.pop_front()
+        } else {
+            self.heap.pop().map(|Reverse(timer)| timer)
+        }
     }
 }

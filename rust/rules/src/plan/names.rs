@@ -13,6 +13,8 @@ use crate::{
     value::{FIRST_FIELD, Field, TIME, Type, Value},
 };
 
+pub const MAX_CAPTURES: usize = 4096;
+
 /// An operand of a pattern, as expressions see it.
 pub struct Participant<'a> {
     pub name: Option<&'a str>,
@@ -166,8 +168,10 @@ impl<'a> Names<'a> {
     }
 
     fn capture(&self, operand: usize, pick: Pick, field: usize) -> Expr {
-        let Some(captures) = self.captures else { return Expr::Constant(Value::Null) };
-        let mut captures = captures.borrow_mut();
+        // Past the limit the query will be refused, so there is no need to note more.
+        let captures =
+            self.captures.map(RefCell::borrow_mut).filter(|captures| captures.len() <= MAX_CAPTURES);
+        let Some(mut captures) = captures else { return Expr::Constant(Value::Null) };
         if let Pick::FromLast(back) = pick {
             // A value gets so far back by way of each place before it.
             captures.extend((0..back).map(|back| Capture { operand, pick: Pick::FromLast(back), field }));

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::{
     Stream,
-    names::{Names, Participant},
+    names::{MAX_CAPTURES, Names, Participant},
     typing::Checker,
 };
 use crate::{
@@ -15,8 +15,6 @@ use crate::{
     matcher::{Capture, Equality, Operand, Operands, Pattern, Pick, Repeat, Step},
     syntax::{self, Handler, Role},
 };
-
-const MAX_CAPTURES: usize = 4096;
 
 /// `streams` has the stream of each operand, in order.
 pub fn participants<'a>(
@@ -56,7 +54,7 @@ pub fn plan(pattern: &syntax::Pattern, names: Names, streams: &[usize]) -> Check
         let message = format!("a query may read at most {MAX_CAPTURES} values of its steps' events");
         return Err(pattern.steps[0].operands[0].span.mistake(message));
     }
-    let operands = filters.into_iter().enumerate().map(|(number, filter)| {
+    let operands = filters.into_iter().enumerate().map(|(number, mut filter)| {
         let Participant { role, step, .. } = participants[number];
         let (min, max, silence) = match role {
             Role::One => (1, 1, None),
@@ -64,7 +62,7 @@ pub fn plan(pattern: &syntax::Pattern, names: Names, streams: &[usize]) -> Check
             Role::Absent(silence) => (1, 0, silence),
         };
         let equalities =
-            if is_sequence { Vec::new() } else { equalities(&filter, step, participants, &captures) };
+            if is_sequence { Vec::new() } else { equalities(&mut filter, step, participants, &captures) };
         let writes = Capture::writes(&captures, number);
         let by_index =
             |capture: &Capture| capture.operand == number && matches!(capture.pick, Pick::FromFirst(_));
@@ -182,9 +180,9 @@ fn conjuncts(operand: &syntax::Operand, own: usize, names: Names) -> Checked<Vec
 }
 
 /// The conjuncts that equate something of the candidate alone with something that cannot change while
-/// a run waits at `step`.
+/// a run waits at `step`. They go to the end of the filter, since a run that the index finds passes them.
 fn equalities(
-    filter: &[Expr],
+    filter: &mut [Expr],
     step: usize,
     participants: &[Participant],
     captures: &[Capture],
@@ -208,13 +206,14 @@ fn equalities(
         (splits && !matches!(run, Expr::Constant(_)))
             .then(|| Equality { candidate: candidate.clone(), run: run.clone() })
     };
-    let found = filter.iter().filter_map(|conjunct| match conjunct {
+    let found = |conjunct: &Expr| match conjunct {
         Expr::Compare(Comparison::Equal, sides) => {
             equality(&sides[0], &sides[1]).or_else(|| equality(&sides[1], &sides[0]))
         }
         _ => None,
-    });
-    found.collect()
+    };
+    filter.sort_by_cached_key(|conjunct| found(conjunct).is_some());
+    filter.iter().filter_map(found).collect()
 }
 
 /// The `every` whose runs can pile up for ever, if there is one.

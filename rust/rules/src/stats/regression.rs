@@ -222,3 +222,28 @@ impl Fit {
         distance > range * self.stderr && distance > rounding
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_window_lets_a_whole_block_go_at_once() {
+        let regression = |window| {
+            Regression::new(Task::Regress, 1, RegressionOptions { window, ..Default::default() }).unwrap()
+        };
+        let last_stderr = |regression: &Regression, events: u32| {
+            let (mut model, mut row) = (Model::default(), Vec::new());
+            for x in (0..events).map(f64::from) {
+                row.clear();
+                regression.observe(&mut model, &[x.sin(), x], &mut row);
+            }
+            row[0].number().unwrap()
+        };
+        let in_blocks = Regression { block: 4, ..regression(12) };
+        for (events, covered) in [(12, 12), (13, 9), (15, 11), (16, 12), (101, 9)] {
+            let exact = last_stderr(&regression(covered), events);
+            assert!((last_stderr(&in_blocks, events) - exact).abs() < 1e-12, "after {events} events");
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! A query, in either spelling.
 
 use super::{Expr, Handler, Input, Name, Query, Select, cursor::Cursor};
-use crate::error::Checked;
+use crate::error::{Checked, Span};
 
 const OTHER_CLAUSES: [(&str, &str); 7] = [
     ("output", "output rate limits"),
@@ -13,6 +13,12 @@ const OTHER_CLAUSES: [(&str, &str); 7] = [
     ("return", "`return` clauses"),
 ];
 
+struct Target {
+    stream: Name,
+    /// Where `insert all events` says so.
+    all_events: Option<Span>,
+}
+
 impl Cursor<'_> {
     pub fn query(&mut self, name: Option<String>) -> Checked<Query> {
         self.refuse(&OTHER_CLAUSES)?;
@@ -20,10 +26,17 @@ impl Cursor<'_> {
         let ((input, select, target), wording) = self.worded(|cursor| {
             if cursor.sees("insert") { cursor.macrometa_query() } else { cursor.siddhi_query() }
         })?;
-        Ok(Query { name, span, wording, input, select, target })
+        let is_window = |handler: &Handler| matches!(handler, Handler::Function(name, _) if name.text.to_lowercase().starts_with("window."));
+        // With no window nothing expires, so all events are the current ones.
+        if let (Some(all), Input::Stream(source)) = (target.all_events, &input)
+            && source.handlers.iter().any(is_window)
+        {
+            return Err(all.mistake("expired events, which `all events` includes, are not supported"));
+        }
+        Ok(Query { name, span, wording, input, select, target: target.stream })
     }
 
-    fn siddhi_query(&mut self) -> Checked<(Input, Select, Name)> {
+    fn siddhi_query(&mut self) -> Checked<(Input, Select, Target)> {
         self.expect("from")?;
         let input = self.input()?;
         let selects = self.eat("select");
@@ -35,7 +48,7 @@ impl Cursor<'_> {
         Ok((input, select, self.target()?))
     }
 
-    fn macrometa_query(&mut self) -> Checked<(Input, Select, Name)> {
+    fn macrometa_query(&mut self) -> Checked<(Input, Select, Target)> {
         let target = self.target()?;
         let columns = if self.eat("select") { self.columns()? } else { Vec::new() };
         self.expect("from")?;
@@ -48,13 +61,14 @@ impl Cursor<'_> {
         Ok((input, self.grouping(columns)?, target))
     }
 
-    fn target(&mut self) -> Checked<Name> {
+    fn target(&mut self) -> Checked<Target> {
         self.expect("insert")?;
-        self.refuse(&[("all", "expired events (`all events`)"), ("expired", "expired events")])?;
-        self.eat("current");
+        self.refuse(&[("expired", "expired events")])?;
+        let span = self.peek().span;
+        let all_events = (!self.eat("current") && self.eat("all")).then_some(span);
         self.eat("events");
         self.expect("into")?;
-        self.stream_name()
+        Ok(Target { stream: self.stream_name()?, all_events })
     }
 
     fn columns(&mut self) -> Checked<Vec<(Expr, Option<Name>)>> {
