@@ -1,6 +1,6 @@
 """Find sequences in event streams: by example, by learning what is normal, or by rule."""
 
-from ettflow import files
+from ettflow import files, signals
 from ettflow.classifiers import Bins, Joined
 from ettflow.detector import Detector
 from ettflow.errors import (
@@ -45,4 +45,5 @@ __all__ = [
     "files",
     "load",
     "loads",
+    "signals",
 ]

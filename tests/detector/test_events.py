@@ -20,7 +20,7 @@ def at(seconds):
 @pytest.fixture
 def jams():
     model = detector()
-    model.teach("a b c".split(), "jam")
+    model.teach(["a", "b", "c"], "jam")
     return model
 
 

@@ -1,9 +1,8 @@
 import json
 import random
 
+import accuracy
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import pytest
 from logs import column, detector, log
 
@@ -233,62 +232,11 @@ def test_a_finding_may_come_back_from_pandas(press):
     assert kinds(press.monitor(events)) == []
 
 
-FAULTS = ("skipped", "swapped", "foreign", "slow", "stalled")
-
-
-def simulated(rng, machines, cycles, faulty):
-    """Events of cycling machines, and for each cycle its key, fault and span."""
-    events, spans = [], []
-    for key in range(machines):
-        now = rng.uniform(0, 30)
-        for _ in range(cycles):
-            steps = [
-                (name, seconds * rng.lognormvariate(0, 0.15))
-                for name, seconds in zip(CYCLE, (5, 2, 9, 1, 4), strict=True)
-            ]
-            fault, at = rng.choice(FAULTS) if rng.random() < faulty else None, rng.randrange(1, 3)
-            match fault:
-                case "skipped":
-                    del steps[at]
-                case "swapped":
-                    steps[at], steps[at + 1] = steps[at + 1], steps[at]
-                case "foreign":
-                    steps.insert(at, ("smoke", 0.1))
-                case "slow" | "stalled":
-                    steps[at] = (steps[at][0], steps[at][1] * (5 if fault == "slow" else 100))
-            began = now
-            for name, seconds in steps:
-                events.append({"key": key, "symbol": name, "time": now})
-                now += seconds
-            spans.append((str(key), fault, began, now))
-    return events, spans
-
-
 def test_injected_faults_are_found_and_clean_cycles_are_left_alone():
-    rng, model = random.Random(5), detector()
-    model.learn(simulated(rng, 20, 50, faulty=0)[0], complete=True)
-    events, spans = simulated(rng, 40, 100, faulty=0.2)
-    found = {}
-    for finding in model.monitor(events, complete=True).anomalies.to_pylist():
-        found.setdefault(finding["key"], []).append((finding["time"].timestamp(), finding["kind"]))
-    flagged = {fault: [] for fault in (None, *FAULTS)}
-    for key, fault, began, ended in spans:
-        seen = {kind for time, kind in found.get(key, ()) if began < time < ended and kind != "incomplete"}
-        flagged[fault].append(fault in seen if fault in ("slow", "stalled") else bool(seen))
-    shares = {fault: sum(flags) / len(flags) for fault, flags in flagged.items()}
-    assert shares.pop(None) < 0.005
+    shares = accuracy.on_simulated_machines()
+    assert shares.pop("clean") < 0.005
     assert min(shares.values()) >= 0.99
 
 
 def test_hdfs_blocks(real_data):
-    model = ettflow.Detector(key="block", symbol="event")
-    model.learn(real_data("hdfs_train.parquet"), complete=True)
-    model.merge()
-    test = pq.read_table(real_data("hdfs_test.parquet"))
-    flagged = model.monitor(test, complete=True).anomalies["key"]
-    blocks = test.group_by("block").aggregate([("anomalous", "any")])
-    is_flagged = pc.is_in(blocks["block"], flagged)
-    recall = pc.mean(is_flagged.filter(blocks["anomalous_any"])).as_py()
-    false_alarms = pc.mean(is_flagged.filter(pc.invert(blocks["anomalous_any"]))).as_py()
-    found = recall * 16_838  # the sizes of the full test set
-    assert 2 * found / (found + 16_838 + false_alarms * 553_366) >= 0.97
+    assert accuracy.on_hdfs(real_data("hdfs_train.parquet"), real_data("hdfs_test.parquet"))["F1"] >= 0.97
