@@ -26,7 +26,8 @@ MAX_READ_BYTES = 4 * MEGABYTE
 
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE checkpoint (seq INTEGER NOT NULL, now INTEGER NOT NULL, engine BLOB NOT NULL);
+CREATE TABLE checkpoint (seq INTEGER NOT NULL, now INTEGER NOT NULL);
+CREATE TABLE sections (name TEXT NOT NULL, content BLOB NOT NULL);  -- of the checkpoint
 CREATE TABLE steps (steps TEXT NOT NULL);  -- a JSON list for each commit since the checkpoint
 -- `bytes` is the size of this row and of all that were ever before it.
 CREATE TABLE alerts (
@@ -54,7 +55,7 @@ class Step(NamedTuple):
 class Checkpoint(NamedTuple):
     seq: int
     now: int
-    engine: bytes
+    sections: dict[str, bytes]
 
 
 class Alert(NamedTuple):
@@ -82,9 +83,10 @@ class Ledger:
         self._database.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
     def checkpoint(self) -> Checkpoint | None:
-        return next(
-            map(Checkpoint._make, self._database.read("SELECT seq, now, engine FROM checkpoint")), None
-        )
+        if not (found := self._database.read("SELECT seq, now FROM checkpoint")):
+            return None
+        [(seq, now)] = found
+        return Checkpoint(seq, now, dict(self._database.read("SELECT name, content FROM sections")))
 
     def steps(self) -> list[Step]:
         commits = self._database.read("SELECT steps FROM steps ORDER BY rowid")
@@ -99,14 +101,7 @@ class Ledger:
         now = time.time_ns()
         with self._database.transaction() as database:
             if isinstance(progress, Checkpoint):
-                database.execute("DELETE FROM steps")
-                database.execute("DELETE FROM checkpoint")
-                database.execute(
-                    "INSERT INTO checkpoint VALUES (?, ?, zeroblob(?))",
-                    (progress.seq, progress.now, len(progress.engine)),
-                )
-                with database.blobopen("checkpoint", "engine", 1) as blob:  # binding it would copy it twice
-                    blob.write(progress.engine)
+                _replace_checkpoint(database, progress)
             else:
                 database.execute("INSERT INTO steps VALUES (?)", (json.dumps(progress),))
             if outputs.alerts:
@@ -214,6 +209,16 @@ class Ledger:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _replace_checkpoint(database: sqlite3.Connection, checkpoint: Checkpoint) -> None:
+    for table in ("steps", "checkpoint", "sections"):
+        database.execute(f"DELETE FROM {table}")
+    database.execute("INSERT INTO checkpoint VALUES (?, ?)", (checkpoint.seq, checkpoint.now))
+    for row, (name, content) in enumerate(checkpoint.sections.items(), 1):
+        database.execute("INSERT INTO sections VALUES (?, zeroblob(?))", (name, len(content)))
+        with database.blobopen("sections", "content", row) as blob:  # binding it would copy it twice
+            blob.write(content)
 
 
 def _size(database: sqlite3.Connection, table: str) -> int:

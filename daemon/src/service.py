@@ -1,7 +1,6 @@
 """Starts the parts, watches over them, reloads and stops."""
 
 import asyncio
-import gc
 import math
 import os
 import signal
@@ -14,9 +13,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from ettflow.daemon import config, systemd
+from ettflow.daemon import config, memory, systemd
 from ettflow.daemon.database import owning
 from ettflow.daemon.delivery import Delivery
 from ettflow.daemon.engine.engine import Engine
@@ -30,7 +27,7 @@ from ettflow.daemon.mqtt.receipts import Receipts
 from ettflow.daemon.mqtt.source import MqttSource
 from ettflow.daemon.web.server import serving
 from ettflow.daemon.worker import Worker
-from ettflow.errors import OptionError, SkippedRowsWarning
+from ettflow.errors import Error, OptionError, SkippedRowsWarning
 
 # How long a stop waits for the engine, and then for the sinks. What is left over waits on disk.
 _ENGINE_GRACE, _SINK_GRACE = 3.0, 2.0
@@ -57,31 +54,18 @@ def run(path: Path, companion: "Companion | None" = None) -> None:
     # The loop, the journal's writer and the engine hand work to each other far more often than every 5 ms.
     sys.setswitchinterval(0.0005)
     warnings.simplefilter("ignore", SkippedRowsWarning)  # those rows are counted, or become dead letters
-    _keep_pandas_out()
-    gc.freeze()  # or each full collection would spend 30 ms on the modules
+    memory.prepare()
     with ExitStack() as stack:
         stack.enter_context(owning(options.state_dir))
         journal = stack.enter_context(closing(Journal(options.state_dir)))
         ledger = stack.enter_context(closing(Ledger(options.state_dir)))
         try:
-            asyncio.run(Service(path, options, journal, ledger).run(companion))
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from group.exceptions[0].__cause__
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ImportError
-
-
-def _keep_pandas_out() -> None:
-    """pyarrow imports pandas (45 MB) at its first conversion, if it can. A hook may still ask for it."""
-    sys.meta_path.insert(0, _NoPandas())
-    try:
-        pa.scalar(0)
-    finally:
-        del sys.meta_path[0]
+            try:
+                asyncio.run(Service(path, options, journal, ledger).run(companion))
+            except BaseExceptionGroup as group:
+                raise group.exceptions[0] from group.exceptions[0].__cause__
+        except sqlite3.Error as error:
+            raise Error(f"the state in {options.state_dir} cannot be used: {error}") from error
 
 
 class Service:

@@ -10,11 +10,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-import pyarrow as pa
-
-from ettflow.daemon import logs
+from ettflow.daemon import logs, memory
 from ettflow.daemon.config import MEGABYTE, Config, Plan
-from ettflow.daemon.engine.engine import Engine, pack, unpack
+from ettflow.daemon.engine.engine import Engine
 from ettflow.daemon.engine.outputs import Outputs
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.journal import Journal
@@ -155,7 +153,7 @@ class Worker:
             self._checkpoint()
             return
         try:
-            shelf, seq = unpack(checkpoint.engine), checkpoint.seq
+            shelf, seq = Shelf.from_sections(checkpoint.sections), checkpoint.seq
         except ModelFileError as error:
             raise ModelFileError(f"the checkpoint in {self._state_dir} cannot be read: {error}") from None
         del checkpoint
@@ -172,6 +170,7 @@ class Worker:
             shelf = engine.shelved()
             del engine
         self.engine = self._successor(plan, shelf)
+        del shelf
         self._checkpoint()
 
     def _successor(self, plan: Plan, shelf: Shelf) -> Engine:
@@ -221,11 +220,12 @@ class Worker:
 
     def _checkpoint(self, outputs: Outputs | None = None) -> None:
         began = time.monotonic()
-        checkpoint = Checkpoint(self._seq, self.now, pack(self.engine.shelved()))
-        self._commit(outputs or Outputs(self.engine.counts), checkpoint)
+        memory.release()
+        outputs = outputs or Outputs(self.engine.counts)
+        self._commit(outputs, Checkpoint(self._seq, self.now, self.engine.shelved().to_sections()))
         with suppress(sqlite3.Error):  # on a full disk it waits for the next checkpoint
             self._journal.trim(self._seq, keep_receipts=WINDOW)
-        pa.default_memory_pool().release_unused()
+        memory.release()
         self._bytes, self._steps, self._work = 0, 0, 0.0
         self._checkpoint_took = min(time.monotonic() - began, 1.0)
 

@@ -11,8 +11,8 @@ from daemon_rig import PAIRS, encoded, events
 from ettflow.daemon import config, journal
 from ettflow.daemon.config import SECOND
 from ettflow.daemon.engine import consumer
-from ettflow.daemon.engine.engine import Engine, pack, unpack
-from ettflow.daemon.engine.parts import Parts
+from ettflow.daemon.engine.engine import Engine
+from ettflow.daemon.engine.parts import Parts, Shelf
 
 pytestmark = pytest.mark.filterwarnings("ignore::ettflow.SkippedRowsWarning")
 
@@ -77,7 +77,9 @@ class Bench:
     def step(self, at=None, *, unheard=(), topic="", **payloads):
         """Gives the key and the output of each new alert."""
         if self.restarts:
-            self.engine = Engine.resume(unpack(pack(self.engine.shelved())), Parts(self.folder))
+            self.engine = Engine.resume(
+                Shelf.from_sections(self.engine.shelved().to_sections()), Parts(self.folder)
+            )
         self.now = self.now + 1000 if at is None else round(at * SECOND)
         now = T * SECOND + self.now
         messages = [

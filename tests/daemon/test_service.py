@@ -69,7 +69,10 @@ def test_a_second_daemon_on_one_state_directory_is_refused(daemon):
     assert (second.returncode, "in use" in second.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("damage", ["UPDATE checkpoint SET engine = x'00'", "PRAGMA user_version = 99"])
+@pytest.mark.parametrize(
+    "damage",
+    ["UPDATE sections SET content = x'00' WHERE name > ''", "DROP TABLE steps", "PRAGMA user_version = 99"],
+)
 def test_state_that_cannot_be_read_is_refused_and_left_alone(daemon, damage):
     daemon.start(BASE).stop()
     with closing(sqlite3.connect(daemon.folder / "state/ledger.db")) as ledger, ledger:

@@ -17,9 +17,6 @@ from ettflow.daemon.engine.outputs import TIME, DeadLetter, Figure, Outputs
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.errors import Error, ModelFileError, OptionError
-from ettflow.storage import Saved
-
-_KIND = "checkpoint"
 
 
 class Engine:
@@ -127,19 +124,6 @@ class Engine:
     def _measure(self) -> None:
         for consumer in self.consumers.values():
             self.gauges.update(consumer.gauges())
-
-
-def pack(shelf: Shelf) -> bytes:
-    sections = {name: value for name, value in shelf.values.items() if isinstance(value, bytes)}
-    options = {name: value for name, value in shelf.values.items() if name not in sections}
-    return Saved(_KIND, options, sections).to_bytes()
-
-
-def unpack(checkpoint: bytes) -> Shelf:
-    saved = Saved.from_bytes(checkpoint)
-    if saved.kind != _KIND:
-        raise ModelFileError("it is not a checkpoint")
-    return Shelf({**saved.options, **saved.sections})
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """What an engine is built from: the files beside the configuration, and the state of the engine before it."""
 
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ettflow.daemon.engine import hooks
-from ettflow.errors import OptionError
+from ettflow.errors import ModelFileError, OptionError
+from ettflow.storage import Saved
 
 
 @dataclass
@@ -41,3 +43,20 @@ class Shelf:
 
     def put(self, **values: Any) -> None:
         self.values.update({self.prefix + name: value for name, value in values.items()})
+
+    def to_sections(self) -> dict[str, bytes]:
+        """The bytes as they are, since copies would be the daemon's peak of memory, and a sealed header."""
+        sections = {name: value for name, value in self.values.items() if isinstance(value, bytes)}
+        data = {name: value for name, value in self.values.items() if name not in sections}
+        return {"": Saved("checkpoint", {"data": data, "sums": _sums(sections)}).to_bytes(), **sections}
+
+    @classmethod
+    def from_sections(cls, sections: dict[str, bytes]) -> Self:
+        header = Saved.from_bytes(sections.pop("", b""))
+        if header.kind != "checkpoint" or header.options.get("sums") != _sums(sections):
+            raise ModelFileError("it is corrupted: a section is missing or has changed")
+        return cls({**header.options["data"], **sections})
+
+
+def _sums(sections: dict[str, bytes]) -> dict[str, int]:
+    return {name: zlib.crc32(section) for name, section in sections.items()}
