@@ -128,7 +128,7 @@ impl Output {
 #[pymethods]
 impl Output {
     fn count(&self, stream: usize) -> usize {
-        self.rows(stream).map_or(0, |rows| rows.order.len())
+        self.rows(stream).map_or(0, rules::Rows::count)
     }
 
     fn columns<'py>(&self, py: Python<'py>, stream: usize) -> PyResult<Option<Vec<Object<'py>>>> {
@@ -137,7 +137,7 @@ impl Output {
 
     fn origins<'py>(&self, py: Python<'py>, stream: usize) -> PyResult<Option<Vec<Object<'py>>>> {
         let origins = |rows: &rules::Rows| {
-            Ok(vec![arrays::exported(py, &rows.keys())?, arrays::exported(py, &rows.order)?])
+            Ok(vec![arrays::exported(py, &rows.keys())?, arrays::exported(py, &rows.order())?])
         };
         self.rows(stream).map(origins).transpose()
     }

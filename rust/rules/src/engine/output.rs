@@ -1,6 +1,6 @@
 //! What one call produced.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow_array::{ArrayRef, Int64Array, LargeStringArray, TimestampNanosecondArray};
 
@@ -28,27 +28,36 @@ pub struct Output {
 pub struct Rows {
     /// The stream's fields, then the time.
     pub columns: Vec<ArrayRef>,
-    /// Each row's number among those of all streams.
-    pub order: Int64Array,
+    /// The number of each row among those of all streams, in stretches that count up by one.
+    order: Vec<Range<i64>>,
     /// Ends with the last row that has one. Kept as values, since few callers want them.
     keys: Vec<Value>,
 }
 
 impl Rows {
+    pub fn count(&self) -> usize {
+        self.columns.last().map_or(0, |times| times.len())
+    }
+
+    /// Each row's number among those of all streams.
+    pub fn order(&self) -> Int64Array {
+        Int64Array::from_iter_values(self.order.iter().cloned().flatten())
+    }
+
     /// The partition key of the query that made each row.
     pub fn keys(&self) -> LargeStringArray {
         let text = |row: usize| match self.keys.get(row)?.key_text() {
             Value::Text(text) => Some(text),
             _ => None,
         };
-        (0..self.order.len()).map(text).collect()
+        (0..self.count()).map(text).collect()
     }
 }
 
 pub(super) struct RowsBuilder {
     fields: Vec<Builder>,
     times: Vec<i64>,
-    order: Vec<i64>,
+    order: Vec<Range<i64>>,
     keys: Vec<Value>,
 }
 
@@ -61,17 +70,20 @@ impl RowsBuilder {
     #[inline]
     pub fn push(&mut self, row: &Row, time: i64, number: i64, key: Option<&Value>) -> Result<(), Error> {
         if let Some(key) = key {
-            self.keys.resize(self.order.len(), Value::Null);
+            self.keys.resize(self.times.len(), Value::Null);
             self.keys.push(key.clone());
         }
         self.times.push(time);
-        self.order.push(number);
+        match self.order.last_mut() {
+            Some(stretch) if stretch.end == number => stretch.end += 1,
+            _ => self.order.push(number..number + 1),
+        }
         self.fields.iter_mut().zip(&row[FIRST_FIELD..]).try_for_each(|(builder, value)| builder.push(value))
     }
 
     pub fn finish(self) -> Rows {
         let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(self.times).with_timezone("UTC"));
         let columns = self.fields.into_iter().map(Builder::finish).chain([times]).collect();
-        Rows { columns, order: self.order.into(), keys: self.keys }
+        Rows { columns, order: self.order, keys: self.keys }
     }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     pattern::{Equality, Operand},
-    runs::{RunId, Runs},
+    runs::{Listing, RunId, Runs},
 };
 use crate::{
     expr::{Context, Expr, Place},
@@ -24,7 +24,7 @@ pub enum Index {
     ByKey(Vec<Bucket>),
     /// By the hash of the key and of the operand's equalities. Runs whose hashes collide share a
     /// bucket, which does no harm, since each is still checked in full. No bucket is empty.
-    ByHash(HashTable<(u64, Bucket)>, RandomState),
+    ByHash(HashTable<(u32, Bucket)>, RandomState),
 }
 
 impl Index {
@@ -44,7 +44,7 @@ impl Index {
                 let (hash, has_null) =
                     hash(seed, key, operand, |equality| &equality.candidate, &Context::of(event));
                 // Null equals nothing, however many runs hold one.
-                buckets.find(hash, |entry| entry.0 == hash && !has_null).map(|(_, bucket)| bucket)
+                buckets.find(spread(hash), |entry| entry.0 == hash && !has_null).map(|(_, bucket)| bucket)
             }
         };
         bucket.map_or(&[], |bucket| bucket)
@@ -58,33 +58,34 @@ impl Index {
                 if buckets.len() <= key as usize {
                     buckets.resize_with(key as usize + 1, Bucket::new);
                 }
-                (u64::from(key), &mut buckets[key as usize])
+                (key, &mut buckets[key as usize])
             }
             Self::ByHash(buckets, seed) => {
                 let context = Context::default().with(Place::Run, runs.cells(id));
                 let (hash, _) = hash(seed, key, operand, |equality| &equality.run, &context);
-                let entry = buckets.entry(hash, |entry| entry.0 == hash, |entry| entry.0);
+                let entry = buckets.entry(spread(hash), |entry| entry.0 == hash, |entry| spread(entry.0));
                 (hash, &mut entry.or_insert_with(|| (hash, Bucket::new())).into_mut().1)
             }
         };
-        let wait = runs.wait_mut(id, number);
-        (wait.bucket, wait.position) = (name, bucket.len() as u32);
+        *runs.listing(id, number) = Listing { bucket: name, position: bucket.len() as u32 };
         bucket.push(id);
     }
 
     #[inline]
     pub fn remove(&mut self, runs: &mut Runs, id: RunId, number: usize) {
-        let wait = *runs.wait(id, number);
+        let listing = *runs.listing(id, number);
         let mut take_from = |bucket: &mut Bucket| {
-            bucket.swap_remove(wait.position as usize);
-            if let Some(&moved) = bucket.get(wait.position as usize) {
-                runs.wait_mut(moved, number).position = wait.position;
+            bucket.swap_remove(listing.position as usize);
+            if let Some(&moved) = bucket.get(listing.position as usize) {
+                runs.listing(moved, number).position = listing.position;
             }
         };
         match self {
-            Self::ByKey(buckets) => take_from(&mut buckets[wait.bucket as usize]),
+            Self::ByKey(buckets) => take_from(&mut buckets[listing.bucket as usize]),
             Self::ByHash(buckets, _) => {
-                if let Ok(mut entry) = buckets.find_entry(wait.bucket, |entry| entry.0 == wait.bucket) {
+                if let Ok(mut entry) =
+                    buckets.find_entry(spread(listing.bucket), |entry| entry.0 == listing.bucket)
+                {
                     take_from(&mut entry.get_mut().1);
                     if entry.get().1.is_empty() {
                         entry.remove();
@@ -103,7 +104,7 @@ fn hash(
     operand: &Operand,
     side: fn(&Equality) -> &Expr,
     context: &Context,
-) -> (u64, bool) {
+) -> (u32, bool) {
     let mut hasher = seed.build_hasher();
     let mut has_null = false;
     key.hash(&mut hasher);
@@ -113,5 +114,11 @@ fn hash(
             value.hash(&mut hasher);
         });
     }
-    (hasher.finish(), has_null)
+    (hasher.finish() as u32, has_null)
+}
+
+/// The table reads both the highest and the lowest bits of a hash.
+#[inline(always)]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }

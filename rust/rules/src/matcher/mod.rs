@@ -117,8 +117,27 @@ impl Matcher {
         keys: Range<u32>,
         event: &Row,
     ) {
+        let opening =
+            if pattern.begins_at_each_event { of_stream & pattern.steps[0].operands } else { Operands::NONE };
+        // No run is listed under an opening operand, unless that is a count which goes on collecting.
+        if opening != of_stream || pattern.operands[0].max > 1 {
+            self.advance_waiting(pattern, clock, of_stream, keys.clone(), event);
+        }
+        if !opening.is_empty() {
+            keys.for_each(|key| Mover::new(self, pattern, clock).begin_with(key, opening, event));
+        }
+    }
+
+    fn advance_waiting(
+        &mut self,
+        pattern: &Pattern,
+        clock: &mut Clock,
+        operands: Operands,
+        keys: Range<u32>,
+        event: &Row,
+    ) {
         let mut hits = std::mem::take(&mut self.hits);
-        for number in of_stream.iter() {
+        for number in operands.iter() {
             let operand = &pattern.operands[number];
             for key in keys.clone() {
                 for &id in self.indexes[number].candidates(operand, key, event) {
@@ -143,10 +162,6 @@ impl Matcher {
         let mut mover = Mover::new(self, pattern, clock);
         for of_run in hits.chunk_by(|a, b| a.run == b.run) {
             mover.take(of_run[0].run, of_run.iter().map(|hit| usize::from(hit.operand)).collect(), event);
-        }
-        let opening = of_stream & pattern.steps[0].operands;
-        if pattern.begins_at_each_event && !opening.is_empty() {
-            keys.for_each(|key| mover.begin_with(key, opening, event));
         }
         hits.clear();
         self.hits = hits;

@@ -135,8 +135,8 @@ impl<'a> Mover<'a> {
                 run.open = run.open | this;
             }
         }
-        if run.first_event.is_none() {
-            run.first_event = Some((number as u8, now));
+        if run.first_operand.is_none() {
+            (run.first_operand, run.started) = (Some(number as u8), now);
             self.begin(id);
             self.start_expiry(id);
         }
@@ -207,10 +207,10 @@ impl<'a> Mover<'a> {
             return self.start_empty(key);
         }
         let earlier = self.pattern.before(first);
-        let Run { key, open, first_event, .. } = *self.run(id);
-        let first_event = first_event.filter(|&(operand, _)| earlier.contains(operand.into()));
+        let Run { key, open, first_operand, started, .. } = *self.run(id);
+        let first_operand = first_operand.filter(|&operand| earlier.contains(operand.into()));
         let runs = &mut self.matcher.runs;
-        let next = runs.add(Run { key, open: open & earlier, first_event, ..Run::default() });
+        let next = runs.add(Run { key, open: open & earlier, first_operand, started, ..Run::default() });
         for operand in earlier.iter() {
             runs.wait_mut(next, operand).count = runs.wait(id, operand).count;
         }
@@ -268,10 +268,10 @@ impl<'a> Mover<'a> {
 
     #[inline(always)]
     pub fn start_expiry(&mut self, id: RunId) {
-        if let (Some(within), Run { first_event: Some((_, start)), begun, .. }) =
+        if let (Some(within), Run { first_operand: Some(_), started, begun, .. }) =
             (self.pattern.within, *self.run(id))
         {
-            let due = start.saturating_add(within).saturating_add(1);
+            let due = started.saturating_add(within).saturating_add(1);
             self.schedule(Timer { due, is_absence: false, serial: begun, run: id, operand: 0 });
         }
     }

@@ -7,6 +7,8 @@ pub type RunId = u32;
 
 /// A partial match, or the empty run that waits to become one.
 #[derive(Debug, Clone, Copy, Default)]
+// Exactly one cache line.
+#[repr(align(64))]
 pub struct Run {
     pub key: u32,
     /// The first step that is not yet satisfied.
@@ -25,8 +27,9 @@ pub struct Run {
     pub begun: u64,
     /// The serial number of the moment that it reached `step`.
     pub arrived: u64,
-    /// The operand and time of its first event.
-    pub first_event: Option<(u8, i64)>,
+    /// The operand that took its first event, if it has one, and that event's time.
+    pub first_operand: Option<u8>,
+    pub started: i64,
 }
 
 /// How a run stands with one operand.
@@ -34,15 +37,19 @@ pub struct Run {
 pub struct Wait {
     /// The events taken, once the run has reached the step of an operand that is counted.
     pub count: u64,
-    /// Where the index lists it, if it does.
-    pub bucket: u64,
-    pub position: u32,
     /// Of an absence's timer, while that runs.
     pub deadline: i64,
     pub serial: u64,
 }
 
-/// Each run has an entry in `waits` for each operand, and one in `cells` for each capture.
+/// Where an operand's index lists a run, if it does. Apart from [`Wait`], since far more events touch it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Listing {
+    pub bucket: u32,
+    pub position: u32,
+}
+
+/// Each run has an entry in `waits` and `listings` for each operand, and one in `cells` for each capture.
 #[derive(Debug, Clone)]
 pub struct Runs {
     operands: usize,
@@ -50,6 +57,7 @@ pub struct Runs {
     runs: Vec<Run>,
     cells: Vec<Value>,
     waits: Vec<Wait>,
+    listings: Vec<Listing>,
     /// These have not begun, wait for nothing, and hold only nulls.
     free: Vec<RunId>,
 }
@@ -57,7 +65,15 @@ pub struct Runs {
 impl Runs {
     pub fn new(pattern: &Pattern) -> Self {
         let (operands, captures) = (pattern.operands.len(), pattern.captures.len());
-        Self { operands, captures, runs: Vec::new(), cells: Vec::new(), waits: Vec::new(), free: Vec::new() }
+        Self {
+            operands,
+            captures,
+            runs: Vec::new(),
+            cells: Vec::new(),
+            waits: Vec::new(),
+            listings: Vec::new(),
+            free: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -72,6 +88,7 @@ impl Runs {
         self.runs.push(Run::default());
         self.cells.resize(self.runs.len() * self.captures, Value::Null);
         self.waits.resize(self.runs.len() * self.operands, Wait::default());
+        self.listings.resize(self.waits.len(), Listing::default());
         (self.runs.len() - 1) as RunId
     }
 
@@ -101,6 +118,11 @@ impl Runs {
     #[inline]
     pub fn cells_mut(&mut self, id: RunId) -> &mut [Value] {
         &mut self.cells[id as usize * self.captures..][..self.captures]
+    }
+
+    #[inline]
+    pub fn listing(&mut self, id: RunId, operand: usize) -> &mut Listing {
+        &mut self.listings[id as usize * self.operands + operand]
     }
 
     #[inline]

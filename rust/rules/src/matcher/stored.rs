@@ -37,7 +37,8 @@ pub struct StoredRun {
 impl Matcher {
     pub fn store(&self, pattern: &Pattern) -> StoredMatcher {
         let store = |(id, run): (_, &Run)| {
-            let Run { key, step, is_replaced, pending, open, owed, begun, arrived, first_event, .. } = *run;
+            let Run { key, step, is_replaced, pending, open, owed, begun, arrived, .. } = *run;
+            let first_event = run.first_operand.map(|operand| (operand, run.started));
             let (at, wait) = (&pattern.steps[usize::from(step)], |operand| self.runs.wait(id, operand));
             let cells = self.runs.cells(id).to_vec();
             let counts = (0..=at.operands.last()).map(|operand| wait(operand).count).collect();
@@ -75,9 +76,21 @@ impl Matcher {
             let StoredRun {
                 key, step, is_replaced, pending, open, owed, begun, arrived, first_event, ..
             } = stored;
-            let listed = Operands::NONE;
-            let run =
-                Run { key, step, is_replaced, pending, open, listed, owed, begun, arrived, first_event };
+            let (first_operand, started) = first_event.unzip();
+            let (started, listed) = (started.unwrap_or_default(), Operands::NONE);
+            let run = Run {
+                key,
+                step,
+                is_replaced,
+                pending,
+                open,
+                listed,
+                owed,
+                begun,
+                arrived,
+                first_operand,
+                started,
+            };
             let id = matcher.runs.add(run);
             matcher.partial += usize::from(begun > 0);
             matcher.runs.cells_mut(id).swap_with_slice(&mut stored.cells);
