@@ -218,6 +218,9 @@ class Stream(Timed):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        named = {self.time, *self.id, *self.fields, *self.fields.values()}
+        if reserved := named & {"_time", "_topic", "_payload", "_arrival"}:
+            raise ValueError(f"the daemon keeps the field name {reserved.pop()!r} for itself: send another")
         _ = self.patterns
         if self.clock == "recorded" and self.time is None:
             raise ValueError('clock = "recorded" needs time, the field that holds each event\'s time')

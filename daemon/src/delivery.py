@@ -40,10 +40,13 @@ class Delivery:
                 try:
                     async with sinks.connect(self.name, self.options, self.broker) as send:
                         await self._feed(send, backoff)
-                except (sinks.UnavailableError, sqlite3.Error) as error:
-                    if self.fault != str(error):
-                        log.warning("sink %s: %s. Its alerts wait, and it is tried again", self.name, error)
-                    self.fault = str(error)
+                except Exception as error:  # no sink may stop the daemon
+                    # Of any other error, the text may quote a secret.
+                    known = isinstance(error, sinks.UnavailableError | sqlite3.Error)
+                    fault = str(error) if known else f"it failed with {type(error).__name__}"
+                    if self.fault != fault:
+                        log.warning("sink %s: %s. Its alerts wait, and it is tried again", self.name, fault)
+                    self.fault = fault
                 await backoff.wait()
                 with suppress(sqlite3.Error):
                     await self._skip_expired()

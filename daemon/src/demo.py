@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import itertools
 import json
+import math
 import random
 import sys
 import tempfile
@@ -14,6 +15,10 @@ from pathlib import Path
 import aiohttp
 
 from ettflow.daemon import service
+from ettflow.daemon.clock import iso
+
+# The time, the press, its state, and the fault that begins with it, if any.
+_Event = tuple[float, str, str, str]
 
 _PRESSES = 12
 # Each step of the cycle, and about how many seconds it takes.
@@ -27,7 +32,7 @@ _FAULTY = {
 }
 # How many times longer the pressing takes.
 _DELAYS = {"slow": 5, "stalled": 40}
-_FAULT_EVERY = 0.7
+_FAULT_EVERY = 1.0
 # This many seconds of sound running are posted at once, for the monitor to learn from.
 _HISTORY = 60
 
@@ -44,7 +49,7 @@ streams = ["presses"]
 key = "device"
 symbol = "state"
 learn_for = "{history}s"
-cooldown = "1s"
+cooldown = "400ms"
 
 [detectors.jams]
 streams = ["presses"]
@@ -54,7 +59,7 @@ teach = [{{ sequence = {jam}, output = "jam" }}]
 
 [sinks.screen]
 type = "stdout"
-format = "{format}"
+format = "text"
 """
 
 
@@ -72,27 +77,36 @@ def run(seconds: float | None, port: int) -> None:
 
     with tempfile.TemporaryDirectory(prefix="ettflow-demo-") as folder:
         path = Path(folder, "ettflow.toml")
-        format = "text" if sys.stdout.isatty() else "json"
-        path.write_text(
-            _CONFIGURATION.format(port=port, history=_HISTORY - 1, jam=json.dumps(_JAM), format=format)
-        )
+        path.write_text(_CONFIGURATION.format(port=port, history=_HISTORY - 1, jam=json.dumps(_JAM)))
         service.run(path, companion)
+
+
+def sound_history() -> list[dict[str, object]]:
+    """What the demo's monitor learns from."""
+    events = itertools.takewhile(lambda event: event[0] < _HISTORY, _presses(0, _Faults(math.inf)))
+    return [{"device": device, "state": state, "ts": round(at, 3)} for at, device, state, _ in events]
 
 
 async def _simulate(url: str) -> None:
     began = time.time()
-    faults = _Faults(began)
-    events = heapq.merge(
-        *(_press(f"press-{number + 1}", began - _HISTORY, faults) for number in range(_PRESSES))
-    )
     async with aiohttp.ClientSession(raise_for_status=True) as session:
         due: list[dict[str, object]] = []
-        for at, device, state in events:
+        for at, device, state, fault in _presses(began - _HISTORY, _Faults(began)):
             if at > time.time() + 0.05 and due:
                 await asyncio.sleep(at - time.time())
                 async with session.post(url, json=due):
                     due = []
+            if fault:
+                print(
+                    f"{iso(round(at * 1e9)):.19}Z  {'(injected)':<10} {fault:<12} {device}\n",
+                    end="",
+                    flush=True,
+                )
             due.append({"device": device, "state": state, "ts": round(at, 3)})
+
+
+def _presses(began: float, faults: "_Faults") -> Iterator[_Event]:
+    return iter(heapq.merge(*(_press(f"press-{number + 1}", began, faults) for number in range(_PRESSES))))
 
 
 class _Faults:
@@ -109,11 +123,11 @@ class _Faults:
         return next(self._kinds)
 
 
-def _press(name: str, at: float, faults: _Faults) -> Iterator[tuple[float, str, str]]:
+def _press(name: str, at: float, faults: _Faults) -> Iterator[_Event]:
     jitter = random.Random(name)
     while True:
         fault = faults.take(at)
         for state in _FAULTY.get(fault, _CYCLE):
-            yield at, name, state
+            yield at, name, state, fault if state == "load" else ""
             delay = _DELAYS.get(fault, 1) if state == "press" else 1
             at += _CYCLE.get(state, 0.05) * jitter.uniform(0.8, 1.2) * delay

@@ -34,6 +34,9 @@ class Source(Protocol):
     def unheard(self) -> Collection[str]:
         """The streams that it has not been listening to, at some time since it was last asked."""
 
+    def catching_up(self) -> bool:
+        """Whether messages that waited while it was not listening are still coming in."""
+
     def resume(self) -> None: ...
 
 
@@ -129,7 +132,8 @@ class Intake:
             acknowledge()
         for _, stored in batch.posts:
             stored.set_result(None)
-        step = Step(self._journal.last_seq, arrival + len(messages), self._unheard(arrival))
+        catching_up = bool(self.source and self.source.catching_up())
+        step = Step(self._journal.last_seq, arrival + len(messages), self._unheard(arrival), catching_up)
         self._worker.submit(step, sum(map(len, messages)))
 
     def _resume(self) -> None:
@@ -139,6 +143,7 @@ class Intake:
     def _fail(self, batch: Batch, error: sqlite3.Error) -> None:
         if not self.fault:
             log.error("the journal cannot be written, so no events are taken in until it can: %s", error)
+            self._worker.free_journal()
         self.fault = f"the journal cannot be written: {error}"
         self._was_refusing = True
         for _, stored in batch.posts:

@@ -50,6 +50,7 @@ class Step(NamedTuple):
     seq: int  # the last journal entry that it takes in
     now: int
     unheard: tuple[str, ...]  # the streams that nobody was listening to, whose silence does not count
+    catching_up: bool = False  # whether what waited for those streams meanwhile is still coming in
 
 
 class Checkpoint(NamedTuple):
@@ -92,7 +93,7 @@ class Ledger:
         commits = self._database.read("SELECT steps FROM steps ORDER BY rowid")
         try:
             steps = [step for (text,) in commits for step in json.loads(text)]
-            return [Step(int(seq), int(now), tuple(unheard)) for seq, now, unheard in steps]
+            return [Step(int(seq), int(now), tuple(unheard), bool(flag)) for seq, now, unheard, flag in steps]
         except (TypeError, ValueError) as error:
             raise ModelFileError("it is corrupted: its steps do not decode") from error
 

@@ -71,7 +71,7 @@ class Worker:
             raise ModelFileError(f"the journal in {config.state_dir} is missing, or older than the ledger")
         self._submitted = self._seq
         for seq, ended, size in journal.sizes(self._seq):
-            self.submit(Step(seq, ended, tuple(config.streams)), size)
+            self.submit(Step(seq, ended, tuple(config.streams), catching_up=True), size)
 
     def start(self) -> None:
         # A daemon thread, since a hook may hang in it.
@@ -101,6 +101,12 @@ class Worker:
             self._queue.append(_Call(function, outcome))
             self._changed.notify()
         return await asyncio.wrap_future(outcome)
+
+    def free_journal(self) -> None:
+        """Asks for a checkpoint, after which the journal's space can be used again."""
+        with self._changed:
+            self._queue.append(_Call(lambda: self._checkpoint() if self._bytes else None, Future()))
+            self._changed.notify()
 
     # The next three are for `call`. Each ends in a checkpoint, which is why replay never meets them.
 
@@ -165,7 +171,7 @@ class Worker:
                 engine = self._successor(plan, shelf)
             with logs.replaying():
                 for step in steps:
-                    engine.step(self._journal.entries(seq, step.seq), step.now, step.unheard)
+                    engine.step(self._journal.entries(seq, step.seq), *step[1:])
                     seq = step.seq
             shelf = engine.shelved()
             del engine
@@ -203,7 +209,7 @@ class Worker:
     def _take(self, due: _Due) -> None:
         began = time.monotonic()
         step = due.step._replace(now=max(due.step.now, self.now))
-        outputs = self.engine.step(self._journal.entries(self._seq, step.seq), step.now, step.unheard)
+        outputs = self.engine.step(self._journal.entries(self._seq, step.seq), *step[1:])
         self._seq, self.now = step.seq, step.now
         self._uncommitted.append(step)
         self._work += time.monotonic() - began

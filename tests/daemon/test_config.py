@@ -17,6 +17,7 @@ FAULTS = {
     S + 'timezone = "Mars"': "timezone 'Mars' is unknown",
     S + 'topics = ["a/#/b"]': "a # the last",
     S + 'topics = ["$share/g/a"]': "shared subscription",
+    S + 'time = "_time"': "keeps the field name '_time'",
     S + 'clock = "recorded"': "needs time",
     S + 'preprocess = [{ type = "kep" }]' + PAIRS: "a step's type must be one of",
     '[streams."a b"]': "letters, digits",

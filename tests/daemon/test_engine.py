@@ -74,7 +74,7 @@ class Bench:
         plan = config.read(self.folder / "ettflow.toml").plan
         self.engine = Engine(plan, Parts(self.folder), self.engine and self.engine.shelved())
 
-    def step(self, at=None, *, unheard=(), topic="", **payloads):
+    def step(self, at=None, *, unheard=(), catching_up=False, topic="", **payloads):
         """Gives the key and the output of each new alert."""
         if self.restarts:
             self.engine = Engine.resume(
@@ -85,7 +85,7 @@ class Bench:
         messages = [
             journal.pack(name.encode(), topic.encode(), encoded(each)) for name, each in payloads.items()
         ]
-        outputs = self.engine.step([(now, b"".join(messages))], now + len(messages), unheard)
+        outputs = self.engine.step([(now, b"".join(messages))], now + len(messages), unheard, catching_up)
         self.alerts += json.loads(json.dumps(outputs.alerts, allow_nan=False))
         self.dead_letters += outputs.dead_letters
         return [(alert["key"], alert["output"]) for alert in outputs.alerts]
@@ -231,6 +231,21 @@ def test_being_disconnected_is_not_silence(bench):
     assert engine.step(71) == [("m1", "pair")]
 
 
+def test_a_slow_device_that_keeps_talking_does_not_stop_time(bench):
+    engine = bench(TIMED + PAIRS)
+    engine.step(1, s=[at(0), at(1, state="b")])
+    alerts = [alert for second in range(2, 14) for alert in engine.step(second, s=at(second - 600, "slow"))]
+    assert alerts == [("m1", "pair")]
+
+
+def test_a_bad_clock_in_a_backlog_makes_no_other_late(bench):
+    engine = bench(TIMED + ECHO)
+    engine.step(100, s=[at(10), at(-T, "unset")], unheard=["s"], catching_up=True)
+    engine.step(100.1, s=at(11), unheard=["s"], catching_up=True)
+    engine.step(100.2)
+    assert (engine.times(), engine.engine.counts["late_events", "s", "echo"]) == ([("m1", 10), ("m1", 11)], 0)
+
+
 def test_a_recorded_stream_keeps_its_times(bench):
     engine = bench(f'{TIMED}clock = "recorded"{ECHO}')
     engine.step(0, s=[at(5 - T), at(3 - T), {"device": "m1"}, at(T * 999)])
@@ -270,6 +285,12 @@ def test_a_detectors_hook_takes_the_named_streams(bench):
     streams = "".join(f'[streams.{name}]\ntime = "ts"\nlateness = "0s"\n' for name in "ba")
     engine = bench(streams + PAIRS.replace('["s"]', '["b", "a"]') + 'preprocess = "hooks.py:join"')
     assert engine.step(9, b=[at(2), at(3, "m2")], a=[at(1), at(3, "m3")]) == [("m1", "pair")]
+
+
+def test_a_wide_message_hides_no_later_field_from_hooks(bench):
+    engine = bench("[streams.s]" + PAIRS.replace('symbol = "state"', 'classifier = "hooks.py:heat"'))
+    engine.step(s={f"field{number}": 1 for number in range(200)})
+    assert engine.step(s=[{"device": "m1", "sensor": {"celsius": c}} for c in (20, 21)]) == [("m1", "pair")]
 
 
 def test_a_step_keeps_its_state_when_another_is_added(bench):
@@ -316,6 +337,13 @@ def test_it_learns_for_a_while_and_then_monitors_with_a_cool_down(bench):
     assert engine.step(1030, s=cycling("m1", 900, 1030) + faults) == [("m1", "unexpected")] * 2
     assert engine.times() == [("m1", 1003.5), ("m1", 1020.5)]
     assert engine.engine.counts["alerts_suppressed", "d"] == 1
+
+
+def test_a_stale_first_time_does_not_end_the_learning(bench):
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}')
+    engine.step(0, s=at(-300_000, "stale"))
+    assert engine.step(900, s=cycling("m1", 0, 900)) == []
+    assert engine.engine.detections["d"].summary["learning_until"].startswith("2027-01-15T08:16:40")
 
 
 def test_a_stall_is_found_by_the_clock_alone(bench):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
@@ -76,6 +77,17 @@ def test_a_redelivery_is_dropped_and_an_equal_message_is_not(broker, daemon, pro
     daemon.start().alerts(1)
     assert daemon.metric("events_total") == 4
     assert daemon.metric("mqtt_ignored_total", reason="redelivered") == 1
+
+
+def test_a_bad_clock_in_the_brokers_backlog_makes_no_other_late(broker, daemon):
+    stream = '[streams.s]\ntopics = ["s"]\ntime = "ts"\n'
+    daemon.start(broker.start().section + stream + PAIRS).stop()
+    began = time.time() - 100
+    backlog = [{"device": "m1", "state": "c", "ts": began + number / 100} for number in range(3000)]
+    broker.publish(("s", {"device": "unset", "state": "c", "ts": 0}), *(("s", event) for event in backlog))
+    daemon.start()
+    wait_for(lambda: daemon.metric("events_total") == 3001)
+    assert daemon.metric("late_events_total") == 0
 
 
 def test_retained_messages_are_events_only_when_asked_for(broker, daemon):

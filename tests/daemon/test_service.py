@@ -1,6 +1,5 @@
 """Starting, reloading and stopping, and the commands."""
 
-import json
 import shutil
 import socket
 import sqlite3
@@ -171,6 +170,6 @@ def test_check_passes_the_example_and_touches_nothing(tmp_path):
 
 
 def test_the_demo_shows_sequences_and_findings_and_stops_by_itself():
-    demo = command("demo", "--seconds", 7)
-    outputs = {json.loads(line)["output"] for line in demo.stdout.splitlines()}
+    demo = command("demo", "--seconds", 8)
+    outputs = {line.split()[2] for line in demo.stdout.splitlines() if "(injected)" not in line}
     assert (demo.returncode, outputs >= {"jam", "unexpected", "stalled"}) == (0, True), demo

@@ -55,6 +55,14 @@ def test_a_sink_that_stays_dead_past_the_retention_is_told_on(daemon, webhook):
     assert webhook.received == daemon.alerts()
 
 
+def test_no_fault_of_a_sink_stops_the_daemon(daemon, webhook):
+    url = webhook.url.replace("//", "//me:hunter€@")
+    daemon.start(f'{BASE}[sinks.hook]\ntype = "webhook"\nurl_env = "URL"', env={"URL": url})
+    daemon.post("s", events("m1", "ab"))
+    wait_for(lambda: daemon.metric("sink_up") == 0 or webhook.received)
+    assert (daemon.stop(), "hunter" in daemon.log) == (0, False)
+
+
 def test_a_line_torn_by_a_crash_is_mended(daemon):
     path = daemon.folder / "out/alerts.jsonl"
     path.parent.mkdir()

@@ -12,7 +12,17 @@ from ettflow import slicer
 from ettflow.daemon.config import SECOND
 from ettflow.daemon.engine.chain import Chain
 from ettflow.daemon.engine.hooks import HookError
-from ettflow.daemon.engine.outputs import PAYLOAD, TIME, TIMESTAMP, TOPIC, Figure, Outputs, devices
+from ettflow.daemon.engine.outputs import (
+    OWN_COLUMNS,
+    PAYLOAD,
+    TIME,
+    TIMESTAMP,
+    TOPIC,
+    Figure,
+    Moment,
+    Outputs,
+    devices,
+)
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.daemon.logs import event_log
@@ -53,6 +63,8 @@ class Consumer(ABC):
             for stream in streams.values()
         }
         self._inputs = {name: _waiting_for(stream) for name, stream in streams.items()} | dict(derived)
+        # The live streams whose times come from devices' clocks.
+        self._clocked = [name for name, s in streams.items() if s.options.time and s.options.clock == "live"]
         self.slicer = slicer.Slicer(self._inputs, TIME)
         if saved := shelf.get("slicer"):
             self.slicer.restore(saved)
@@ -61,15 +73,16 @@ class Consumer(ABC):
 
     def _want(self, stream: str, fields: Iterable[str], everything: bool = False) -> None:
         chain = self._chains[stream]
-        fields = [name for name in dict.fromkeys(chain.needs(fields)) if name != TIME]
+        fields = [name for name in dict.fromkeys(chain.needs(fields)) if name not in OWN_COLUMNS]
         self.streams[stream].want(fields, self._keys, everything or chain.has_hook)
         if not (everything or chain.has_hook):
             self._columns[stream] = [*fields, PAYLOAD, TOPIC, TIME]
 
-    def step(self, arrived: Slices, now: int, unheard: Collection[str], outputs: Outputs) -> None:
+    def step(self, arrived: Slices, moment: Moment, outputs: Outputs) -> None:
+        now, unheard, catching_up = moment
         late = {}
         for name in self._inputs:
-            if name in arrived and len(behind := self.slicer.push(name, self._own(name, arrived[name]), now)):
+            if name in arrived and len(behind := self._push(name, self._own(name, arrived[name]), now)):
                 late[name] = behind.sort_by(TIME)
                 outputs.counts["late_events", name, self.name] += len(behind)
                 message = "%s: %d events of %s from %s came behind the watermark, and were handled at once"
@@ -80,7 +93,10 @@ class Consumer(ABC):
                 self.slicer.promise(name, now, now)
         self._handle(late, outputs)
         before = self.slicer.watermark
-        self._handle(self.slicer.release(now), outputs)
+        # In a backlog, one bad clock would take the watermark past all that has yet to come.
+        waits = catching_up and any(name in unheard for name in self._clocked)
+        if not waits or self.slicer.buffered > MAX_BUFFERED:
+            self._handle(self.slicer.release(now), outputs)
         if self.slicer.buffered > MAX_BUFFERED:
             event_log.warning(
                 "%s: over %d events wait for the watermark, so they go ahead of it", self.name, MAX_BUFFERED
@@ -89,6 +105,17 @@ class Consumer(ABC):
         if (watermark := self.slicer.watermark) is not None and watermark != before:
             self._advance(watermark, outputs)
             self._forget_silent(watermark, outputs)
+
+    def _push(self, stream: str, rows: pa.Table, now: int) -> pa.Table:
+        """Gives the late rows. A slow device that keeps talking must not keep time from going on."""
+        watermark = self.slicer.watermark
+        if (
+            stream in self._clocked
+            and watermark is not None
+            and times_of({stream: rows})[0].max() < watermark
+        ):
+            return rows
+        return self.slicer.push(stream, rows, now)
 
     def _own(self, stream: str, rows: pa.Table) -> pa.Table:
         wanted = self._columns.get(stream)
@@ -185,12 +212,12 @@ def _reason(error: Exception) -> str:
     return "limit" if isinstance(error, LimitError) else "bad_value"
 
 
-def _times(slices: Slices) -> list[Any]:
-    return [rows[TIME].cast(pa.int64()).to_numpy() for rows in slices.values()]
+def times_of(slices: Slices) -> list[Any]:
+    return [rows[TIME].to_numpy().view(np.int64) for rows in slices.values()]
 
 
 def _halves(slices: Slices) -> tuple[Slices, Slices]:
-    times = _times(slices)
+    times = times_of(slices)
     streams = np.repeat(np.arange(len(times)), [len(part) for part in times])
     earlier = np.concatenate(times).argsort(kind="stable")[: len(streams) // 2]
     return _cut(slices, np.bincount(streams[earlier], minlength=len(times)))
@@ -198,7 +225,7 @@ def _halves(slices: Slices) -> tuple[Slices, Slices]:
 
 def split_at(slices: Slices, time: int) -> tuple[Slices, Slices]:
     """The rows before a time, and the rest."""
-    return _cut(slices, [times.searchsorted(time) for times in _times(slices)])
+    return _cut(slices, [times.searchsorted(time) for times in times_of(slices)])
 
 
 def _cut(slices: Slices, cuts: Iterable[int]) -> tuple[Slices, Slices]:

@@ -7,8 +7,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from ettflow import classifiers
 from ettflow._core import edge
@@ -16,9 +18,9 @@ from ettflow.cells import plain
 from ettflow.daemon import config
 from ettflow.daemon.clock import iso
 from ettflow.daemon.engine.chain import SYMBOL, Chain
-from ettflow.daemon.engine.consumer import Consumer, Slices, split_at
+from ettflow.daemon.engine.consumer import Consumer, Slices, split_at, times_of
 from ettflow.daemon.engine.matching import Matching
-from ettflow.daemon.engine.outputs import PAYLOAD, TIME, TIMESTAMP, Figure, Outputs, nanos, plain_rows
+from ettflow.daemon.engine.outputs import PAYLOAD, TIME, TIMESTAMP, Figure, Moment, Outputs, nanos, plain_rows
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.daemon.logs import event_log
@@ -63,6 +65,8 @@ class Detection(Consumer):
         self._trails = edge.Trails(shelf.get("trails"))
         self._alerted_at: dict[str, int] = dict(shelf.get("alerted_at", {}))
         self._learning_since: int | None = kept.get("learning_since")
+        self._first_heard: int | None = kept.get("first_heard")
+        self._learned_to: int | None = kept.get("learned_to")
         self._learning = options.mode == "learn" or (
             options.learn_for is not None and not kept.get("learned")
         )
@@ -167,26 +171,39 @@ class Detection(Consumer):
             return []
         return [f"detectors.{self.name}: its model is empty. Give a model, teach or learn_for"]
 
-    def step(self, arrived: Slices, now: int, unheard: Collection[str], outputs: Outputs) -> None:
+    def step(self, arrived: Slices, moment: Moment, outputs: Outputs) -> None:
         for name, (matching, stream) in self._derived.items():
             if (rows := matching.produced(stream)) is not None:
                 arrived = arrived | {name: rows}
             if (reached := matching.slicer.watermark) is not None and reached != self._promised.get(name):
                 self._promised[name] = reached
-                self.slicer.promise(name, reached, now)
-            if matching.slicer.buffered or not matching.streams.keys().isdisjoint(unheard):
-                unheard = [*unheard, name]
-        super().step(arrived, now, unheard, outputs)
+                self.slicer.promise(name, reached, moment.now)
+            if matching.slicer.buffered or not matching.streams.keys().isdisjoint(moment.unheard):
+                moment = moment._replace(unheard=[*moment.unheard, name])
+        if arrived.keys() & self._clocked and self._learning and self._first_heard is None:
+            self._first_heard = moment.now
+        super().step(arrived, moment, outputs)
 
     def _handle(self, slices: Slices, outputs: Outputs) -> None:
         if slices and self._learning and self._learning_since is None and self._options.learn_for is not None:
             self._learning_since = min(rows[TIME][0].value for rows in slices.values())
+        if slices and self._learning_until is not None:
+            self._mind_jumps(np.concatenate(times_of(slices)))
         if slices and (until := self._learning_until) is not None:
             to_learn, slices = split_at(slices, until)
             super()._handle(to_learn, outputs)
             if slices:
                 self._finish_learning()
         super()._handle(slices, outputs)
+
+    def _mind_jumps(self, times: ArrayLike) -> None:
+        """If live time leaps over much of `learn_for`, the first times were stale: count from arrival."""
+        since, span = self._learning_since, self._options.learn_for
+        if since is not None and span is not None and self._first_heard is not None:
+            ordered = np.sort(np.append(times, max(since, self._learned_to or since)))
+            self._learned_to = int(ordered[-1])
+            if np.diff(ordered).max() > span // 2:
+                self._learning_since = max(since, self._first_heard)
 
     def _finish_learning(self) -> None:
         if self._options.mode == "monitor":
@@ -306,6 +323,8 @@ class Detection(Consumer):
         return True
 
     def _advance(self, watermark: int, outputs: Outputs) -> None:
+        if self._learning:
+            self._mind_jumps([watermark])
         if (until := self._learning_until) is not None and watermark >= until:
             self._finish_learning()
         result = self.detector.advance(pa.scalar(watermark, TIMESTAMP))
@@ -329,6 +348,7 @@ class Detection(Consumer):
         shelf.put(detector=self.detector.to_bytes(), origin=self._origin, classifier=self._options.classifier)
         shelf.put(trails=self._trails.snapshot(), alerted_at=self._alerted_at, promised=self._promised)
         shelf.put(mode=self._mode, learning_since=self._learning_since, learned=self._learned)
+        shelf.put(first_heard=self._first_heard, learned_to=self._learned_to)
 
     def accept(self, alert: Mapping[str, Any]) -> None:
         self.detector.accept({**alert["data"], "kind": alert["output"]})

@@ -13,7 +13,7 @@ from ettflow.daemon.config import SECOND, Plan
 from ettflow.daemon.engine.consumer import Consumer, Slices
 from ettflow.daemon.engine.detection import Detection
 from ettflow.daemon.engine.matching import Matching
-from ettflow.daemon.engine.outputs import TIME, DeadLetter, Figure, Outputs
+from ettflow.daemon.engine.outputs import TIME, DeadLetter, Figure, Moment, Outputs
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.errors import Error, ModelFileError, OptionError
@@ -71,13 +71,15 @@ class Engine:
         ]
         return unread + [warning for consumer in self.consumers.values() for warning in consumer.warnings()]
 
-    def step(self, entries: list[tuple[int, bytes]], now: int, unheard: Collection[str]) -> Outputs:
+    def step(
+        self, entries: list[tuple[int, bytes]], now: int, unheard: Collection[str], catching_up: bool
+    ) -> Outputs:
         outputs = Outputs(self.counts)
         arrived = self._decode(entries, now, outputs) if entries else {}
         for name, rows in arrived.items():
             self.gauges["last_event_seconds", name] = now / SECOND
             self.gauges["stream_lag_seconds", name] = (now - rows[TIME][-1].value) / SECOND
-        self._feed(arrived, now, unheard, outputs)
+        self._feed(arrived, Moment(now, unheard, catching_up), outputs)
         return outputs
 
     def replay(self, letters: Mapping[int, DeadLetter], now: int) -> Outputs:
@@ -91,7 +93,7 @@ class Engine:
                 outputs.replayed.append(seq)
         for source, packed in messages.items():
             arrived = self._decode([(now, message) for message in packed], now, outputs, source)
-            self._feed(arrived, now, self._streams, outputs, source)
+            self._feed(arrived, Moment(now, self._streams, False), outputs, source)
         return outputs
 
     def _decode(
@@ -102,19 +104,19 @@ class Engine:
         )
         for reject in rejects:
             outputs.reject(DeadLetter(*reject, source=only))
-        admitted = (
-            (name, self._streams[name].admit(rows, now, outputs, only))
-            for name, rows in decoded.items()
-            if len(rows)
-        )
-        return {name: rows for name, rows in admitted if len(rows)}
+        arrived = {}
+        for name, rows in decoded.items():
+            try:
+                if len(rows) and len(admitted := self._streams[name].admit(rows, now, outputs, only)):
+                    arrived[name] = admitted
+            except Exception as error:  # our own fault, which would otherwise come again at each start
+                outputs.reject_rows(name, rows, "bad_value", f"it could not be taken in: {error!r}", only)
+        return arrived
 
-    def _feed(
-        self, arrived: Slices, now: int, unheard: Collection[str], outputs: Outputs, only: str | None = None
-    ) -> None:
+    def _feed(self, arrived: Slices, moment: Moment, outputs: Outputs, only: str | None = None) -> None:
         # Rules come first, as detectors may read what they produce.
         for name, consumer in self.consumers.items():
-            consumer.step(arrived if only in (None, name) else {}, now, unheard, outputs)
+            consumer.step(arrived if only in (None, name) else {}, moment, outputs)
         self._measure()
 
     def count_tokens(self) -> None:

@@ -96,12 +96,15 @@ def load(reference: str, folder: Path, text: Collection[str], watch: Watch) -> H
     module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    watch.running = reference, time.monotonic()
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
         found = getattr(module, name)
         function = found() if isinstance(found, type) else found
     except (Exception, SystemExit) as error:
         raise OptionError(f"the hook {reference} cannot be loaded: {_described(error)}") from error
+    finally:
+        watch.running = None
     if not callable(function):
         raise OptionError(f"the hook {reference} is not callable")
     if hasattr(function, "snapshot") != hasattr(function, "restore"):

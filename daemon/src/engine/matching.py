@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,7 +11,17 @@ import pyarrow as pa
 from ettflow import slicer
 from ettflow.daemon import config
 from ettflow.daemon.engine.consumer import Consumer, Slices
-from ettflow.daemon.engine.outputs import PAYLOAD, TIME, TIMESTAMP, TOPIC, Figure, Outputs, nanos, plain_rows
+from ettflow.daemon.engine.outputs import (
+    PAYLOAD,
+    TIME,
+    TIMESTAMP,
+    TOPIC,
+    Figure,
+    Moment,
+    Outputs,
+    nanos,
+    plain_rows,
+)
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.daemon.logs import event_log, log
@@ -72,13 +82,15 @@ class Matching(Consumer):
         payloads = pa.array(map(json.dumps, plain_rows(rows)), pa.string())
         return rows.append_column(PAYLOAD, payloads).append_column(TOPIC, pa.repeat("", len(rows)))
 
-    def step(self, arrived: Slices, now: int, unheard: Collection[str], outputs: Outputs) -> None:
+    def step(self, arrived: Slices, moment: Moment, outputs: Outputs) -> None:
         self._results = []
-        super().step(arrived, now, unheard, outputs)
-        if self._unreported and (self._reported_at is None or now - self._reported_at >= _OVERFLOW_EVERY):
+        super().step(arrived, moment, outputs)
+        if self._unreported and (
+            self._reported_at is None or moment.now - self._reported_at >= _OVERFLOW_EVERY
+        ):
             for what, count in self._unreported.items():
                 self._overflow(f"{count:,} {what}", {"count": count}, outputs)
-            self._unreported, self._reported_at = Counter(), now
+            self._unreported, self._reported_at = Counter(), moment.now
 
     def _process(self, slices: Slices, undo: ExitStack) -> RuleResult:
         return self._rules.process({name: rows for name, rows in slices.items() if len(rows)}, TIME)

@@ -1,6 +1,7 @@
 """What a step of the engine leads to."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ettflow.daemon.logs import event_log
 
 # The columns that every row has beside its fields.
 PAYLOAD, TOPIC, TIME = "_payload", "_topic", "_time"
+OWN_COLUMNS = (PAYLOAD, TOPIC, TIME, "_arrival")
 TIMESTAMP = pa.timestamp("ns", "UTC")
 
 _MAX_DETAIL = 1000
@@ -19,6 +21,14 @@ _DEVICES_NAMED = 5
 
 # A figure's name, then its labels.
 Figure = tuple[str, ...]
+
+
+class Moment(NamedTuple):
+    """When a step takes place. The ledger's `Step` explains the fields."""
+
+    now: int
+    unheard: Collection[str]
+    catching_up: bool
 
 
 class DeadLetter(NamedTuple):

@@ -62,7 +62,7 @@ class Stream:
     @property
     def wanted(self) -> tuple[list[str], int]:
         """What the decoder needs: the fields, and how many more it may add."""
-        fields = [name for name in self._named | dict.fromkeys(self._others or ()) if name != TIME]
+        fields = list(self._named | dict.fromkeys(self._others or ()))
         return fields, 0 if self._others is None else MAX_OTHER_FIELDS - len(self._others)
 
     def save(self, shelf: Shelf) -> None:
@@ -78,6 +78,10 @@ class Stream:
         rows = pa.Table.from_batches([decoded])
         if self._others is not None:
             self._others += decoded.schema.names[len(self.wanted[0]) : -3]
+            if len(self._others) >= MAX_OTHER_FIELDS:  # one wide message must not use up the room for good
+                del self._others[MAX_OTHER_FIELDS // 2 :]
+                message = "stream %s has over %d fields, so hooks may miss some. Name theirs in `fields`"
+                event_log.warning(message, self.name, MAX_OTHER_FIELDS)
         arrivals = decoded[_ARRIVAL].to_numpy()
         rows = self._with_topic_fields(rows.remove_column(rows.num_columns - 1))
         for name, path in self.options.fields.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -18,6 +19,8 @@ from ettflow.daemon.mqtt.packets import Message
 from ettflow.daemon.mqtt.receipts import NEW_SESSION, Receipts, receipt
 
 _FIRST_FAILURE_CODE = 128
+# A resumed session's backlog counts as in after a lull of this many seconds, or at the latest after this.
+_LULL, _LONGEST_CATCH_UP = 0.25, 5.0
 
 
 class MqttSource:
@@ -28,6 +31,7 @@ class MqttSource:
         self._intake, self._ledger, self._receipts = intake, ledger, receipts
         self._connection: Connection | None = None
         self._listening = self._was_deaf = False
+        self._resumed_at = self._heard_at = -_LONGEST_CATCH_UP
         self._rerouted = asyncio.Event()
         self._filters: list[str] = []
         self.route({})
@@ -46,7 +50,10 @@ class MqttSource:
 
     def unheard(self) -> Collection[str]:
         deaf, self._was_deaf = self._was_deaf or not self._listening, not self._listening
-        return self._streams if deaf else ()
+        return self._streams if deaf or self.catching_up() else ()
+
+    def catching_up(self) -> bool:
+        return time.monotonic() < min(self._heard_at + _LULL, self._resumed_at + _LONGEST_CATCH_UP)
 
     def resume(self) -> None:
         if self._connection:
@@ -106,7 +113,9 @@ class MqttSource:
             await self._rerouted.wait()
 
     def on_session(self, resumed: bool) -> None:
-        if not resumed:
+        if resumed:
+            self._resumed_at = self._heard_at = time.monotonic()
+        else:
             if self._ledger.setting("filters"):
                 log.warning(
                     "the broker has lost our session, and what was published since. Turn its persistence on"
@@ -115,6 +124,8 @@ class MqttSource:
             self._intake.batch.receipts.append(NEW_SESSION)
 
     def on_messages(self, connection: Connection, messages: list[Message]) -> None:
+        if self.catching_up():
+            self._heard_at = time.monotonic()
         batch, packet_ids = self._intake.batch, []
         for topic, payload, packet_id, duplicate, retained, cut in messages:
             if packet_id:
