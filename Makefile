@@ -26,7 +26,7 @@ lint: .venv/built .venv/group-lint .venv/extra-spark
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest ettflow._core
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ettflow._core
 
 bench: .venv/built .venv/group-bench mosquitto
 	for bench in $(BENCHES); do $(BIN)/python benches/$$bench.py || exit; done

@@ -210,6 +210,7 @@ def test_what_was_learned_survives_reshaping(operation):
         log(k=["load", "clamp", "open", "eject"]),
         log(k=["load", "clamp", "smoke", "press", "open", "eject"]),
         log(k=["smoke", *CYCLE]),
+        log(k=["load", "smoke", "press", "open", "eject"]),
         log(k=["load", "clamp", "abort"]),
         log(k=["load", "clamp"]),
         timed(load=0, clamp=1, press=100, open=101, eject=102) + log(50, other=CYCLE),

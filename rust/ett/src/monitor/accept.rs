@@ -34,7 +34,7 @@ impl Transducer {
         match finding.kind {
             Kind::Unexpected | Kind::Rare | Kind::Slow => {
                 if taken.is_empty() {
-                    check_room(&self.model, &self.options, 1 + exits.len(), &finding.symbol)?;
+                    check_room(&self.model, &self.options, 1 + 2 * exits.len(), &finding.symbol)?;
                     self.begin_change();
                     taken.push(add_step(&mut self.model, &norm, source, &finding.symbol, &exits));
                 }
@@ -92,6 +92,11 @@ fn add_step(model: &mut Model, norm: &Norm, source: StateId, name: &str, exits: 
         .unwrap_or_else(|| model.add_machine(Machine::default()));
     let step = link(model, machine, source, symbol);
     model.transitions[step].count = 1;
+    // A state that was only accepted stands for the run staying where it was, so the step may follow it too.
+    for exit in exits.iter().filter(|exit| norm.model.states[exit.target].count == 0) {
+        let detour = norm.oldest_state[exit.target];
+        link(model, model.states[detour].machine, detour, symbol);
+    }
     if known.is_none() {
         // The run stayed where it was, so what was expected then may follow the new state.
         let target = model.transitions[step].target;
