@@ -118,13 +118,14 @@ class _Matcher:
         return self.finish(run) if step.is_optional else None
 
     def finish(self, run):
+        finished = run.step
+        self.arrive(run, finished + 1)
         for first, last in self.everies:
-            if last == run.step:
+            if last == finished:
                 if all(step.is_optional for step in self.steps[first : last + 1]):
                     run.deferred.append(first)
                 else:
                     self.repeat(run, first)
-        self.arrive(run, run.step + 1)
 
     def kill(self, run):
         self.runs.remove(run)

@@ -43,7 +43,7 @@ EXPRESSIONS = [
     ("convert('True', 'bool')", True, "bool"),
     ("instanceOfFloat(f) and not instanceOfFloat(d) and not instanceOfInteger(none)", True, "bool"),
     ("eventTimestamp()", 86_400_000, "int64"),
-    ("math:abs(d)", 2.5, "double"),
+    ("math:abs(-i) / 2", 3.5, "double"),
     ("str:contains(s, 'ump')", True, "bool"),
     ("time:dateDiff(0L, 2 days - 1)", -1, "int32"),
     ("sum(i)", 7, "int64"),
@@ -68,6 +68,7 @@ def test_expressions(expression, value, kind):
         "\ufeff@App:name('x')\r\n-- note\r\n@info(name = 'q') FROM A#[v > 1] /* ; */ "
         "SELECT t\rINSERT INTO Out",
         "from A[v > 1][true] select `t` insert current events into Out",
+        "CREATE SINK Out WITH (sink.type='logger') (t int); @name('q') INSERT INTO Out SELECT t FROM A[v>1]",
         "from A[v > 1] select t insert all events into Out",
         "INSERT INTO Out SELECT t FROM A[v > 1];",
         "CREATE SINK STREAM Out (t long); INSERT INTO Out SELECT t FROM A WHERE v > 1",

@@ -39,6 +39,7 @@ COUNTS = [
     ("a=A[a[1] is null or a[1].v == 7]<2>", "A1 A2 A3:7", [([1, 3], 3)]),
     ("a=A+ -> b=B[v == a.v]", "A1:1 A2:2 B3:1 B4:2", [([1, 2], 4, 4)]),
     ("a=A+ -> b=B[v == a[last-1].v]", "A1:1 A2:2 A3:3 B4:1 B5:2", [([1, 2, 3], 5, 5)]),
+    ("a=A+ -> b=B[v == a.v]+ -> c=C[v == b.v]", "A1:1 A2:2 B3:1 B4:2 C5:1 C6:2", [([1, 2], [4], 6, 6)]),
     ("a=A+ -> b=B[v == a[1].v]", "A1:1 B2:1 A3:2 B4:2", [([1, 3], 4, 4)]),
 ]
 LOGIC = [
@@ -122,6 +123,7 @@ SEQUENCES = [
     ("a=A, not B for 5 sec or not C for 5 sec", "A1 B2", []),
     ("a=A, not B for 5 sec and c=C", "A1 B7 C8", [(1, 8, 8)]),
     ("a=A, not B for 5 sec and c=C", "A1 C2", [(1, 2, 6)]),
+    ("every not A for 30 sec, not B for 30 sec", "", [(60,), (90,)]),
     ("a=A+, not B for 5 sec", "A1 A2", [([1, 2], 6)]),
 ]
 

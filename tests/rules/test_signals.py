@@ -135,6 +135,13 @@ def test_an_exact_line_has_no_outliers_until_it_is_left():
         assert np.flatnonzero(Outlier("y", "x", range=2)({"x": x, "y": y})["outlier"]).tolist() == [4999]
 
 
+@pytest.mark.parametrize("window", [50_000, 10**9])
+@pytest.mark.parametrize("slope", [0.7, 2])
+def test_a_long_counter_has_no_outliers(slope, window):
+    x = np.arange(200_000.0)
+    assert not pc.any(Outlier("y", "x", window=window)({"x": x, "y": slope * x})["outlier"]).as_py()
+
+
 def readings(seed=0, count=300):
     rng = np.random.default_rng(seed)
     times = EPOCH + np.cumsum(rng.integers(0, 3, count))
@@ -270,6 +277,8 @@ def test_the_state_of_another_step_is_refused():
         (lambda: Regression("y", "x", window=2), "window"),
         (lambda: Regression("y", "x", interval=0), "interval"),
         (lambda: Regression("y", "x", confidence=95), "confidence"),
+        (lambda: Regression("y", "x", confidence=10**400), "confidence"),
+        (lambda: Forecast("y", "x", next_x="eventTimestamp()"), "time column"),
         (lambda: Regression("y", []), "values of x"),
         (lambda: Forecast("y", "x"), "ahead or next_x"),
         (lambda: Forecast("y", "x", ahead=float("nan")), "ahead"),

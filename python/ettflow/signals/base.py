@@ -125,9 +125,16 @@ def numbers(table: pa.Table, name: str) -> pa.Array:
 
 
 def finite(value: object, option: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
         raise OptionError(f"{option} must be a finite number, not {quoted(value)}")
     return float(value)
+
+
+def _is_finite(number: Real) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:  # a whole number beyond any float
+        return False
 
 
 def checked_parameters(parameters: Parameters | None) -> dict[str, bool | float | str]:

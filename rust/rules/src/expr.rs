@@ -45,7 +45,7 @@ pub enum Function {
         from: Type,
         to: Type,
     },
-    Abs(Type),
+    Abs,
     Contains,
     /// Nanoseconds to milliseconds.
     Millis,
@@ -221,13 +221,7 @@ impl Function {
                 extreme
             }),
             Self::Convert { from, to } => argument(0).convert(from, to),
-            Self::Abs(ty) => match argument(0) {
-                Value::Integer(number) => {
-                    number.checked_abs().map_or(Value::Null, |number| ty.integer(number))
-                }
-                Value::Real(number) => Value::Real(number.abs()),
-                _ => Value::Null,
-            },
+            Self::Abs => argument(0).number().map_or(Value::Null, |number| Value::Real(number.abs())),
             Self::Contains => match (argument(0), argument(1)) {
                 (Value::Text(text), Value::Text(part)) => Value::Bool(text.contains(part.as_str())),
                 _ => Value::Bool(false),

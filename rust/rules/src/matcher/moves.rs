@@ -50,7 +50,7 @@ impl<'a> Mover<'a> {
             self.bind(id, 0, event);
             return self.enter(id, 1);
         }
-        if !self.arrive(id, 0) {
+        if self.arrive(id, 0) == self.pattern.steps.len() {
             return self.complete(id);
         }
         let hits = self.hits(id, of_stream, event);
@@ -85,6 +85,9 @@ impl<'a> Mover<'a> {
         if forbidden.is_empty() && wanted.is_empty() {
             // Of several open counts, the latest takes it.
             self.bind(id, hits.last(), event);
+            // Later operands may be indexed by what it has just captured, so they are listed afresh.
+            let unaffected = self.run(id).listed & Operands::only(hits.last());
+            self.list(id, unaffected);
             return self.settle(id);
         }
         if step.any && !wanted.is_empty() {
@@ -180,8 +183,7 @@ impl<'a> Mover<'a> {
     #[inline(always)]
     fn finish_step(&mut self, id: RunId) {
         let at = usize::from(self.run(id).step);
-        self.leave(id, at);
-        self.enter(id, at + 1);
+        self.move_on(id, at, at + 1);
     }
 
     /// Starts the next run of each `every` that ends at the step.
@@ -226,12 +228,21 @@ impl<'a> Mover<'a> {
 
     #[inline(always)]
     fn enter(&mut self, id: RunId, step: usize) {
-        if self.arrive(id, step) { self.settle(id) } else { self.complete(id) }
+        self.move_on(id, step, step);
     }
 
-    /// Moves a run to the first step from `from` on that it must wait at. False if there is none.
+    /// Takes a run to step `next` or beyond, and leaves the steps from `left` on that it gets past.
     #[inline(always)]
-    fn arrive(&mut self, id: RunId, from: usize) -> bool {
+    fn move_on(&mut self, id: RunId, left: usize, next: usize) {
+        // Its timers start before those of the runs that it leaves behind, so on a tie the older run goes first.
+        let reached = self.arrive(id, next);
+        (left..reached).for_each(|step| self.leave(id, step));
+        if reached < self.pattern.steps.len() { self.settle(id) } else { self.complete(id) }
+    }
+
+    /// Moves a run to the first step from `from` on that it must wait at, and gives that step, or the end.
+    #[inline(always)]
+    fn arrive(&mut self, id: RunId, from: usize) -> usize {
         for (at, step) in self.pattern.steps.iter().enumerate().skip(from) {
             step.counted.iter().for_each(|operand| self.matcher.runs.wait_mut(id, operand).count = 0);
             let arrived = self.clock.next_serial();
@@ -240,12 +251,11 @@ impl<'a> Mover<'a> {
             if !step.is_optional {
                 run.pending = step.operands;
                 step.timed.iter().for_each(|operand| self.start_silence(id, operand));
-                return true;
+                return at;
             }
             run.open = run.open | step.operands;
-            self.leave(id, at);
         }
-        false
+        self.pattern.steps.len()
     }
 
     fn start_silence(&mut self, id: RunId, operand: usize) {

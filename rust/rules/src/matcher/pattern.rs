@@ -45,7 +45,7 @@ pub struct Operand {
 #[derive(Debug)]
 pub struct Equality {
     pub candidate: Expr,
-    /// Does not change while the run waits for this operand.
+    /// Reads only earlier steps, so it changes only when an open count takes an event.
     pub run: Expr,
 }
 

@@ -90,6 +90,11 @@ impl Checker<'_> {
                     Type::Bool,
                 )
             }
+            Callee::EventTimestamp if self.names.is_timeless => {
+                return Err(name
+                    .span
+                    .mistake("only rules know an event's time; name the time column instead"));
+            }
             Callee::EventTimestamp => {
                 let time = match arguments.first() {
                     Some(step) => {
@@ -99,9 +104,9 @@ impl Checker<'_> {
                 };
                 call(Function::Millis, vec![time], Type::Long)
             }
+            // A double whatever it is given, as in Siddhi, so that dividing it does not truncate.
             Callee::Abs => {
-                let Typed { expr, ty } = self.number(&arguments[0])?;
-                call(Function::Abs(ty.clone()), vec![expr], ty)
+                call(Function::Abs, vec![self.number(&arguments[0])?.convert(&Type::Double)], Type::Double)
             }
             Callee::Contains => {
                 let text =

@@ -131,8 +131,11 @@ pub(crate) fn expression(
     parameters: &[(String, Value, Type)],
     result: &Type,
 ) -> Result<Expr, Error> {
-    let mut checker =
-        typing::Checker::new(names::Names { parameters, ..names::Names::of_stream("", fields) });
+    let mut checker = typing::Checker::new(names::Names {
+        parameters,
+        is_timeless: true,
+        ..names::Names::of_stream("", fields)
+    });
     let compiled = syntax::parse_expression(text).and_then(|parsed| match result {
         Type::Bool => checker.condition(&parsed),
         _ => Ok(checker.number(&parsed)?.convert(result)),

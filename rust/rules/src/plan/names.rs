@@ -36,6 +36,8 @@ pub struct Names<'a> {
     /// In `having`, the selected columns, which hide fields of the same name.
     pub selected: &'a [Field],
     pub parameters: &'a [(String, Value, Type)],
+    /// The row of a lone expression has no time.
+    pub is_timeless: bool,
 }
 
 impl<'a> Names<'a> {

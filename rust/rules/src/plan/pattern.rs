@@ -179,8 +179,8 @@ fn conjuncts(operand: &syntax::Operand, own: usize, names: Names) -> Checked<Vec
     Ok(conjuncts)
 }
 
-/// The conjuncts that equate something of the candidate alone with something that cannot change while
-/// a run waits at `step`. They go to the end of the filter, since a run that the index finds passes them.
+/// The conjuncts that equate something of the candidate alone with something of the steps before
+/// `step`. They go to the end of the filter, since a run that the index finds passes them.
 fn equalities(
     filter: &mut [Expr],
     step: usize,
@@ -188,21 +188,10 @@ fn equalities(
     captures: &[Capture],
 ) -> Vec<Equality> {
     let of_candidate = |place, _| place == Place::Event;
-    let settled = |place, cell: usize| {
-        if place != Place::Run {
-            return false;
-        }
-        let Capture { operand, pick, .. } = captures[cell];
-        let earlier = &participants[operand];
-        earlier.step < step
-            && match (earlier.role, pick) {
-                (Role::Count { min, .. }, Pick::FromFirst(at)) if u64::from(at) < min => true,
-                (Role::Count { min, max }, _) => min == max,
-                _ => true,
-            }
-    };
+    let of_earlier =
+        |place, cell: usize| place == Place::Run && participants[captures[cell].operand].step < step;
     let equality = |candidate: &Expr, run: &Expr| {
-        let splits = candidate.reads_only(&of_candidate) && run.reads_only(&settled);
+        let splits = candidate.reads_only(&of_candidate) && run.reads_only(&of_earlier);
         (splits && !matches!(run, Expr::Constant(_)))
             .then(|| Equality { candidate: candidate.clone(), run: run.clone() })
     };

@@ -217,7 +217,12 @@ impl Fit {
     fn is_far(&self, x: &[f64], y: f64, range: f64) -> bool {
         // On an exact line both the residual and stderr are rounding errors, and neither means anything.
         let terms = self.slopes.iter().zip(x).map(|(slope, x)| (slope * x).abs()).sum::<f64>();
-        let rounding = 32.0 * f64::EPSILON * (y.abs() + terms + self.points.centered(x.len(), 0.0).abs());
+        let of_values = 32.0 * (y.abs() + terms + self.points.centered(x.len(), 0.0).abs());
+        // Each point that joined the fit can have moved it by a rounding of its own.
+        let count = self.points.count() as f64;
+        let of_fit =
+            count * (self.points.centered(x.len(), y).abs() + self.points.spread(x.len()) / count.sqrt());
+        let rounding = f64::EPSILON * (of_values + of_fit);
         let distance = self.residual(x, y).abs();
         distance > range * self.stderr && distance > rounding
     }

@@ -47,6 +47,11 @@ impl Scatter {
         self.cells[(2 + row) * self.width + column]
     }
 
+    /// Roughly the root of a coordinate's sum of squares about its mean.
+    pub fn spread(&self, coordinate: usize) -> f64 {
+        (0..=coordinate).map(|row| self.r(row, coordinate).abs()).sum()
+    }
+
     /// The root of the sum of squared residuals.
     pub fn residual(&self) -> f64 {
         self.r(self.width - 1, self.width - 1)
@@ -57,9 +62,8 @@ impl Scatter {
         let y = self.width - 1;
         let mut slopes: Vector = smallvec![0.0; y];
         for at in (0..y).rev() {
-            let spread: f64 = (0..=at).map(|row| self.r(row, at).abs()).sum();
             let size = self.centered(at, 0.0).abs() * (self.count as f64).sqrt();
-            if self.r(at, at) <= 1e-10 * spread + 2.0 * f64::EPSILON * size {
+            if self.r(at, at) <= 1e-10 * self.spread(at) + 2.0 * f64::EPSILON * size {
                 return None;
             }
             let explained: f64 = (at + 1..y).map(|later| self.r(at, later) * slopes[later]).sum();

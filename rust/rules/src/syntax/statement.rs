@@ -62,7 +62,7 @@ impl Cursor<'_> {
         while self.sees("@") {
             let (name, properties) = self.annotation()?;
             match name.text.to_lowercase().as_str() {
-                "info" => marks.name = value_of("name", &properties).map(str::to_owned),
+                "info" | "name" => marks.name = value_of("name", &properties).map(str::to_owned),
                 "sink" => {
                     check_sink(name.span, &properties)?;
                     marks.sink = Some(name.span);
@@ -171,8 +171,10 @@ fn value_of<'a>(name: &str, properties: &'a [Property]) -> Option<&'a str> {
 }
 
 fn check_sink(span: Span, properties: &[Property]) -> Checked<()> {
-    match value_of("type", properties) {
-        Some(kind) if ["log", "stream"].iter().any(|known| known.eq_ignore_ascii_case(kind)) => Ok(()),
+    match value_of("type", properties).or(value_of("sink.type", properties)) {
+        Some(kind) if ["log", "logger", "stream"].iter().any(|known| known.eq_ignore_ascii_case(kind)) => {
+            Ok(())
+        }
         Some(kind) => Err(span.mistake(format!(
             "a sink of type {kind:?} is not supported: mark the stream with type='log', \
              and say where its rows go under [sinks] in the daemon's configuration"
