@@ -42,9 +42,17 @@ fn main() {
     let symbols = column((0..EVENTS).map(|_| "step".into()));
     let starts: Vec<_> = (0..EVENTS as i64).collect();
     for key_count in [1000, 100_000, 1_000_000] {
-        let number = |row: usize| ((row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % key_count;
+        let number =
+            |row: usize| ((row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % key_count;
         let keys = column((0..EVENTS).map(|row| format!("device-{}", number(row))));
-        let events = Events { keys: &keys, symbols: &symbols, starts: &starts, ends: None, labels: None, skipped: &[] };
+        let events = Events {
+            keys: &keys,
+            symbols: &symbols,
+            starts: &starts,
+            ends: None,
+            labels: None,
+            skipped: &[],
+        };
         let shards = millions_a_second(|| _ = Transducer::new(Options::default()).learn(events, false));
 
         let share = |thread| (0..EVENTS).filter(|&row| number(row) % threads == thread).collect();
@@ -57,7 +65,9 @@ fn main() {
                         let map = map.pin();
                         for &row in rows.iter() {
                             let key = keys.get(row);
-                            let slot = map.get(key).unwrap_or_else(|| map.get_or_insert(key.to_owned(), AtomicUsize::new(0)));
+                            let slot = map
+                                .get(key)
+                                .unwrap_or_else(|| map.get_or_insert(key.to_owned(), AtomicUsize::new(0)));
                             slot.store(row, Ordering::Relaxed);
                         }
                     });

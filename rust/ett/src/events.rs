@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{
     error::Error,
     ids::SymbolId,
-    keys::Lane,
+    keys::{Lag, Lane},
     options::{Decay, Late},
     report::{Outcome, Report},
 };
@@ -57,6 +57,8 @@ pub struct Slice<'a> {
     rows: Option<Vec<u32>>,
     /// How many events the lane had handled before this slice.
     handled_before: u64,
+    /// The events that keep their times though the lane is past them. Only [`Late::Retime`] expects such.
+    pub lags: Vec<(&'a str, Lag)>,
 }
 
 impl<'a> Slice<'a> {
@@ -73,8 +75,13 @@ impl<'a> Slice<'a> {
         for &row in events.skipped {
             report.outcomes[row as usize] = Outcome::Skipped;
         }
-        let mut slice =
-            Self { events, starts: events.starts.into(), rows: None, handled_before: lane.clock.handled };
+        let mut slice = Self {
+            events,
+            starts: events.starts.into(),
+            rows: None,
+            handled_before: lane.clock.handled,
+            lags: Vec::new(),
+        };
         if !events.skipped.is_empty() || !events.starts.is_sorted() {
             slice.order(&report.outcomes);
         }
@@ -104,18 +111,23 @@ impl<'a> Slice<'a> {
         report: &mut Report,
     ) -> Result<bool, Error> {
         let reached = lane.clock.reached;
-        let mut late_rows = Vec::new();
+        let (mut late_rows, mut lags) = (Vec::new(), Vec::new());
         for position in (0..self.len()).take_while(|&position| self.start(position) < reached) {
             let (row, start, key) = (self.row(position), self.start(position), self.key(position));
             let sequence = self.sequence(position - late_rows.len());
-            let Some(slot) = lane.get(key) else { continue };
-            if start < slot.last_start && decay.spares_any(&slot.tokens, start, sequence) {
-                if late == Late::Raise {
+            let ahead = lane
+                .get(key)
+                .filter(|slot| start < slot.last_start && decay.spares_any(&slot.tokens, start, sequence));
+            match (ahead, late) {
+                (Some(slot), Late::Raise) => {
                     return Err(Error::Late { row, key: key.into(), previous: slot.last_start });
                 }
-                late_rows.push(row);
+                (Some(_), _) => late_rows.push(row),
+                (None, Late::Retime) => lags.push((key, Lag { start, by: reached.saturating_sub(start) })),
+                (None, _) => {}
             }
         }
+        self.lags = lags;
         for &row in &late_rows {
             if late == Late::Retime {
                 self.starts.to_mut()[row] = reached;

@@ -34,6 +34,7 @@ impl Transducer {
         self.all_or_nothing(may_fail, |this| {
             this.begin_change();
             this.is_learning = true;
+            this.learning.add_lags(&slice.lags);
             if learn_slice(&mut this.model, &mut this.learning, &this.options, &slice, &mut report)? {
                 this.sharing.release_changed(&this.model);
             }
@@ -76,10 +77,11 @@ impl Transducer {
         fate: fn(Time) -> Fate,
         mut chosen: impl FnMut(Time) -> bool,
     ) {
-        let (clock, decay, timed) = (self.learning.clock, self.options.run_decay(), self.options.timed);
+        let (clocks, decay, timed) = (self.learning.clocks(), self.options.run_decay(), self.options.timed);
         let mut any = false;
         self.learning.revise(|slot| {
             if chosen(slot.last_start) {
+                let clock = clocks.of(slot);
                 let fate = if clock.spares(slot, &decay) { fate(clock.last_event) } else { Fate::Over };
                 record_fate(&mut self.model, slot, fate, timed);
                 slot.tokens.clear();

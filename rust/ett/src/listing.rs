@@ -222,9 +222,11 @@ impl Transducer {
             key: Option<&str>,
             mut visit: impl FnMut(&dyn Fn() -> String, &Token),
         ) {
+            let clocks = lane.clocks();
             let in_slot = |slot: &Slot<R>| {
+                let clock = clocks.of(slot);
                 let alive = token::distinct(&slot.tokens)
-                    .filter(|token| decay.spares(token, lane.clock.now, lane.clock.handled + 1));
+                    .filter(|token| decay.spares(token, clock.now, clock.handled + 1));
                 alive
                     .filter(|token| token.state.is_state())
                     .for_each(|token| visit(&|| slot.key.text(), token));

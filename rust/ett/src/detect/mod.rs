@@ -21,6 +21,7 @@ impl Transducer {
         let may_fail = self.detection.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(may_fail, |Self { model, detection, options, is_learning, .. }| {
             *is_learning = false;
+            detection.add_lags(&slice.lags);
             // Unfolding looks at every key, so those count against the gain.
             let trie = Trie::compile(model, &decay, threshold, slice.len().saturating_sub(detection.len()));
             let mut router = Router::new(&slice, options.threads);

@@ -1,4 +1,4 @@
-use super::{Slot, Tag, shard::Shard};
+use super::{Slot, Tag, lags::Lags, shard::Shard};
 use crate::{
     error::Error,
     events::{Slice, Time},
@@ -52,6 +52,7 @@ impl Clock {
 #[derive(Clone)]
 pub struct Lane<R> {
     pub(super) shards: Vec<Shard<R>>,
+    pub(super) lags: Lags,
     pub clock: Clock,
 }
 
@@ -60,6 +61,7 @@ impl<R> Default for Lane<R> {
         let never = Time::MIN;
         Self {
             shards: (0..SHARDS).map(|_| Shard::new()).collect(),
+            lags: Lags::default(),
             clock: Clock { handled: 0, last_event: never, now: never, reached: never, swept: (never, 0) },
         }
     }
@@ -104,14 +106,14 @@ impl<R> Lane<R> {
         if !decay.frees_silent_keys() {
             return;
         }
-        let clock = self.clock;
+        let clocks = self.clocks();
         self.revise(|slot| {
-            if !clock.spares(slot, decay) {
+            if !clocks.of(slot).spares(slot, decay) {
                 on_end(slot);
                 slot.tokens.clear();
             }
         });
-        self.clock.swept = (clock.now, clock.handled);
+        self.clock.swept = (clocks.lane.now, clocks.lane.handled);
     }
 
     /// Sweeps once in a token's lifetime, so that a key is looked at twice or so after its last event,

@@ -4,11 +4,13 @@
 //! path has no lock, and no result depends on the hash or on the number of workers.
 
 mod key;
+mod lags;
 mod lane;
 mod router;
 mod shard;
 
 pub use key::{Key, Tag};
+pub use lags::{Clocks, Lag};
 pub use lane::{Clock, Lane};
 pub use router::{Router, Walker};
 pub use shard::Slot;

@@ -28,14 +28,14 @@ impl Alarms {
 
     /// Notices the stalls and decays that are due by the lane's clock, and reports all that `inspector` has.
     pub fn ring(&mut self, lane: &mut Lane<MonitoredRun>, mut inspector: Inspector, report: &mut Report) {
-        let clock = lane.clock;
+        let (clock, clocks) = (lane.clock, lane.clocks());
         self.by_time.extend(inspector.observed.alarms.drain(..).map(Reverse));
         while self.by_time.peek().is_some_and(|Reverse((time, _))| *time < clock.now) {
             let Some(Reverse((time, key))) = self.by_time.pop() else { break };
             lane.visit(&key.text(), |slot| {
                 if slot.run.alarm == time {
                     slot.run.alarm = Time::MAX;
-                    inspector.look_at(slot, &clock);
+                    inspector.look_at(slot, &clocks);
                 }
             });
         }
@@ -44,7 +44,7 @@ impl Alarms {
         if clock.handled >= self.by_count && (lifetime < u64::MAX || rules.has_final_symbols()) {
             self.by_count = clock.handled + lifetime.min(FINAL_MEMORY);
             lane.revise(|slot| {
-                inspector.look_at(slot, &clock);
+                inspector.look_at(slot, &clocks);
                 let deaths = slot.tokens.iter().map(|token| token.sequence.saturating_add(lifetime));
                 self.by_count = deaths.filter(|&death| death > clock.handled).fold(self.by_count, u64::min);
             });

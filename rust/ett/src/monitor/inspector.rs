@@ -9,7 +9,7 @@ use super::{
 use crate::{
     events::{Slice, Time},
     ids::{StateId, SymbolId},
-    keys::{Clock, Key, Slot},
+    keys::{Clocks, Key, Slot},
     report::Report,
     run::{Progress, RunRules},
     token::{self, Token},
@@ -97,13 +97,14 @@ impl<'a> Inspector<'a> {
         Self { norm, rules, slice, observed: Observed::default() }
     }
 
-    /// Brings a silent key up to the clock.
-    pub fn look_at(&mut self, slot: &mut RunSlot, clock: &Clock) {
+    /// Brings a silent key up to its clock.
+    pub fn look_at(&mut self, slot: &mut RunSlot, clocks: &Clocks) {
+        let clock = clocks.of(slot);
         if slot.run.is_between_runs() {
             slot.tokens.retain(|token| clock.handled - token.sequence < FINAL_MEMORY);
         } else if clock.spares(slot, &self.rules.decay) {
             self.notice_stall(slot, clock.now);
-            self.set_alarm(slot);
+            self.set_alarm_later(slot, clocks.lag(slot));
         } else {
             self.end_by_decay(slot, clock.now, clock.handled);
         }
@@ -111,8 +112,13 @@ impl<'a> Inspector<'a> {
 
     #[inline]
     pub fn set_alarm(&mut self, slot: &mut RunSlot) {
+        self.set_alarm_later(slot, 0);
+    }
+
+    #[inline]
+    fn set_alarm_later(&mut self, slot: &mut RunSlot, lag: Time) {
         let last_end = slot.tokens.iter().fold(Time::MIN, |latest, token| latest.max(token.ended));
-        let alarm = self.stall_due(slot).min(after(last_end, self.rules.decay.time));
+        let alarm = self.stall_due(slot).min(after(last_end, self.rules.decay.time)).saturating_add(lag);
         if alarm < slot.run.alarm {
             slot.run.alarm = alarm;
             self.observed.alarms.push((alarm, slot.key.clone()));

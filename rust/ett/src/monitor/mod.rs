@@ -50,6 +50,7 @@ impl Transducer {
         let may_fail = self.monitoring.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(may_fail, |this| {
             this.is_learning = false;
+            this.monitoring.add_lags(&slice.lags);
             let mut watch = this.take_watch(rules);
             let Watch { norm, alarms } = &mut watch;
             let Self { model, monitoring: lane, options, .. } = this;

@@ -33,9 +33,11 @@ impl Norm {
         let Transducer { learning, options, .. } = transducer;
         let mut learned = transducer.model.clone();
         learned.unproject();
+        let clocks = learning.clocks();
         for slot in learning.slots() {
-            let is_alive = learning.clock.spares(slot, &options.run_decay());
-            let fate = if is_alive { Fate::Unfinished(learning.clock.last_event) } else { Fate::Over };
+            let clock = clocks.of(slot);
+            let is_alive = clock.spares(slot, &options.run_decay());
+            let fate = if is_alive { Fate::Unfinished(clock.last_event) } else { Fate::Over };
             record_fate(&mut learned, slot, fate, options.timed);
         }
         let (model, renumbered) = Grouping::for_merge(&learned).apply(&learned);
