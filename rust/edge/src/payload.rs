@@ -148,6 +148,13 @@ mod tests {
     }
 
     #[test]
+    fn a_senml_pack_may_have_extensions() {
+        let pack = parts(br#"[{"bn": "a:", "n": "t", "vs": "on", "ct": "0"}]"#);
+        assert_eq!(pack, [r#"{"bn":"a:","ct":"0","n":"a:t","t":0.0,"value":"on","vs":"on"}"#]);
+        assert_eq!(parts(br#"[{"n":"t","v":1,"room":2}]"#), [r#"{"n":"t","v":1,"room":2}"#]);
+    }
+
+    #[test]
     fn limits_refuse_the_whole_payload() {
         assert!(matches!(count_events("[".repeat(1 << 20).as_bytes()), Err(Fault::TooDeep)));
         assert!(matches!(count_events("{}\n".repeat(MAX_EVENTS + 1).as_bytes()), Err(Fault::TooMany)));

@@ -1,7 +1,7 @@
 //! SenML packs (RFC 8428), whose records inherit base fields from those before them.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// Smaller times are relative to now.
 const ABSOLUTE_FROM: f64 = (1 << 28) as f64;
@@ -9,7 +9,6 @@ const ABSOLUTE_FROM: f64 = (1 << 28) as f64;
 const MAX_BASE: usize = 256;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Record {
     bn: Option<String>,
     bt: Option<f64>,
@@ -27,6 +26,8 @@ pub struct Record {
     s: Option<f64>,
     t: Option<f64>,
     ut: Option<f64>,
+    #[serde(flatten)]
+    extensions: Map<String, Value>,
 }
 
 impl Record {
@@ -35,11 +36,15 @@ impl Record {
     }
 }
 
-/// The records of an array that has SenML's fields and no others.
+/// The records of an array that has SenML's fields, and others only if a base name shows that it is a pack.
 pub fn parse(elements: &[&str]) -> Option<Vec<Record>> {
+    // Most arrays are no pack, and their first element says so.
+    elements.first().filter(|json| ["\"n\"", "\"bn\"", "\"bt\""].iter().any(|name| json.contains(name)))?;
     let record = |json: &&str| json.starts_with('{').then(|| serde_json::from_str(json).ok()).flatten();
     let pack: Vec<Record> = elements.iter().map(record).collect::<Option<_>>()?;
-    let named = pack.iter().any(|record| record.n.is_some() || record.bn.is_some());
+    let named = pack.iter().any(|record| record.bn.is_some())
+        || (pack.iter().any(|record| record.n.is_some())
+            && pack.iter().all(|record| record.extensions.is_empty()));
     let modest =
         pack.iter().flat_map(|record| [&record.bn, &record.bu]).flatten().all(|base| base.len() <= MAX_BASE);
     (named && modest && pack.iter().any(Record::is_reading)).then_some(pack)
@@ -71,6 +76,7 @@ pub fn resolve(pack: Vec<Record>, arrival: i64) -> impl Iterator<Item = String> 
             "value": values.iter().find(|value| !value.is_null()),
         });
         event.as_object_mut()?.retain(|_, value| *value != Value::Null);
-        Some(event.to_string())
+        record.extensions.append(event.as_object_mut()?);
+        Some(Value::from(record.extensions).to_string())
     })
 }
