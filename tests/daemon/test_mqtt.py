@@ -110,6 +110,15 @@ def test_overlapping_topics_give_one_event_and_dropped_topics_none(broker, daemo
     assert daemon.metric("mqtt_ignored_total") == 0
 
 
+def test_a_widened_topic_takes_the_place_of_the_old(broker, daemon):
+    daemon.start(broker.start().section + STREAM + PAIRS)
+    assert daemon.reload(broker.section + STREAM.replace("/state", "/+") + PAIRS)
+    wait_for(lambda: "subscribed to plant/+/+" in daemon.log)
+    broker.publish(("plant/m1/state", "a"), ("plant/m1/other", "b"))
+    daemon.alerts(1)
+    assert daemon.metric("events_total") == 2
+
+
 def test_bad_payloads_become_dead_letters_and_spoil_nothing(broker, daemon):
     daemon.start(f'{broker.start().section}max_payload = "2kB"\n{STREAM}{PAIRS}')
     bad = [b"\xff\xfe", b'{"value": ', b"[" * 100, b"x" * 3000, b"x" * 3_000_000]

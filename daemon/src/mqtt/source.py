@@ -97,9 +97,12 @@ class MqttSource:
             dropped = sorted({*earlier} - {*wanted})
             if wanted != earlier:
                 await asyncio.to_thread(self._ledger.set, "filters", [*wanted, *dropped])
-            refused = await _subscribe(connection, [filter for filter in wanted if filter not in subscribed])
+            added = [filter for filter in wanted if filter not in subscribed]
+            # Sent together, since between the two a broker may send a copy for the old and for the new filter.
+            refused, _ = await asyncio.gather(
+                _subscribe(connection, added), _unsubscribe(connection, dropped)
+            )
             if dropped:
-                await connection.unsubscribe(dropped)
                 await asyncio.to_thread(self._ledger.set, "filters", wanted)
             subscribed = [filter for filter in wanted if filter not in refused]
             self._listening, self.fault = (
@@ -155,6 +158,11 @@ class MqttSource:
         if not self._intake.has_room:
             self._connection = connection
             connection.pause()
+
+
+async def _unsubscribe(connection: Connection, filters: list[str]) -> None:
+    if filters:
+        await connection.unsubscribe(filters)
 
 
 async def _subscribe(connection: Connection, filters: list[str]) -> list[str]:
