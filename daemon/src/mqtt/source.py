@@ -98,7 +98,7 @@ class MqttSource:
             if wanted != earlier:
                 await asyncio.to_thread(self._ledger.set, "filters", [*wanted, *dropped])
             added = [filter for filter in wanted if filter not in subscribed]
-            # Sent together, since between the two a broker may send a copy for the old and for the new filter.
+            # Sent together: in between, a broker may send a copy for the old filter and for the new.
             refused, _ = await asyncio.gather(
                 _subscribe(connection, added), _unsubscribe(connection, dropped)
             )
