@@ -139,6 +139,16 @@ def test_at_the_limit_of_partial_matches_it_raises_or_drops_the_oldest():
     assert (rows(result), result.dropped) == ([(3, 5, 5), (4, 5, 5)], {"pairs": 2})
 
 
+def test_the_lists_of_few_partial_matches_are_limited_too():
+    text = "define stream A (v int); from every a=A+ -> A[v > 0] select a.v insert into Out"
+    events = {"v": [0] * 4600, "t": [0] * 4600}
+    with pytest.raises(LimitError, match="more than 10000000 values"):
+        Rules(text).process(events, time="t")
+    rules = Rules(text, overflow="drop")
+    # Runs that hold 1, 2, ..., 4471 values come to just under ten million.
+    assert rules.process(events, time="t").dropped == {"query 1": 4600 - 4471}
+
+
 def test_expired_runs_are_freed_whichever_stream_moves_time():
     rules = Rules(f"{STREAMS} from every A -> B within 2 sec select 1 as n insert into Out")
     feed(rules, parse("A1 A2 D4"))

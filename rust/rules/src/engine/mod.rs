@@ -29,6 +29,21 @@ pub struct Limits {
     pub sheds_load: bool,
 }
 
+impl Limits {
+    /// The most values that one query's counts may hold in lists. Few runs can hold very many.
+    fn collected(&self) -> usize {
+        self.partial_matches.saturating_mul(10).max(10_000_000)
+    }
+
+    #[inline(always)]
+    fn are_exceeded_by(&self, state: &QueryState) -> bool {
+        state.matcher.as_ref().is_some_and(|matcher| {
+            let partial = matcher.partial_matches();
+            partial > self.partial_matches || matcher.collected() > self.collected() && partial > 0
+        })
+    }
+}
+
 /// A partition's keys in the order first seen, which numbers them, with the time that each was last seen.
 type Keys = IndexMap<Value, i64, RandomState>;
 

@@ -165,7 +165,7 @@ impl<'a> Pass<'a> {
     /// All that must follow any change to a query: its limit, its timers and its rows.
     #[inline(always)]
     fn follow_up(&mut self, number: usize) -> Outcome {
-        if self.engine.queries[number].partial_matches() > self.engine.limits.partial_matches {
+        if self.engine.limits.are_exceeded_by(&self.engine.queries[number]) {
             self.shed(number)?;
         }
         let state = &self.engine.queries[number];
@@ -179,13 +179,18 @@ impl<'a> Pass<'a> {
     fn shed(&mut self, number: usize) -> Outcome {
         let (query, Engine { queries, clock, limits, .. }) = (&self.plan.queries[number], &mut *self.engine);
         if !limits.sheds_load {
-            return Err(limit(format!(
-                "{} has more than max_partial_matches={} partial matches: \
-                 end its pattern with `within`, or raise the limit",
-                query.description, limits.partial_matches
-            )));
+            let excess = if queries[number].partial_matches() > limits.partial_matches {
+                format!("max_partial_matches={} partial matches", limits.partial_matches)
+            } else {
+                format!(
+                    "{} values in its counts' lists, the most for its max_partial_matches",
+                    limits.collected()
+                )
+            };
+            let advice = "end its pattern with `within`, or raise the limit";
+            return Err(limit(format!("{} has more than {excess}: {advice}", query.description)));
         }
-        while queries[number].partial_matches() > limits.partial_matches {
+        while limits.are_exceeded_by(&queries[number]) {
             queries[number].with_matcher(query, clock, Matcher::drop_oldest);
             self.output.dropped[number] += 1;
         }

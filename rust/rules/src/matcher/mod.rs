@@ -74,6 +74,11 @@ impl Matcher {
         self.partial
     }
 
+    /// The values in the lists that counts have collected.
+    pub fn collected(&self) -> usize {
+        self.runs.items
+    }
+
     pub fn size(&self) -> usize {
         self.runs.size() + self.seats.len()
     }

@@ -2,6 +2,7 @@
 
 use super::{
     Clock, Matcher, Operands, Pattern, Timer,
+    captures::Write,
     runs::{Run, RunId},
 };
 use crate::{
@@ -127,9 +128,12 @@ impl<'a> Mover<'a> {
             count = wait.count;
         }
         let (this, cells) = (Operands::only(number), self.matcher.runs.cells_mut(id));
+        let mut appended = 0;
         for write in &operand.writes {
             write.apply(cells, event, count - 1);
+            appended += usize::from(matches!(write, Write::Append { .. }));
         }
+        self.matcher.runs.items += appended;
         let run = self.run(id);
         run.open = run.open - pattern.before(operand.step) - this;
         if count >= operand.min {
@@ -221,6 +225,7 @@ impl<'a> Mover<'a> {
         {
             runs.cells_mut(next)[cell] = runs.cells(id)[cell].clone();
         }
+        runs.items += runs.items_of(next);
         self.begin(next);
         self.start_expiry(next);
         self.enter(next, first);

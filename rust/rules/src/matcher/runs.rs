@@ -1,6 +1,6 @@
 //! Runs, and the flat tables that hold them.
 
-use super::pattern::{Operands, Pattern};
+use super::{Operands, Pattern, Pick};
 use crate::value::Value;
 
 pub type RunId = u32;
@@ -60,6 +60,9 @@ pub struct Runs {
     listings: Vec<Listing>,
     /// These have not begun, wait for nothing, and hold only nulls.
     free: Vec<RunId>,
+    /// The cells that hold a list of all a count's values, and the items in those of all runs.
+    lists: Vec<usize>,
+    pub items: usize,
 }
 
 impl Runs {
@@ -73,6 +76,8 @@ impl Runs {
             waits: Vec::new(),
             listings: Vec::new(),
             free: Vec::new(),
+            lists: (0..captures).filter(|&cell| pattern.captures[cell].pick == Pick::All).collect(),
+            items: 0,
         }
     }
 
@@ -95,14 +100,21 @@ impl Runs {
     /// Of a run that has been retired.
     #[inline(always)]
     pub fn remove(&mut self, id: RunId) {
+        self.items = self.items.saturating_sub(self.items_of(id));
         self.cells_mut(id).iter_mut().for_each(|cell| cell.set(Value::Null));
         self.free.push(id);
     }
 
+    #[inline(always)]
+    pub fn items_of(&self, id: RunId) -> usize {
+        let length =
+            |&cell: &usize| if let Value::List(items) = &self.cells(id)[cell] { items.len() } else { 0 };
+        self.lists.iter().map(length).sum()
+    }
+
     /// What a copy costs. A list is shared at first, and copied when it next grows.
     pub fn size(&self) -> usize {
-        let lists = self.cells.iter().map(|cell| if let Value::List(items) = cell { items.len() } else { 0 });
-        self.runs.len() + lists.sum::<usize>()
+        self.runs.len() + self.items
     }
 
     /// Between events, every run waits for something.

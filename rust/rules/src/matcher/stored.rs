@@ -94,6 +94,7 @@ impl Matcher {
             let id = matcher.runs.add(run);
             matcher.partial += usize::from(begun > 0);
             matcher.runs.cells_mut(id).swap_with_slice(&mut stored.cells);
+            matcher.runs.items += matcher.runs.items_of(id);
             for (operand, count) in stored.counts.into_iter().enumerate() {
                 matcher.runs.wait_mut(id, operand).count = count;
             }
