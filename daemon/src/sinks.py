@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from itertools import takewhile
 from pathlib import Path
 from threading import Thread
 from typing import BinaryIO
@@ -139,11 +140,11 @@ async def _mqtt(name: str, options: config.MqttSink, broker: Broker) -> AsyncIte
     template = topics.Template(options.topic)
 
     async def send(alerts: Sequence[str]) -> int:
+        messages = ((template.fill(json.loads(alert)), alert) for alert in alerts[:_MAX_PUBLISHING])
+        if not (fitting := list(takewhile(lambda message: connection.fits(*message), messages))):
+            raise RefusedError("the broker takes no packet so large")
         published = await asyncio.gather(
-            *(
-                connection.publish(template.fill(json.loads(alert)), alert, qos=1, retain=options.retain)
-                for alert in alerts[:_MAX_PUBLISHING]
-            ),
+            *(connection.publish(topic, alert, qos=1, retain=options.retain) for topic, alert in fitting),
             return_exceptions=True,
         )
         if fault := next(filter(None, published), connection.refusal):

@@ -37,6 +37,15 @@ def test_a_topic_leads_to_an_alert_on_another(broker, daemon, protocol):
     assert daemon.stop() == 0
 
 
+def test_an_alert_too_large_for_the_broker_holds_back_no_other(broker, daemon):
+    listener = broker.start("allow_anonymous true\nmax_packet_size 5000").client(subscribe="ettflow/#")
+    daemon.start(f'{broker.section}{STREAM}{PAIRS}[sinks.out]\ntype = "mqtt"')
+    daemon.post("s", [{"device": key, "value": state} for key in ("m1", "x" * 5000, "m2") for state in "ab"])
+    wait_for(lambda: len(listener.received) == 2)
+    assert [json.loads(payload)["key"] for _, payload in listener.received] == ["m1", "m2"]
+    assert daemon.metric("sink_missed_total") == 1
+
+
 def test_it_starts_before_the_broker_and_outlasts_it(broker, daemon):
     daemon.start(f'{broker.section}{STREAM}{PAIRS}[sinks.out]\ntype = "mqtt"', until="/healthz")
     assert daemon.get("/readyz").status == 503
@@ -117,6 +126,14 @@ def test_a_widened_topic_takes_the_place_of_the_old(broker, daemon):
     broker.publish(("plant/m1/state", "a"), ("plant/m1/other", "b"))
     daemon.alerts(1)
     assert daemon.metric("events_total") == 2
+
+
+def test_the_log_names_the_broker_without_the_rest_of_its_url(broker, daemon):
+    daemon.start(
+        f'[mqtt]\nurl = "mqtt://127.0.0.1:{broker.port}/?key=hunter2"\n{STREAM}{PAIRS}', until="/healthz"
+    )
+    wait_for(lambda: "no connection to the broker" in daemon.log)
+    assert "hunter2" not in daemon.log
 
 
 def test_bad_payloads_become_dead_letters_and_spoil_nothing(broker, daemon):

@@ -24,6 +24,9 @@ from ettflow.errors import OptionError
 
 _READ_SIZE = 2**16
 _ACKNOWLEDGE = bytes([PUBACK, 2])
+_LARGEST_PACKET = 2**28
+# The most that a PUBLISH packet of ours holds beside its topic and payload.
+_PUBLISH_OVERHEAD = 10
 _NEVER_EXPIRES = 2**32 - 1
 _MAX_IN_FLIGHT = 2**14
 _UNSUPPORTED_PROTOCOL = 132
@@ -41,6 +44,8 @@ class Broker:
     def __init__(self, options: config.Mqtt, instance: str) -> None:
         self.options = options
         self.client_id = options.client_id or f"ettflow-{instance}"
+        # For the log. The rest of a URL may hold a secret.
+        self.place = "the broker at {}, port {}".format(*options.address)
         self.version_5 = options.protocol != "3.1.1"
         self.tls = _tls_context(options) if options.tls else None
 
@@ -96,6 +101,7 @@ class Connection(aiomqtt.Client):
         self.pending_calls_threshold = sys.maxsize
         # Why the broker last turned down a message that we published.
         self.refusal: str | None = None
+        self._max_packet = _LARGEST_PACKET
         self._listener = listener
         self._packets = Packets(broker.options.max_payload, broker.version_5)
         self._receive = self._client._sock_recv
@@ -116,6 +122,10 @@ class Connection(aiomqtt.Client):
         if self._socket:
             self._client._packet_queue(PUBACK, _ACKNOWLEDGE + _ACKNOWLEDGE.join(packet_ids), 0, 1)
             self._guarded(self._client.loop_write)
+
+    def fits(self, topic: str, payload: str) -> bool:
+        """Whether the broker takes a message of this size. For a larger one it would end the connection."""
+        return len(topic.encode()) + len(payload.encode()) + _PUBLISH_OVERHEAD <= self._max_packet
 
     def pause(self) -> None:
         if self._socket and not self._paused:
@@ -206,6 +216,7 @@ class Connection(aiomqtt.Client):
     def _on_connect(
         self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None
     ) -> None:
+        self._max_packet = getattr(properties, "MaximumPacketSize", _LARGEST_PACKET)
         if self._listener and not reason_code.is_failure:
             self._listener.on_session(flags.session_present)
         super()._on_connect(client, userdata, flags, reason_code, properties)

@@ -66,7 +66,7 @@ class MqttSource:
                 async with broker.connect(self) as connection:
                     await self._listen(connection, backoff)
             except (aiomqtt.MqttError, sqlite3.Error) as error:
-                fault = f"no connection to {broker.options.url}: {error}"
+                fault = f"no connection to {broker.place}: {error}"
                 if fault != self.fault:
                     log.warning("%s. Trying again until there is", fault)
                 self.fault = fault
