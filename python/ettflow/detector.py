@@ -340,8 +340,6 @@ class Detector:
             options = Options.from_config(saved.options["options"], overrides)
             detector = cls._of(options, engine(options.for_engine()))
             detector._restore(saved)
-            if "lags" in saved.sections:
-                detector._engine.restore_lags(saved.sections["lags"])
         return detector
 
     @classmethod
@@ -357,8 +355,6 @@ class Detector:
         if isinstance(function := self._options.classifier.function, Stateful):
             sections["classifier"] = function.snapshot()
         rows = {mode: intake.rows for mode, intake in self._intakes.items()}
-        if lags := self._engine.lags():
-            sections["lags"] = lags
         return Saved("detector", {"options": self._options.config(), "rows": rows}, sections)
 
     def _restore(self, saved: Saved) -> None:

@@ -106,9 +106,9 @@ class Preprocessor:
     def config(self) -> list[dict[str, Any]] | None:
         """JSON data that the constructor takes back, or None if it holds a user's callable."""
         built_in = [step for step in self.steps if isinstance(step, Step) and is_built_in(step)]
-        if self.function is not None or len(built_in) < len(self.steps):
-            return None
-        return [{"type": step.kind, **step.options()} for step in built_in]
+        configs = [{"type": step.kind, **step.options()} for step in built_in]
+        holds_code = any(callable(value) for config in configs for value in config.values())
+        return None if holds_code or self.function is not None or len(built_in) < len(self.steps) else configs
 
     def snapshot(self) -> bytes:
         """The state of every step, and of every callable that offers `snapshot` and `restore`."""

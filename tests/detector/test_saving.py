@@ -100,3 +100,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half")
         raise OSError("the disk is full")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.ett": "old"}
+
+
+def test_a_copy_has_its_own_window_though_the_condition_is_a_callable():
+    window = ettflow.signals.PredicateWindow(
+        "time", duration="1h", time="time", condition=lambda table: pc.is_valid(table["time"])
+    )
+    model = detector(preprocess=[window])
+    model.copy().detect(log(k="abc"))
+    assert column(model.detect(log(10, k="a")).table, "time_values") == [[10]]

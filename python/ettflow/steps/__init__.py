@@ -33,8 +33,8 @@ def build(config: Mapping[str, Any], folder: Path | None = None) -> Step:
 
 
 def is_built_in(step: object) -> bool:
-    """Whether `build` can make this step again. It cannot make a user's subclass, or a user's callable."""
-    return type(step) in _kinds().values() and not callable(getattr(step, "condition", None))
+    """Whether it is one of ours, and not a user's subclass or callable."""
+    return type(step) in _kinds().values()
 
 
 def _kinds() -> dict[str, type[Step]]:

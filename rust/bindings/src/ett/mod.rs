@@ -155,15 +155,6 @@ impl Transducer {
         py.detach(|| restore(ettflow_store::decode(bytes).map_err(unreadable)?, options))
     }
 
-    /// What `to_bytes` and `to_json` leave out, if there is any.
-    fn lags(&self) -> PyResult<Option<Vec<u8>>> {
-        self.0.lags().map(|lags| ettflow_store::encode(&lags)).transpose().map_err(unreadable)
-    }
-
-    fn restore_lags(&mut self, bytes: &[u8]) -> PyResult<()> {
-        self.0.restore_lags(&ettflow_store::decode(bytes).map_err(unreadable)?).map_err(refused)
-    }
-
     /// Dead keys are left out, so that equal events give equal text however they were sliced.
     fn to_json(&self) -> PyResult<String> {
         let mut swept = self.0.clone();

@@ -4,7 +4,7 @@ use super::v1;
 use crate::{
     error::Error,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
-    keys::{Clock, Lane},
+    keys::{Clock, Lag, Lane},
     learn::LearningRun,
     model::{Durations, Endings, Machine, Model, Names, Role, SymbolSet, add_output},
     monitor::MonitoredRun,
@@ -252,7 +252,8 @@ fn lane<S, R: Default>(
     is_possible: impl Fn(&Token) -> bool,
     run: impl Fn(S) -> Result<R>,
 ) -> Result<Lane<R>> {
-    let v1::Lane { handled, last_event, now, reached, swept, slots } = stored;
+    let v1::Lane { handled, last_event, now, reached, swept, slots, lags } = stored;
+    require(lags.iter().all(|lag| lag.by >= 0), "a lag is negative")?;
     require(swept.1 <= count(handled)?, "a sweep lies in the future")?;
     let state = |stored| {
         if StateId(stored).is_state() { id(stored, model.states.len()) } else { Ok(StateId(stored)) }
@@ -278,5 +279,7 @@ fn lane<S, R: Default>(
             (slot.last_start, slot.tokens, slot.run) = (stored.last_start, tokens, run)
         });
     }
+    let lags = lags.iter().map(|&v1::Lag { ref key, start, by }| (key.as_str(), Lag { start, by }));
+    lane.add_lags(&lags.collect::<Vec<_>>());
     Ok(lane)
 }

@@ -73,7 +73,12 @@ stored! {
         swept: (i64, u64),
         /// Sorted by key.
         slots: Vec<Slot<R>>,
+        /// Likewise.
+        lags: Vec<Lag>,
     }
+
+    /// The key's event at `start` came `by` behind the lane's clock.
+    Lag { key: String, start: i64, by: i64 }
 
     Slot<R> { key: String, last_start: i64, tokens: Vec<Token>, run: R }
 

@@ -150,6 +150,9 @@ fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
     });
     let mut slots: Vec<_> = slots.collect();
     slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    let lags = lane.lags().map(|(key, lag)| v1::Lag { key: key.into(), start: lag.start, by: lag.by });
+    let mut lags: Vec<_> = lags.collect();
+    lags.sort_unstable_by(|a, b| a.key.cmp(&b.key));
     let clock = lane.clock;
     v1::Lane {
         handled: clock.handled,
@@ -158,5 +161,6 @@ fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
         reached: clock.reached,
         swept: clock.swept,
         slots,
+        lags,
     }
 }
