@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 BENCHES ?= ett rules signals daemon
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test test-spark lint bench wheel mosquitto
+.PHONY: demo test test-spark test-wheel lint bench wheel mosquitto
 
 demo: .venv/built
 	$(BIN)/ettflow demo --seconds 20
@@ -19,6 +19,13 @@ test: .venv/built .venv/group-test mosquitto
 
 test-spark: .venv/built .venv/group-test .venv/extra-spark
 	$(BIN)/pytest -rs tests/spark
+
+# The wheel alone, in an environment of its own, must hold the daemon with its page and its unit.
+test-wheel: wheel
+	$(PYTHON) -m venv --clear target/wheel-venv
+	target/wheel-venv/bin/pip install -q dist/*.whl
+	target/wheel-venv/bin/ettflow unit | grep -q Type=notify
+	target/wheel-venv/bin/ettflow demo --seconds 8 | grep press-
 
 lint: .venv/built .venv/group-lint .venv/extra-spark
 	cargo fmt --check
@@ -32,6 +39,7 @@ bench: .venv/built .venv/group-bench mosquitto
 	for bench in $(BENCHES); do $(BIN)/python benches/$$bench.py || exit; done
 
 wheel: .venv/ready
+	rm -rf dist
 	$(BIN)/maturin build --release --out dist
 
 # The daemon's tests need a real broker. Without one they are skipped, and pytest lists them.

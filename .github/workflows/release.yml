@@ -37,6 +37,8 @@ jobs:
           cd "$RUNNER_TEMP"
           python -m pytest stored
           ettflow show stored/0.1.0/detector.ett -o model.svg
+      - if: runner.os != 'Windows'
+        run: ettflow demo --seconds 5
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
