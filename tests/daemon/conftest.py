@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 from daemon_rig import MOSQUITTO, Broker, Daemon, Webhook
+from engine_rig import HOOKS, Bench
 
 
 @pytest.fixture
@@ -34,6 +35,12 @@ def daemon(tmp_path):
     if daemon.process:
         print(daemon.log)
         assert "Traceback" not in daemon.log
+
+
+@pytest.fixture
+def bench(tmp_path):
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    return lambda text: Bench(tmp_path, text)
 
 
 @pytest.fixture
