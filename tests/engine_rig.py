@@ -34,6 +34,9 @@ import pyarrow as pa, pyarrow.compute as pc
 def echo(table):
     return ["any"] * len(table)
 
+def same(table):
+    return table
+
 def heat(table):
     return pc.if_else(pc.greater(table["sensor.celsius"], 20.2), "b", "a")
 

@@ -46,6 +46,25 @@ def test_bad_clocks_take_the_time_of_arrival(bench, caplog):
     assert "from device 'fast', 'millis' have a time beyond max_ahead" in caplog.text
 
 
+@pytest.mark.parametrize("hook", ["", 'preprocess = ["hooks.py:same"]\n'])
+@pytest.mark.parametrize("error", [0, 7 - T, 10**6], ids=["sound", "unset", "fast"])
+def test_a_bad_clock_keeps_the_duration(bench, error, hook):
+    """A "b" that starts while "a" runs does not follow it."""
+    engine = bench(f'{TIMED}{hook}{PAIRS}end = "until"')
+    engine.step(0, s=[at(error, key, until=T + error + lasts) for key, lasts in (("short", 3), ("long", 6))])
+    engine.step(5, s=[at(error + 5, key, "b", until=T + error + 6) for key in ("short", "long")])
+    engine.step(30)
+    assert (engine.times(), engine.reasons()) == ([("short", 5)], [])
+
+
+def test_with_no_usable_start_an_event_has_no_duration(bench):
+    engine = bench(f'{TIMED}{ECHO}end = "until"')
+    sent = [{"device": "none", "until": T}, at(T * 999, "millis", until=T * 1000 + 9), at(4, "open")]
+    engine.step(5, s=[*sent, at(4, "backwards", until=T)])
+    engine.step(30)
+    assert (engine.times(), engine.reasons()) == ([("open", 4), ("none", 5), ("millis", 5)], ["bad_value"])
+
+
 def test_a_fast_device_makes_no_other_late(bench):
     engine = bench(TIMED + ECHO)
     for second in range(5):

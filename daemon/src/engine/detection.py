@@ -31,11 +31,12 @@ from ettflow.preprocess import STREAM_COLUMN
 from ettflow.stacking import with_column
 from ettflow.steps.base import column_names
 from ettflow.storage import Saved
+from ettflow.times import TimeReader
 
 # A change to one of these makes another model, whose state starts afresh.
 _DEFINING = {"teach", "key", "symbol", "label", "reuse_states"}
 _PASSED_ON = {"key", "symbol", "end", "label", "final", "reuse_states", "ties", "max_states", "max_keys"}
-_TIMING = {"time_unit", "time_format", "timezone"}
+_TIMING = ("time_unit", "time_format", "timezone")
 
 
 class Detection(Consumer):
@@ -78,8 +79,12 @@ class Detection(Consumer):
         needed = [
             name for name in self._chain.needs(needed) if name != STREAM_COLUMN or len(options.streams) == 1
         ]
-        for stream in own:
-            self._want(stream, needed, everything=self._chain.has_hook or isinstance(options.classifier, str))
+        self._end: str | None = self.detector.options["end"]
+        self._end_reader = TimeReader(*(self.detector.options[option] for option in _TIMING))
+        hooked = self._chain.has_hook or isinstance(options.classifier, str)
+        for stream in own.values():
+            sent_time = [stream.options.time] if self._end and stream.options.time else []
+            self._want(stream.name, [*needed, *sent_time], everything=hooked)
         # Steps and classifiers may give no symbol on purpose. A message that lacks the field is a fault.
         self._expects_symbols = isinstance(self.detector.options["symbol"], str) and not (
             self._chain or self.detector.options["preprocess"] or any(self._chains.values())
@@ -120,7 +125,7 @@ class Detection(Consumer):
             except ModelFileError as error:
                 raise ModelFileError(f"cannot load {self._options.model}: {error}") from None
         elif "symbol" in given:
-            timing = streams[0].options.model_dump(include=_TIMING) if streams else {}
+            timing = streams[0].options.model_dump(include={*_TIMING}) if streams else {}
             given = {"time": time, **timing, **given}
             detector = Detector(**given)
         else:
@@ -213,11 +218,7 @@ class Detection(Consumer):
         event_log.info("detector %s has finished learning, and goes on to %s", self.name, self._options.mode)
 
     def _process(self, slices: Slices, undo: ExitStack) -> Any:
-        named = {
-            name: with_column(rows, self._time, rows[TIME]).drop_columns(TIME)
-            for name, rows in slices.items()
-            if len(rows)
-        }
+        named = {name: self._timed(name, rows) for name, rows in slices.items() if len(rows)}
         if not named:
             return None
         if len(self._options.streams) == 1 and not self._chain.preprocessor.function:
@@ -231,6 +232,12 @@ class Detection(Consumer):
         if self._options.mode == "detect":
             return self.detector.detect(table, threshold=self._options.threshold)
         return self.detector.monitor(table, rare_below=self._options.rare_below)
+
+    def _timed(self, stream: str, rows: pa.Table) -> pa.Table:
+        if self._end and self._end in rows.schema.names and stream in self.streams:
+            ends = self.streams[stream].read_ends(rows, self._end, self._end_reader)
+            rows = with_column(rows, self._end, ends)
+        return with_column(rows, self._time, rows[TIME]).drop_columns(TIME)
 
     def _report(self, result: Any, outputs: Outputs) -> None:
         if result is None:

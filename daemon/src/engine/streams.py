@@ -15,7 +15,7 @@ from ettflow.daemon.engine.parts import Shelf
 from ettflow.daemon.logs import event_log
 from ettflow.errors import DataError
 from ettflow.stacking import with_column
-from ettflow.times import duration_nanos
+from ettflow.times import TimeReader, duration_nanos
 
 MAX_IDS = 1_000_000
 # For hooks, which may read any field, this many become columns beside those that are named.
@@ -99,6 +99,18 @@ class Stream:
         outputs.counts["events", self.name] += 0 if only else len(rows)
         return rows
 
+    def read_ends(self, rows: pa.Table, end: str, reader: TimeReader) -> pa.ChunkedArray:
+        """The ends of admitted rows. Where a bad time was replaced, its end moves with it."""
+        if self.options.clock != "live" or self.options.time not in rows.schema.names:
+            return reader.nanos(rows[end], end).cast(TIMESTAMP)
+        times = rows[TIME].to_numpy().view(np.int64)
+        text = rows[self.options.time].cast(pa.string()).combine_chunks()
+        sent, timed = self._read_times(text, int(times[-1]))
+        shifts = np.where(self._is_sound(sent, timed, times), 0, times - sent)
+        has_duration = timed & (sent > -_FARTHEST) & (sent < _FARTHEST)
+        ends = reader.nanos(pc.if_else(has_duration, rows[end], None), end)
+        return pc.add_checked(ends, shifts).cast(TIMESTAMP)
+
     def _with_topic_fields(self, rows: pa.Table) -> pa.Table:
         """A level of the topic outranks the payload's field, which is all that HTTP has."""
         for pattern in reversed(self._patterns):
@@ -167,6 +179,9 @@ class Stream:
         outputs.counts["duplicates", self.name] += len(new) - int(new.sum())
         return new
 
+    def _is_sound(self, times: NDArray[np.int64], timed: Mask, arrivals: NDArray[np.int64]) -> Mask:
+        return timed & (times >= _CLOCK_IS_SET) & (times - self.options.max_ahead <= arrivals)
+
     def _corrected(
         self,
         rows: pa.Table,
@@ -176,7 +191,7 @@ class Stream:
         arrivals: NDArray[np.int64],
         outputs: Outputs,
     ) -> NDArray[np.int64]:
-        sound = timed & (times >= _CLOCK_IS_SET) & (times - self.options.max_ahead <= arrivals)
+        sound = self._is_sound(times, timed, arrivals)
         if sound.all():
             return times
         faults = np.where(~timed, "missing", np.where(times < _CLOCK_IS_SET, "unset", "future"))
