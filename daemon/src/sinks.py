@@ -17,6 +17,7 @@ import aiohttp
 import aiomqtt
 
 from ettflow.daemon import config, topics
+from ettflow.daemon.backoff import Backoff
 from ettflow.daemon.logs import printable
 from ettflow.daemon.mqtt.connection import Broker
 
@@ -28,6 +29,8 @@ _LONGEST_TORN_LINE = 2**16
 _MAX_PUBLISHING = 20
 # The answers that fault this one alert. Any other, such as 401 or 404, would meet every alert alike.
 _REFUSALS = (400, 413, 422)
+# Proxies give those answers in passing too. This many tries take three to six seconds.
+_TRIES_WHEN_REFUSED = 7
 
 
 class UnavailableError(Exception):
@@ -113,22 +116,26 @@ async def _webhook(options: config.WebhookSink) -> AsyncIterator[Send]:
         headers["Authorization"] = f"Bearer {options.token}"
     timeout = aiohttp.ClientTimeout(total=options.timeout / config.SECOND)
 
-    async def send(alerts: Sequence[str]) -> int:
-        own = {"Idempotency-Key": json.loads(alerts[0])["id"]}
+    async def post(alert: str) -> int:
+        own = {"Idempotency-Key": json.loads(alert)["id"]}
         try:
-            async with session.post(
-                options.target, data=alerts[0], headers=own, allow_redirects=False
-            ) as answer:
-                status = answer.status
+            async with session.post(options.target, data=alert, headers=own, allow_redirects=False) as answer:
+                return answer.status
         except aiohttp.ClientConnectorError as error:
             raise UnavailableError(f"no connection: {error.os_error}") from None
-        except (
-            aiohttp.ClientError,
-            TimeoutError,
-        ) as error:  # its text may quote the URL, which may be secret
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # Its text may quote the URL, which may be secret.
             raise UnavailableError(f"no answer: {type(error).__name__}") from None
+
+    async def send(alerts: Sequence[str]) -> int:
+        backoff, tries = Backoff(longest=5), 1
+        while (status := await post(alerts[0])) in _REFUSALS:
+            if tries == _TRIES_WHEN_REFUSED:
+                raise RefusedError(f"it answered {status}, the last of {tries} refusals")
+            tries += 1
+            await backoff.wait()
         if not 200 <= status < 300:
-            raise (RefusedError if status in _REFUSALS else UnavailableError)(f"it answered {status}")
+            raise UnavailableError(f"it answered {status}")
         return 1
 
     async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:

@@ -1,8 +1,12 @@
 """Delivery."""
 
+import asyncio
 import json
 
+import pytest
 from daemon_rig import PAIRS, events, wait_for
+
+from ettflow.daemon import config, sinks
 
 BASE = f"[streams.s]\n{PAIRS}"
 FILE = '[sinks.archive]\ntype = "file"\npath = "out/alerts.jsonl"\n'
@@ -15,10 +19,10 @@ def lines(path):
 
 def test_a_dead_sink_delays_no_other_and_catches_up_in_order(daemon, webhook):
     webhook.answer = lambda alert: 503
-    sinks = f'{FILE}[sinks.screen]\ntype = "stdout"\n'
-    sinks += '[sinks.hook]\ntype = "webhook"\nurl_env = "URL"\ntoken_env = "TOKEN"'
+    three = f'{FILE}[sinks.screen]\ntype = "stdout"\n'
+    three += '[sinks.hook]\ntype = "webhook"\nurl_env = "URL"\ntoken_env = "TOKEN"'
     env = {"URL": f"{webhook.url}?key=hunter2", "TOKEN": "hunter3"}
-    daemon.start(BASE + sinks, env=env).post("s", events("m1", "ab" * 5))
+    daemon.start(BASE + three, env=env).post("s", events("m1", "ab" * 5))
     alerts = daemon.alerts(5)
     wait_for(lambda: lines(daemon.folder / "out/alerts.jsonl") == lines(daemon.folder / "stdout") == alerts)
     wait_for(lambda: daemon.metric("sink_up", sink="hook") == 0)
@@ -40,7 +44,37 @@ def test_an_alert_that_is_refused_for_good_blocks_no_other(daemon, webhook):
     daemon.post("s", events("m1", "ab") + events("m2", "ab"))
     wait_for(lambda: daemon.alerts(4) and daemon.metric("outbox_depth") == 0)
     assert [(alert["source"], alert["key"]) for alert in webhook.received] == [("other", "m2")]
-    assert daemon.metric("sink_missed_total") == 1
+    assert (
+        daemon.metric("sink_missed_total")
+        == daemon.get("/v1/status").json()["sinks"]["hook"]["sink_missed"]
+        == 1
+    )
+    [missed] = [
+        alert["id"] for alert in daemon.alerts() if (alert["source"], alert["key"]) == ("other", "m1")
+    ]
+    assert f"missed 1 alerts, {missed} to {missed}: it refused them for good: it answered 422" in daemon.log
+
+
+def test_a_passing_refusal_loses_no_alert(daemon, webhook):
+    answers = iter([400, 413, 422])
+    webhook.answer = lambda alert: next(answers, 200)
+    daemon.start(f'{BASE}[sinks.hook]\ntype = "webhook"\nurl = "{webhook.url}"').post(
+        "s", events("m1", "abab")
+    )
+    wait_for(lambda: daemon.alerts(2) and daemon.metric("outbox_depth") == 0)
+    assert (webhook.received, daemon.metric("sink_missed_total")) == (daemon.alerts(), 0)
+
+
+@pytest.mark.parametrize("status", [301, 401, 403, 404, 408, 429, 500, 503])
+def test_any_other_answer_is_never_a_refusal(webhook, status):
+    async def send_one():
+        options = config.WebhookSink(type="webhook", url=webhook.url)
+        async with sinks.connect("hook", options, None) as send:
+            await send(['{"id": "1"}'])
+
+    webhook.answer = lambda alert: status
+    with pytest.raises(sinks.UnavailableError, match=f"answered {status}"):
+        asyncio.run(send_one())
 
 
 def test_a_sink_that_stays_dead_past_the_retention_is_told_on(daemon, webhook):
