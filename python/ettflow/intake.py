@@ -63,7 +63,7 @@ class Intake:
         with ExitStack() as undo:
             table = self.preprocessor(streams)
             undo.callback(self.preprocessor.undo)
-            if isinstance(function := self._options.classifier.function, Stateful):
+            if (function := self._options.classifier.function) and isinstance(function, Stateful):
                 undo.callback(function.restore, function.snapshot())
             events = self._read(table)
             try:

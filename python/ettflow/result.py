@@ -1,6 +1,6 @@
 """What a detector's call found, as tables that are built when they are first read."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +13,30 @@ from ettflow.options import Options
 
 _TIMESTAMP = pa.timestamp("ns", "UTC")
 _TIMES = ("time", "started", "start", "end")
-_PUBLIC_TYPES = {pa.large_string(): pa.string(), pa.list_(pa.large_string()): pa.list_(pa.string())}
 
 
-def presented(columns: pa.RecordBatch | pa.Table, options: Options) -> pa.Table:
+def presented(columns: pa.RecordBatch, options: Options) -> pa.Table:
     """The engine's columns in their public types. With no time column, times stay row numbers."""
-    arrays = []
-    for name, column in zip(columns.schema.names, columns.columns, strict=True):
+    arrays, names = columns.columns, columns.schema.names
+    for position, name in enumerate(names):
         if name in _TIMES and options.time is not None:
-            column = column.cast(_TIMESTAMP)
+            arrays[position] = arrays[position].view(_TIMESTAMP)
         elif name == "key" and not options.keys:
-            column = pa.nulls(len(column), pa.string())
-        elif column.type in _PUBLIC_TYPES and column.nbytes < 2**31:
-            column = column.cast(_PUBLIC_TYPES[column.type])
-        arrays.append(column)
-    return pa.Table.from_arrays(arrays, columns.schema.names)
+            arrays[position] = pa.nulls(len(columns), pa.string())
+    return pa.Table.from_arrays(arrays, names)
+
+
+def _as_strings(column: pa.Array) -> pa.Array:
+    """Text of any layout as plain strings, with 64-bit offsets only if it needs them."""
+    if column.type == pa.string():
+        return column
+    column = plain(column).combine_chunks()
+    return column.cast(pa.string()) if column.nbytes < 2**31 else column
+
+
+@cache
+def _outcome_names() -> pa.Array:
+    return pa.array(OUTCOMES)
 
 
 class Result:
@@ -54,18 +63,19 @@ class Result:
     @cached_property
     def events(self) -> pa.Table:
         """Each event, in input order: `key`, `symbol`, `time`, `outcome` and `outputs`."""
-        alerts = self._report.alerts()
-        rows = alerts["row"].to_numpy()
-        offsets = np.concatenate([[0], np.bincount(rows, minlength=len(self._outcomes)).cumsum()])
-        outputs = alerts["output"].take(rows.argsort(kind="stable"))
+        offsets, outputs = np.zeros(len(self._outcomes) + 1, np.int32), pa.nulls(0, pa.string())
+        if self._report.alert_count:
+            rows = self.alerts["row"].to_numpy()
+            offsets[1:] = np.bincount(rows, minlength=len(self._outcomes)).cumsum()
+            outputs = self.alerts["output"].chunk(0).take(rows.argsort(kind="stable"))
         columns = {
             "key": self._keys,
-            "symbol": plain(self._events.symbols),
+            "symbol": _as_strings(self._events.symbols),
             "time": self._starts,
-            "outcome": pa.array(OUTCOMES).take(self._outcomes),
-            "outputs": pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), outputs),
+            "outcome": _outcome_names().take(self._outcomes),
+            "outputs": pa.ListArray.from_arrays(offsets, outputs),
         }
-        return presented(pa.table(columns), self._options)
+        return presented(pa.record_batch(columns), self._options)
 
     @cached_property
     def alerts(self) -> pa.Table:
@@ -86,7 +96,7 @@ class Result:
     def chains(self) -> pa.Table:
         """Each unbroken stretch of a key's matched events: `key`, `start`, `end`, `length`, `symbols`."""
         outcomes, unmatched = self._outcomes.to_numpy(), OUTCOMES.index("unmatched")
-        keys = self._keys.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()
+        keys = self._keys.dictionary_encode().indices.fill_null(-1).to_numpy()
         starts = self._starts.fill_null(0).to_numpy()
         rows = np.flatnonzero(outcomes <= unmatched)  # late and skipped rows break nothing
         rows = rows[np.lexsort((starts[rows], keys[rows]))]
@@ -96,7 +106,7 @@ class Result:
         rows, firsts = rows[matched], np.flatnonzero(~goes_on[matched])
         offsets = np.append(firsts, len(rows))
         ends = starts if self._events.ends is None else np.maximum(starts, self._events.ends.fill_null(0))
-        symbols = plain(self._events.symbols).take(rows).combine_chunks()
+        symbols = _as_strings(self._events.symbols).take(rows)
         columns = {
             "key": self._keys.take(rows[firsts]),
             "start": starts[rows[firsts]],
@@ -104,16 +114,16 @@ class Result:
             "length": np.diff(offsets).astype(np.int64),
             "symbols": pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), symbols),
         }
-        return presented(pa.table(columns).take(np.lexsort((rows[firsts], columns["start"]))), self._options)
+        return presented(pa.record_batch(columns).take(np.lexsort((rows[firsts], columns["start"]))), self._options)
 
     @cached_property
     def _outcomes(self) -> pa.Array:
         return self._report.outcomes()["outcome"]
 
     @cached_property
-    def _keys(self) -> pa.ChunkedArray:
+    def _keys(self) -> pa.Array:
         keys = self._events.keys
-        return plain(pa.nulls(len(self._events.starts), pa.string()) if keys is None else keys)
+        return pa.nulls(len(self._events.starts), pa.string()) if keys is None else _as_strings(keys)
 
     @cached_property
     def _starts(self) -> pa.Array:

@@ -18,6 +18,9 @@ from ettflow.errors import DataError, OptionError
 from ettflow.spellings import Fields, Ints, Mask, Spelling
 from ettflow.values import to_array
 
+TIMESTAMP = pa.timestamp("ns", "UTC")
+"""The type of every time in a result."""
+
 _NANOS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DURATION_UNITS = {
     spelled: nanos
@@ -72,11 +75,15 @@ class TimeReader:
         A time in the hour that repeats when clocks go back is settled by `near`, such as the time of its
         arrival, or else by the order of the rows.
         """
+        if column.type == TIMESTAMP:  # as the daemon gives them, hundreds of times a second
+            return pa.chunked_array([piece.view(pa.int64()) for piece in chunked(column).chunks], pa.int64())
         reading = ColumnReading(self, name)
         return reading.nanos(column, near=near, whole=True)
 
     def instant(self, value: object) -> int:
         """One time as nanoseconds since 1970 in UTC."""
+        if isinstance(value, pa.TimestampScalar) and value.type == TIMESTAMP and value.is_valid:
+            return int(value.value)
         try:
             nanos: int | None = self.nanos(to_array([value]), "time")[0].as_py()
         except CellError as error:

@@ -1,13 +1,15 @@
-//! The transducer's answers as Arrow batches. Times are plain integers, and text has 64-bit offsets,
-//! which cannot overflow; Python gives both their public types.
+//! The transducer's answers as Arrow batches. Times are plain integers, which may be row numbers.
 
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int8Array, Int64Array, LargeStringArray, RecordBatch,
-    builder::{Int64Builder, LargeStringBuilder, ListBuilder},
+    ArrayRef, BooleanArray, Float64Array, Int8Array, Int64Array, LargeStringArray, ListArray, RecordBatch,
+    StringArray,
+    builder::{Int64Builder, ListBuilder},
 };
+use arrow_buffer::OffsetBuffer;
 use arrow_pyarrow::PyArrowType;
+use arrow_schema::Field;
 use ettflow_ett::{self as ett, Check, MachineRow, StateRow, Texts, TokenRow, TransitionRow};
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
 
@@ -29,14 +31,28 @@ fn floats<T, N: Into<Option<f64>>>(rows: &[T], cell: impl Fn(&T) -> N) -> ArrayR
     Arc::new(rows.iter().map(|row| cell(row).into()).collect::<Float64Array>())
 }
 
+/// Past this many bytes, text needs 64-bit offsets.
+const MOST_SHORT_TEXT: usize = i32::MAX as usize;
+
 fn texts<'a, T, S: Into<Option<&'a str>>>(rows: &'a [T], cell: impl Fn(&'a T) -> S) -> ArrayRef {
-    Arc::new(rows.iter().map(|row| cell(row).into()).collect::<LargeStringArray>())
+    let cells = || rows.iter().map(|row| cell(row).into());
+    if cells().flatten().map(str::len).sum::<usize>() <= MOST_SHORT_TEXT {
+        Arc::new(cells().collect::<StringArray>())
+    } else {
+        Arc::new(cells().collect::<LargeStringArray>())
+    }
 }
 
 fn text_lists<'a, T, S: AsRef<str> + 'a>(rows: &'a [T], cell: impl Fn(&'a T) -> &'a [S]) -> ArrayRef {
-    let mut lists = ListBuilder::new(LargeStringBuilder::new());
-    rows.iter().for_each(|row| lists.append_value(cell(row).iter().map(Some)));
-    Arc::new(lists.finish())
+    let items: Vec<&str> = rows.iter().flat_map(&cell).map(S::as_ref).collect();
+    let items = texts(&items, |&item| item);
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    Arc::new(ListArray::new(
+        field,
+        OffsetBuffer::from_lengths(rows.iter().map(|row| cell(row).len())),
+        items,
+        None,
+    ))
 }
 
 pub fn machines(rows: &[MachineRow]) -> PyResult<Batch> {
@@ -121,6 +137,11 @@ impl Report {
             "outcome",
             Arc::new(Int8Array::from_iter_values(self.found.outcomes.iter().map(|&outcome| outcome as i8))),
         )])
+    }
+
+    #[getter]
+    fn alert_count(&self) -> usize {
+        self.found.alerts.len()
     }
 
     fn alerts(&self) -> PyResult<Batch> {
