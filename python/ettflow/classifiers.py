@@ -1,12 +1,10 @@
 """Classifiers, which give each row of a table its symbol."""
 
 import inspect
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 
 from ettflow import tables
 from ettflow.cells import chunked, is_text, plain, quoted, refuse
+from ettflow.checks import finite, whole_number
 from ettflow.errors import DataError, OptionError
 from ettflow.text import as_text, join_text
 from ettflow.values import to_array
@@ -109,7 +108,7 @@ class Bins(Classifier):
             names = as_text(to_array(_listed(names, "names")), "names").to_pylist()
         if edges is None and min is not None and max is not None and (count is not None or names):
             count = len(names or ()) if count is None else count
-            min, max = _finite(min, "min"), _finite(max, "max")
+            min, max = finite(min, "min"), finite(max, "max")
             self.edges = _equal_edges(count, min, max)
             self._options = {"count": int(count), "min": min, "max": max}
         elif edges is not None and count is None and min is None and max is None:
@@ -267,15 +266,8 @@ def _listed(values: Any, option: str) -> list[Any]:
     return list(values)
 
 
-def _finite(value: object, option: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise OptionError(f"{option} must be a finite number, not {quoted(value)}")
-    return float(value)
-
-
 def _equal_edges(count: object, low: float, high: float) -> tuple[float, ...]:
-    if not isinstance(count, Integral) or not 1 <= (bins := int(count)) <= MAX_BINS:
-        raise OptionError(f"count must be a whole number from 1 to {MAX_BINS:,}, not {quoted(count)}")
+    bins = whole_number(count, "count", 1, MAX_BINS)
     if low >= high:
         raise OptionError(f"min must be below max, but they are {low} and {high}")
     # In decimal arithmetic, so that a reading of 0.3 is on the edge 0.3 and not just below it.
@@ -284,7 +276,7 @@ def _equal_edges(count: object, low: float, high: float) -> tuple[float, ...]:
 
 
 def _rising(edges: Sequence[float]) -> tuple[float, ...]:
-    values = tuple(_finite(edge, "each edge") for edge in _listed(edges, "edges"))
+    values = tuple(finite(edge, "each edge") for edge in _listed(edges, "edges"))
     if not 1 <= len(values) < MAX_BINS or any(a >= b for a, b in pairwise(values)):
         raise OptionError(f"edges must be 1 to {MAX_BINS - 1:,} rising numbers, not {quoted(edges)}")
     return values

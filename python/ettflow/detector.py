@@ -4,7 +4,6 @@ import base64
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -12,10 +11,11 @@ import pyarrow as pa
 from ettflow._core.ett import Report, Transducer
 from ettflow._core.store import FORMAT_VERSION
 from ettflow.cells import quoted
+from ettflow.checks import finite, whole_number
 from ettflow.classifiers import Symbol
 from ettflow.errors import Error, ModelFileError, OptionError
 from ettflow.intake import MODES, EngineColumns, Intake, Mode, no_events
-from ettflow.options import MAX_KEYS, MAX_STATES, Decay, Late, Options, Ties, texts, whole_number
+from ettflow.options import MAX_KEYS, MAX_STATES, Decay, Late, Options, Ties, texts
 from ettflow.preprocess import Preprocess, Stateful
 from ettflow.printout import printout
 from ettflow.result import Result, presented
@@ -187,7 +187,7 @@ class Detector:
 
     def compress(self, ratio: float = 0.5) -> None:
         """Stores once each part that machines have alike, if it is at least `ratio` of their states."""
-        if isinstance(ratio, bool) or not isinstance(ratio, Real) or not 0 <= float(ratio) <= 1:
+        if not 0 <= finite(ratio, "ratio") <= 1:
             raise OptionError(f"ratio must be a number from 0 to 1, not {quoted(ratio)}")
         self._engine.compress(float(ratio))
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import timedelta
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Literal, Self
 
 from ettflow import classifiers
 from ettflow.cells import quoted
+from ettflow.checks import one_of, whole_number
 from ettflow.errors import OptionError
 from ettflow.preprocess import Preprocess, Preprocessor
 from ettflow.steps.base import Names, column_names
@@ -21,13 +21,6 @@ Late = Literal["raise", "skip", "retime"]
 
 MAX_STATES = 1_000_000
 MAX_KEYS = 10_000_000
-
-
-def whole_number(value: object, name: str, least: int = 0, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        limits = f"from {least} to {most:,}" if most < 2**63 - 1 else f"of {least} or more"
-        raise OptionError(f"{name} must be a whole number {limits}, not {quoted(value)}")
-    return int(value)
 
 
 def texts(values: Iterable[object], name: str) -> list[str]:
@@ -108,9 +101,9 @@ class Options:
         for name in ("time", "end", "label"):
             if getattr(self, name) is not None:
                 classifiers.column_name(getattr(self, name), name)
-        _one_of(self.reuse_states, "reuse_states", (None, True, False))
-        _one_of(self.ties, "ties", ("sequential", "concurrent"))
-        _one_of(self.late, "late", ("raise", "skip", "retime"))
+        one_of(self.reuse_states, "reuse_states", None, True, False)
+        one_of(self.ties, "ties", "sequential", "concurrent")
+        one_of(self.late, "late", "raise", "skip", "retime")
         if not isinstance(self.decay, Decay | None):
             raise OptionError(f"decay must be an ettflow.Decay, not {quoted(self.decay)}")
         if self.time is None and (self.end is not None or (self.decay and self.decay.time is not None)):
@@ -182,11 +175,6 @@ class Options:
             )
         decay = config["decay"] and Decay(**config["decay"])
         return cls(**{**config, "decay": decay, **overrides})
-
-
-def _one_of(value: object, name: str, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {quoted(value)}")
 
 
 def _refuse_unknown(overrides: Mapping[str, Any]) -> None:

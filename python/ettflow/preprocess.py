@@ -16,7 +16,7 @@ from ettflow.errors import DataError, ModelFileError, OptionError
 from ettflow.stacking import in_time_order, or_nulls, stack, with_column
 from ettflow.steps import Step, build, is_built_in
 from ettflow.storage import Saved
-from ettflow.times import TimeReader
+from ettflow.times import TIMESTAMP, TimeReader
 
 STREAM_COLUMN = "stream"
 
@@ -24,7 +24,6 @@ Streams: TypeAlias = Mapping[str, pa.Table]
 Preprocess: TypeAlias = Callable[..., Any] | Mapping[str, Any] | Sequence[Any] | None
 """A callable from the named streams to one table, or table-to-table steps: callables or configurations."""
 
-_TIMESTAMP = pa.timestamp("ns", "UTC")
 _NO_TIME = 2**63 - 1
 
 
@@ -218,9 +217,7 @@ class Preprocessor:
         # since a step may compute with them.
         kinds = {column.type for column in columns if len(column)}
         if len(kinds) > 1 or any(map(is_text, kinds)):
-            parts = [
-                with_column(p, self._time, t.cast(_TIMESTAMP)) for p, t in zip(parts, times, strict=True)
-            ]
+            parts = [with_column(p, self._time, t.cast(TIMESTAMP)) for p, t in zip(parts, times, strict=True)]
         nanos = [(t.fill_null(_NO_TIME) if t.null_count else t).to_numpy() for t in times]
         return in_time_order(stack(parts), nanos[0] if len(nanos) == 1 else np.concatenate(nanos))
 

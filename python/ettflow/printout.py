@@ -3,19 +3,28 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ettflow.wording import counted, printable
+
 _MOST_TRANSITIONS = 60
 _KINDS = {"regular": "the regular part of", "shared": "shared by"}
 
 
 def printout(machines: pa.Table, states: pa.Table, transitions: pa.Table) -> str:
     """A summary, and then the transitions by machine. A large model is cut to its busiest."""
-    totals = [_counted(machines, "machine"), _counted(states, "state"), _counted(transitions, "transition")]
+    totals = [
+        counted(len(machines), "machine"),
+        counted(len(states), "state"),
+        counted(len(transitions), "transition"),
+    ]
     lines = [f"Detector with {', '.join(totals)}"]
     shown = transitions.sort_by([("count", "descending")])[:_MOST_TRANSITIONS].sort_by("machine")
     targets = states.filter(pc.is_in(states["id"], shown["target_state"])).to_pylist()
     outputs_of = {state["id"]: state["outputs"] for state in targets}
     rows = shown.sort_by([("machine", "ascending"), ("id", "ascending")]).to_pylist()
-    steps = [f"{_printable(row['source'])} -> {_printable(row['symbol'])}" for row in rows]
+    steps = [
+        f"{'(entry)' if row['source'] is None else printable(row['source'])} -> {printable(row['symbol'])}"
+        for row in rows
+    ]
     width, machine = max(map(len, steps), default=0), None
     for row, step in zip(rows, steps, strict=True):
         if row["machine"] != machine:
@@ -23,7 +32,7 @@ def printout(machines: pa.Table, states: pa.Table, transitions: pa.Table) -> str
             lines.append(_heading(machines, machine))
         outputs = sorted({*row["outputs"], *outputs_of[row["target_state"]]})
         hits = f", {row['hits']:,} hits" if row["hits"] else ""
-        alerts = f"  => {', '.join(map(_printable, outputs))}" if outputs else ""
+        alerts = f"  => {', '.join(map(printable, outputs))}" if outputs else ""
         lines.append(f"  {step:{width}}  x{row['count']:,}{hits}{alerts}")
     if hidden := len(transitions) - len(shown):
         lines.append(f"and {hidden:,} rarer transitions: see transitions()")
@@ -36,14 +45,3 @@ def _heading(machines: pa.Table, machine: int) -> str:
         return f"machine {machine}"
     named = ", ".join(map(str, parents[:5])) + (f" and {len(parents) - 5:,} more" if len(parents) > 5 else "")
     return f"machine {machine}, {_KINDS[row['kind']]} {named}"
-
-
-def _counted(table: pa.Table, noun: str) -> str:
-    return f"{len(table):,} {noun}{'' if len(table) == 1 else 's'}"
-
-
-def _printable(text: str | None) -> str:
-    """Control characters in a symbol must not reach a terminal."""
-    if text is None:
-        return "(entry)"
-    return text if text and text.isprintable() else repr(text)

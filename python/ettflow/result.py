@@ -10,8 +10,8 @@ from ettflow._core.ett import OUTCOMES, Report
 from ettflow.cells import plain
 from ettflow.intake import EngineColumns
 from ettflow.options import Options
+from ettflow.times import TIMESTAMP
 
-_TIMESTAMP = pa.timestamp("ns", "UTC")
 _TIMES = ("time", "started", "start", "end")
 
 
@@ -20,7 +20,7 @@ def presented(columns: pa.RecordBatch, options: Options) -> pa.Table:
     arrays, names = columns.columns, columns.schema.names
     for position, name in enumerate(names):
         if name in _TIMES and options.time is not None:
-            arrays[position] = arrays[position].view(_TIMESTAMP)
+            arrays[position] = arrays[position].view(TIMESTAMP)
         elif name == "key" and not options.keys:
             arrays[position] = pa.nulls(len(columns), pa.string())
     return pa.Table.from_arrays(arrays, names)
@@ -114,7 +114,9 @@ class Result:
             "length": np.diff(offsets).astype(np.int64),
             "symbols": pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), symbols),
         }
-        return presented(pa.record_batch(columns).take(np.lexsort((rows[firsts], columns["start"]))), self._options)
+        return presented(
+            pa.record_batch(columns).take(np.lexsort((rows[firsts], columns["start"]))), self._options
+        )
 
     @cached_property
     def _outcomes(self) -> pa.Array:

@@ -312,7 +312,7 @@ def _factor(scale: int) -> pa.Scalar:
 def _iso(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Timestamps, if all the text is ISO 8601 as Arrow reads it, which is far quicker than a spelling."""
     first = text.slice(max(pc.index(text.is_valid(), True).as_py(), 0), 1)
-    for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+    for kind in (TIMESTAMP, pa.timestamp("ns")):
         with suppress(pa.ArrowInvalid):
             first.cast(kind)  # a cast that fails is slow, as it words an error for every row
             return text.cast(kind)

@@ -149,6 +149,6 @@ def test_the_print_out_shows_steps_and_outputs_as_text():
         "Detector with 1 machine, 2 states, 2 transitions",
         "machine 0",
         "  (entry) -> run    x1",
-        "  run -> '\\x1b[2J'  x1  => jam",
+        "  run -> \\u001b[2J  x1  => jam",
     ]
     assert repr(model) == "Detector(symbol='symbol', key='key', time='time')"

@@ -8,15 +8,11 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from ettflow.files import printable
+from ettflow.wording import printable
 
 
 def note(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 class Bar:

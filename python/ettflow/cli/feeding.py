@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from ettflow import Decay, Detector, Result, SkippedRowsWarning
 from ettflow.cells import CellError
-from ettflow.cli.console import counted, note, progress
+from ettflow.cli.console import note, progress
 from ettflow.errors import DataError, LateError, OptionError
 from ettflow.files import Log
 from ettflow.spellings import Ints
+from ettflow.wording import counted
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -8,13 +8,14 @@ import typer
 
 from ettflow import Bins, Detector, steps
 from ettflow.cli import options as o
-from ettflow.cli.console import counted, note
+from ettflow.cli.console import note
 from ettflow.cli.feeding import Feed, decay_of, given
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
 from ettflow.errors import DataError, OptionError
 from ettflow.files import Log
 from ettflow.storage import replacing
+from ettflow.wording import counted
 
 app = typer.Typer()
 

@@ -13,10 +13,11 @@ import typer
 import ettflow
 from ettflow import Detector, files
 from ettflow.cli import options as o
-from ettflow.cli.console import counted, note
+from ettflow.cli.console import note
 from ettflow.cli.options import option
 from ettflow.errors import ModelFileError, OptionError
 from ettflow.storage import write_atomically
+from ettflow.wording import counted
 
 app = typer.Typer()
 

@@ -13,18 +13,18 @@ import typer
 from ettflow import files, tables
 from ettflow.cells import CellError
 from ettflow.cli import options as o
-from ettflow.cli.console import counted, note, progress
+from ettflow.cli.console import note, progress
 from ettflow.cli.options import option
 from ettflow.errors import OptionError, SkippedRowsWarning
 from ettflow.rules import TIME_COLUMN, RuleResult, Rules
 from ettflow.rules.casting import cast
 from ettflow.rules.options import MAX_BURST, MAX_KEYS, MAX_PARTIAL_MATCHES
-from ettflow.times import TimeReader
+from ettflow.times import TIMESTAMP, TimeReader
+from ettflow.wording import counted
 
 app = typer.Typer()
 
 _STREAM_COLUMN = "_stream"
-_TIMESTAMP = pa.timestamp("ns", "UTC")
 
 
 @app.command()
@@ -141,7 +141,7 @@ def _read(
     def typed(piece: files.Slice) -> pa.Table:
         try:
             arrays = [cast(piece.table[field.name], field.type, field.name) for field in schema]
-            times = columns.reader.nanos(piece.table[time], time).cast(_TIMESTAMP)
+            times = columns.reader.nanos(piece.table[time], time).cast(TIMESTAMP)
         except CellError as error:
             raise piece.locate(error) from None
         return pa.table([*arrays, times], [*schema.names, TIME_COLUMN])

@@ -10,13 +10,14 @@ import typer
 
 from ettflow import Detector
 from ettflow.cli import options as o
-from ettflow.cli.console import counted, note
+from ettflow.cli.console import note
 from ettflow.cli.feeding import Feed, decay_of, given
 from ettflow.cli.models import load
 from ettflow.cli.options import option
 from ettflow.files import Log, Writer, writing
 from ettflow.spellings import Ints
 from ettflow.storage import replacing
+from ettflow.wording import counted
 
 app = typer.Typer()
 

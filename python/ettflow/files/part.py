@@ -16,14 +16,12 @@ from ettflow.files.source import Batch
 from ettflow.spellings import Ints
 from ettflow.tables import Columns, selectable
 from ettflow.text import as_text
-from ettflow.times import ColumnReading
+from ettflow.times import TIMESTAMP, ColumnReading
 
 # Columns that travel with the rows. No column of a file has outer spaces in its name.
 PLACE, ROW = " place ", " row "
 
 Rows = TypeVar("Rows", int, Ints)
-
-_TIMESTAMP = pa.timestamp("ns", "UTC")
 
 
 class Part:
@@ -94,7 +92,7 @@ class Part:
         for name, kind in (self._types or dict.fromkeys(self._columns.names, pa.string())).items():
             cells = plain(table[name] if name in table.column_names else pa.nulls(table.num_rows, kind))
             if name in self.times:
-                cells = self.times[name].nanos(cells).cast(_TIMESTAMP)
+                cells = self.times[name].nanos(cells).cast(TIMESTAMP)
             elif name in self._inferences:
                 cells = self._inferences[name].convert(cells)
             elif name in (*self._columns.key, *self._columns.text) or is_text(cells.type):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -17,20 +16,11 @@ from rich.cells import cell_len
 from ettflow.cells import is_text, plain
 from ettflow.errors import OptionError
 from ettflow.storage import PathLike, replacing
+from ettflow.wording import printable
 
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet"}
 # Control characters, and those that turn the direction of the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ROWS_AT_ONCE = 8192
-
-
-def printable(text: str) -> str:
-    r"""Text that a terminal shows and does not obey.
-
-    >>> print(printable("\x1b[2Jgone"))
-    \u001b[2Jgone
-    """
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 class Writer:

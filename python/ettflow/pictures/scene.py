@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ettflow.checks import whole_number
 from ettflow.errors import OptionError
-from ettflow.options import whole_number
+from ettflow.wording import counted
 
 Direction = Literal["down", "right"]
 
@@ -120,17 +121,13 @@ class Scene:
         if not shown:
             return "The model is empty."
         if shown == len(transitions):
-            return f"{_counted(len(self.states), 'state')}, {_counted(shown, 'transition')}."
+            return f"{counted(len(self.states), 'state')}, {counted(shown, 'transition')}."
         total = pc.sum(transitions["count"]).as_py()
         share = 100 * sum(transition.count for transition in self.transitions) // max(total, 1)
         return (
             f"Cut to the busiest {shown:,} of {len(transitions):,} transitions ({share}% of all counts) "
             f"and {len(self.states):,} of {states:,} states."
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _rows(kind: type[_Row], table: pa.Table) -> list[_Row]:

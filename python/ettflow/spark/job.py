@@ -8,13 +8,14 @@ from typing import Any, cast
 import pyarrow as pa
 from pyspark import cloudpickle
 
+from ettflow.checks import whole_number
 from ettflow.detector import Detector
 from ettflow.errors import OptionError
 from ettflow.loading import loads
-from ettflow.options import whole_number
 from ettflow.result import Result
 from ettflow.spark.splitting import split_columns
 from ettflow.tables import listed
+from ettflow.times import TIMESTAMP
 
 _MAX_BUCKETS = 100_000
 _TABLES = {"detect": ("alerts", "events"), "monitor": ("anomalies", "runs", "alerts", "events")}
@@ -74,7 +75,7 @@ class Job:
 
 
 def timestamp(nanos: int) -> pa.Scalar:
-    return pa.scalar(nanos, pa.timestamp("ns", "UTC"))
+    return pa.scalar(nanos, TIMESTAMP)
 
 
 def _for_spark(kind: pa.DataType) -> pa.DataType:
