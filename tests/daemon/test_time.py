@@ -126,6 +126,20 @@ def test_the_wait_for_the_watermark_is_bounded(bench, monkeypatch):
     assert (len(engine.step(0, s=[at(0)] * 3)), len(engine.step(0.1, s=at(0)))) == (0, 4)
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_wait_is_bounded_in_bytes_too(bench, monkeypatch, restarts):
+    monkeypatch.setattr(consumer, "MAX_BUFFERED_BYTES", 3500)
+    engine = bench(TIMED + ECHO)
+    engine.restarts, padding = restarts, "x" * 1000
+    for second in range(10):  # what is released or late takes no room
+        engine.step(second, s=[at(second, padding=padding), at(-100, "late", padding=padding)])
+    assert max(time for _, time in engine.times()) == 7
+    assert (
+        len(engine.step(9.1, s=at(9, padding=padding))),
+        len(engine.step(9.2, s=at(9, padding=padding))),
+    ) == (0, 4)
+
+
 def test_silent_keys_are_freed_and_counted(bench):
     engine = bench(f'[streams.s]{PAIRS}forget_after = "100s"')
     engine.step(0, s=events("m1", "a"))

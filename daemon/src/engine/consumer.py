@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ettflow import slicer
-from ettflow.daemon.config import SECOND
+from ettflow.daemon.config import MEGABYTE, SECOND
 from ettflow.daemon.engine.chain import Chain
 from ettflow.daemon.engine.hooks import HookError
 from ettflow.daemon.engine.outputs import (
@@ -29,8 +30,9 @@ from ettflow.daemon.logs import event_log
 from ettflow.errors import DataError, LimitError
 from ettflow.stacking import or_nulls, with_column
 
-# With more rows than this waiting for the watermark, they are handled at once.
+# With more rows than this waiting for the watermark, or more bytes as sent, they are handled at once.
 MAX_BUFFERED = 250_000
+MAX_BUFFERED_BYTES = 64 * MEGABYTE
 
 Slices = dict[str, pa.Table]
 
@@ -66,8 +68,11 @@ class Consumer(ABC):
         # The live streams whose times come from devices' clocks.
         self._clocked = [name for name, s in streams.items() if s.options.time and s.options.clock == "live"]
         self.slicer = slicer.Slicer(self._inputs, TIME)
+        self._buffered_bytes = 0
         if saved := shelf.get("slicer"):
             self.slicer.restore(saved)
+            self._buffered_bytes = _sent_bytes(*self.slicer.flush().values())
+            self.slicer.restore(saved)  # it shows its rows only by giving them up
         self._forgot_at: int | None = shelf.get("forgot_at")
         self._columns: dict[str, list[str]] = {}
 
@@ -95,13 +100,12 @@ class Consumer(ABC):
         before = self.slicer.watermark
         # In a backlog, one bad clock would take the watermark past all that has yet to come.
         waits = catching_up and any(name in unheard for name in self._clocked)
-        if not waits or self.slicer.buffered > MAX_BUFFERED:
-            self._handle(self.slicer.release(now), outputs)
-        if self.slicer.buffered > MAX_BUFFERED:
-            event_log.warning(
-                "%s: over %d events wait for the watermark, so they go ahead of it", self.name, MAX_BUFFERED
-            )
-            self._handle(self.slicer.flush(), outputs)
+        if not waits or self._overfull:
+            self._handle_released(self.slicer.release(now), outputs)
+        if self._overfull:
+            message = "%s: %d events of %d bytes are too much to wait for the watermark, and go ahead of it"
+            event_log.warning(message, self.name, self.slicer.buffered, self._buffered_bytes)
+            self._handle_released(self.slicer.flush(), outputs)
         if (watermark := self.slicer.watermark) is not None and watermark != before:
             self._advance(watermark, outputs)
             self._forget_silent(watermark, outputs)
@@ -115,7 +119,19 @@ class Consumer(ABC):
             and times_of({stream: rows})[0].max() < watermark
         ):
             return rows
-        return self.slicer.push(stream, rows, now)
+        late = self.slicer.push(stream, rows, now)
+        self._buffered_bytes += _sent_bytes(rows) - _sent_bytes(late)
+        return late
+
+    @property
+    def _overfull(self) -> bool:
+        return self.slicer.buffered > MAX_BUFFERED or self._buffered_bytes > MAX_BUFFERED_BYTES
+
+    def _handle_released(self, slices: Slices, outputs: Outputs) -> None:
+        self._buffered_bytes = (
+            self._buffered_bytes - _sent_bytes(*slices.values()) if self.slicer.buffered else 0
+        )
+        self._handle(slices, outputs)
 
     def _own(self, stream: str, rows: pa.Table) -> pa.Table:
         wanted = self._columns.get(stream)
@@ -204,6 +220,12 @@ def _waiting_for(stream: Stream) -> slicer.Stream:
     if options.time is None:  # nothing can arrive in the past, so it is never waited for and never idle
         return slicer.Stream()
     return slicer.Stream(f"{options.lateness}ns", f"{options.idle_after}ns", options.clock == "recorded")
+
+
+def _sent_bytes(*tables: pa.Table) -> int:
+    """Unlike their size in memory, this is the same after a restart, so a replay cuts the same slices."""
+    texts = (rows[name] for rows in tables if len(rows) for name in (PAYLOAD, TOPIC))
+    return sum(pc.sum(pc.binary_length(text)).as_py() or 0 for text in texts)
 
 
 def _reason(error: Exception) -> str:
