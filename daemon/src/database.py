@@ -4,7 +4,7 @@ import fcntl
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,8 @@ class Database:
                 raise sqlite3.DatabaseError(f"it has format version {version}: upgrade ettflow")
             self._writer.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;"
+                # So that freeing space needs next to none: it writes no zeros, and no temporary file.
+                "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;"
             )
             if version == 0:
                 self._writer.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
@@ -50,13 +52,28 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._writing, self._writer:
+        with self._making_room(), self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
 
     def write(self, statement: str, *values: object) -> None:
-        with self._writing:
+        with self._making_room():
             self._writer.execute(statement, values)
+
+    def empty_log(self) -> None:
+        """Gives the space of SQLite's log back to the disk, if the main file can take its pages."""
+        with self._writing, suppress(sqlite3.Error):
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def _making_room(self) -> Iterator[None]:
+        """The turn to write. SQLite empties its log only after a write that works, so never a full one."""
+        try:
+            with self._writing:
+                yield
+        except sqlite3.Error:
+            self.empty_log()
+            raise
 
     def read(self, query: str, *values: object) -> list[Any]:
         with self._reading:

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -64,6 +64,7 @@ class Intake:
         self._journal, self._worker = journal, worker
         self._clock = Clock(max(journal.ended, worker.now))
         self._last_turn = 0
+        self._freeing: Future[None] | None = None
         self._was_refusing = False
         self._wake = asyncio.Event()
         self._stopping = False
@@ -115,6 +116,9 @@ class Intake:
         self._resume()
         messages = batch.messages + [message for message, _ in batch.posts]
         arrival = self._clock.take(len(messages) + 1)
+        if self._freeing and not self._freeing.done():  # new messages would take the room that it needs
+            self._turn_away(batch)
+            return
         if messages or batch.receipts or self.fault:
             try:
                 append = self._journal.append
@@ -143,9 +147,13 @@ class Intake:
     def _fail(self, batch: Batch, error: sqlite3.Error) -> None:
         if not self.fault:
             log.error("the journal cannot be written, so no events are taken in until it can: %s", error)
-            self._worker.free_journal()
+            self._freeing = self._worker.free_journal()
         self.fault = f"the journal cannot be written: {error}"
         self._was_refusing = True
+        self._turn_away(batch)
+
+    def _turn_away(self, batch: Batch) -> None:
+        """Refuses the posts, and keeps the rest for the next turn."""
         for _, stored in batch.posts:
             stored.set_exception(NotStoredError(self.fault))
             with suppress(NotStoredError):

@@ -1,8 +1,11 @@
 """The journal: every message, as it came, from before it is acknowledged until a checkpoint covers it."""
 
+import shutil
 import struct
+from contextlib import suppress
 from pathlib import Path
 
+from ettflow.daemon.config import MEGABYTE
 from ettflow.daemon.database import Database
 
 _SCHEMA = """
@@ -16,6 +19,10 @@ CREATE TABLE entries (
 );
 """
 _HEADER = struct.Struct("<BBHI")
+# Bytes of SQLite's log: a little under the size at which it would empty it itself, and hide a failure.
+_CHECK_ROOM_EVERY = 3 * MEGABYTE
+_LOG_BYTES_PER_ENTRY = 8192
+_RESERVE_BYTES, _PIECE = 16 * MEGABYTE, 2**16
 
 
 def pack(stream: bytes, topic: bytes, payload: bytes, cut: bool = False) -> bytes:
@@ -28,13 +35,23 @@ class Journal:
         self._database = Database(folder / "journal.db", _SCHEMA)
         last = self._database.read("SELECT seq, ended, receipted FROM entries ORDER BY seq DESC LIMIT 1")
         self.last_seq, self.ended, self._receipted = map(int, last[0] if last else (0, 0, 0))
+        self._unchecked = 0
+        self._reserve = folder / "reserve"
+        self._make_reserve()
 
     def append(self, arrival: int, messages: list[bytes], receipts: list[bytes]) -> None:
         """Stores an entry. One that failed may yet have reached the disk, so the next replaces it."""
         seq, ended, receipted = self.last_seq + 1, arrival + len(messages), self._receipted + len(receipts)
         row = (seq, arrival, ended, receipted, b"".join(receipts), b"".join(messages))
+        if self._unchecked > _CHECK_ROOM_EVERY:
+            # This fails once the main file cannot grow, while the log still has room for `shrink`.
+            self._database.write("PRAGMA wal_checkpoint(PASSIVE)")
+            self._unchecked = 0
         self._database.write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", *row)
         self.last_seq, self.ended, self._receipted = seq, ended, receipted
+        self._unchecked += len(row[-1]) + _LOG_BYTES_PER_ENTRY
+        if not self._reserved:
+            self._make_reserve()
 
     def entries(self, after: int, last: int) -> list[tuple[int, bytes]]:
         """The arrival time and the messages of each entry in a range."""
@@ -60,6 +77,26 @@ class Journal:
             database.execute(
                 "UPDATE entries SET messages = x'' WHERE seq <= ? AND length(messages) > 0", (last,)
             )
+
+    def shrink(self, last: int, keep_receipts: int) -> None:
+        """Trims, and gives the space back to the disk rather than keeping it for later entries."""
+        self.trim(last, keep_receipts)
+        self._database.write("VACUUM")
+        self._database.empty_log()
+
+    def release_reserve(self) -> None:
+        """On a full disk, this is the room for the checkpoint that lets the journal shrink."""
+        self._reserved = False
+        with suppress(OSError):
+            self._reserve.unlink()
+
+    def _make_reserve(self) -> None:
+        """It takes at most half of the room that there is."""
+        self._reserved = True
+        with suppress(OSError), self._reserve.open("ab") as file:
+            size = min(_RESERVE_BYTES, (shutil.disk_usage(self._reserve).free + file.tell()) // 2)
+            for _ in range((size - file.tell()) // _PIECE):
+                file.write(bytes(_PIECE))
 
     def close(self) -> None:
         self._database.close()

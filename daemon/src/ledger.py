@@ -208,6 +208,9 @@ class Ledger:
     def move(self, sink: str, done: int, missed: int) -> None:
         self._database.write("UPDATE sinks SET done = ?, missed = ? WHERE name = ?", done, missed, sink)
 
+    def empty_log(self) -> None:
+        self._database.empty_log()
+
     def close(self) -> None:
         self._database.close()
 

@@ -102,11 +102,21 @@ class Worker:
             self._changed.notify()
         return await asyncio.wrap_future(outcome)
 
-    def free_journal(self) -> None:
-        """Asks for a checkpoint, after which the journal's space can be used again."""
+    def free_journal(self) -> Future[None]:
+        """Asks for a checkpoint, after which the journal's space goes back to the disk."""
+
+        def free() -> None:
+            self._ledger.empty_log()
+            if self._bytes:
+                self._checkpoint()
+            self._journal.shrink(self._seq, keep_receipts=WINDOW)
+
+        self._journal.release_reserve()  # now, as the engine may be waiting for room already
+        outcome: Future[None] = Future()
         with self._changed:
-            self._queue.append(_Call(lambda: self._checkpoint() if self._bytes else None, Future()))
+            self._queue.append(_Call(free, outcome))
             self._changed.notify()
+        return outcome
 
     # The next three are for `call`. Each ends in a checkpoint, which is why replay never meets them.
 

@@ -3,7 +3,9 @@
 import base64
 import gzip
 import json
+import resource
 
+import pytest
 from daemon_rig import PAIRS, encoded, events, wait_for
 
 import ettflow
@@ -148,7 +150,22 @@ def test_a_full_disk_refuses_events_and_loses_none(daemon, full_disk):
     with full_disk():
         assert daemon.offer("s", events("m1", "c")).status == 503
         assert (daemon.get("/readyz").status, daemon.get("/healthz").status) == (503, 200)
+        assert not (daemon.folder / "state/reserve").exists()
     wait_for(lambda: daemon.answers("/readyz"))
+    assert (daemon.folder / "state/reserve").stat().st_size
     daemon.post("s", events("m1", "b"))
     daemon.kill()
     assert len(daemon.start().alerts(1)) == 1
+
+
+@pytest.mark.parametrize("room", [600_000, 6_000_000])
+def test_a_disk_that_the_daemon_filled_is_freed_again(daemon, room):
+    """SQLite's log meets the smaller limit first, and its main file the larger."""
+    daemon.start(STREAM + PAIRS)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (room, room))
+    for number in range(100):
+        body = events(f"m{number}", "ab", padding="x" * (room // 50))
+        wait_for(lambda body=body: daemon.offer("s", body).status == 202, 15)
+    assert "the journal cannot be written" in daemon.log
+    daemon.kill()
+    assert [alert["key"] for alert in daemon.start().alerts(100)] == [f"m{number}" for number in range(100)]

@@ -90,7 +90,7 @@ def test_the_journal_is_trimmed(daemon):
     for _ in range(100):
         daemon.post("s", {"device": "m1", "state": "c", "padding": "x" * 1_000_000})
         wait_for(lambda: daemon.get("/v1/detectors/pairs/key").status == 200)
-    assert sum(path.stat().st_size for path in (daemon.folder / "state").iterdir()) < 50_000_000
+    assert sum(path.stat().st_size for path in (daemon.folder / "state").glob("*.db*")) < 50_000_000
 
 
 def test_a_hung_hook_is_reported_and_the_backlog_is_bounded(daemon, tmp_path):
