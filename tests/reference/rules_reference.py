@@ -39,6 +39,14 @@ class Earlier:
 
 
 @dataclass(frozen=True)
+class Collected(Earlier):
+    """All the events of a count, as `select` gives them when there is no index."""
+
+    def read(self, bound, column):
+        return [getattr(event, column) for event in bound.get(self.name, ())]
+
+
+@dataclass(frozen=True)
 class Condition:
     """Compares a column of the candidate with a number, or with the same column of an earlier event."""
 
@@ -120,14 +128,18 @@ class Query:
 
     @property
     def selected(self):
+        named = [operand for step in self.steps for operand in step.named]
         return [
             Earlier(operand.name, index)
-            for step in self.steps
-            for operand in step.named
+            for operand in named
             for index in ((0, 1, "last") if operand.counted else (None,))
-        ]
+        ] + [Collected(operand.name) for operand in named if operand.counted]
 
     def __str__(self):
+        return self.app()
+
+    def app(self, sibling=""):
+        """The whole text, with another query beside this one, in its partition if it has one."""
         steps = [str(step) for step in self.steps]
         for part in self.every:
             steps[part[0]] = "every (" + steps[part[0]]
@@ -136,7 +148,7 @@ class Query:
         if self.within:
             source += f" within {self.within} milliseconds"
         columns = ", ".join(["0 as zero", *(f"{e}.id as id{n}" for n, e in enumerate(self.selected))])
-        text = f"from {source}\nselect {columns} insert into Out;"
+        text = f"from {source}\nselect {columns} insert into Out;{sibling}"
         if self.partitioned:
             text = f"partition with ({', '.join(f'k of {s}' for s in self.partitioned)}) begin\n{text}\nend;"
         return "".join(f"define stream {s} (id int, k string, v int);\n" for s in STREAMS) + text
@@ -208,7 +220,8 @@ class Reference:
             return
         if self.overlapping:
             for key in keys:
-                self.start(key)
+                if not any(self.stands_in(run, event) for run in self.runs if run.key == key):
+                    self.start(key)
         # Runs that are further on move first, so that none overtakes another.
         runs = sorted((run for run in self.runs if run.key in keys), key=lambda run: (-run.at, run.arrival))
         if self.query.sequence:
@@ -219,11 +232,27 @@ class Reference:
             self.runs = [run for run in self.runs if run.bound]
         self.settle()
 
+    def stands_in(self, run, event):
+        """Whether the run wants the event at the very step where a new one, its counts empty, would wait."""
+        before = self.query.steps[: run.at]
+        if not before or not all(earlier.optional for earlier in before):
+            return False
+        return any(operand.fits(event, run.bound) for operand in self.hungry(run) + self.watching(run))
+
+    def hungry(self, run):
+        named = self.query.steps[run.at].named
+        return [operand for operand in named if len(run.bound.get(operand.name, ())) < operand.low]
+
+    def watching(self, run):
+        negated = self.query.steps[run.at].negated
+        return [absence for absence in negated if not absence.wait or absence in run.timers]
+
     def meet(self, key):
         if key not in self.keys:
             self.keys.append(key)
             if not self.overlapping:
                 self.start(key)
+                self.settle()
 
     def start(self, key, at=0, bound=(), collecting=()):
         run = Run(key, dict(bound), collecting=list(collecting))
@@ -305,8 +334,7 @@ class Reference:
 
     def show(self, run, event):
         step = self.query.steps[run.at]
-        watching = [absence for absence in step.negated if not absence.wait or absence in run.timers]
-        forbidding = [absence for absence in watching if absence.fits(event, run.bound)]
+        forbidding = [absence for absence in self.watching(run) if absence.fits(event, run.bound)]
         if step.joiner == "or" and self.take(run, event):
             return
         if forbidding and not self.survives(run, forbidding):
@@ -331,8 +359,7 @@ class Reference:
 
     def take(self, run, event):
         step = self.query.steps[run.at]
-        hungry = [operand for operand in step.named if len(run.bound.get(operand.name, ())) < operand.low]
-        takers = [operand for operand in hungry if operand.fits(event, run.bound)]
+        takers = [operand for operand in self.hungry(run) if operand.fits(event, run.bound)]
         for operand in takers[:1] if step.joiner == "or" else takers:
             self.bind(run, operand, event)
         if takers:
