@@ -106,6 +106,16 @@ def test_a_huge_value_leaves_no_trace_once_it_has_left():
         assert step()(spoiled)[column][11:].to_pylist() == pytest.approx(clean, rel=1e-9)
 
 
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("huge", [1e300, -1.3e154])
+def test_a_value_too_large_to_square_joins_nothing(column, huge):
+    good = {"x": [0.0, 1, 2, 3, 4, 5], "y": [1.0, 2.2, 2.9, 4.1, 5.0, 6.2]}
+    spoiled = {name: [huge if name == column else 1.0] * 2 + values for name, values in good.items()}
+    found = Outlier("y", "x")(pa.table(spoiled))["beta1"].to_pylist()
+    assert found == [None, None, *Outlier("y", "x")(pa.table(good))["beta1"].to_pylist()]
+    assert found[-1] == pytest.approx(1, abs=0.05)
+
+
 def test_nan_infinity_and_null_join_nothing():
     good = {"x": [0, 1, 2, 3, 4, 5], "y": [1.0, 2.2, 2.9, 4.1, 5.0, 6.2]}
     mixed = pa.table(

@@ -13,6 +13,8 @@ use crate::{
 };
 
 const MAX_REGRESSORS: usize = 32;
+/// A larger one counts as null. The squares of any number of values up to this have a finite sum.
+const LARGEST_VALUE: f64 = 1e140;
 /// A window up to this long keeps each event, and so has an exact edge.
 const LONGEST_EXACT_WINDOW: u64 = 10_000_000;
 /// A longer one keeps so many blocks of events, each as one summary, and lets a whole block go at once.
@@ -119,7 +121,8 @@ impl Regression {
         let (leading, point) = arguments.split_at(arguments.len() - self.regressors - 1);
         let (y, x) = (point[0], &point[1..]);
         let coefficients = self.regressors + 2;
-        if !point.iter().all(|number| number.is_finite()) {
+        // A square that overflows would spoil every fit for as long as its event is in the window.
+        if !point.iter().all(|number| number.abs() <= LARGEST_VALUE) {
             row.resize(row.len() + coefficients + usize::from(self.task != Task::Regress), Value::Null);
             return true;
         }
