@@ -169,6 +169,33 @@ def test_the_limits_of_keys_and_of_bursts():
     assert rows(rules.advance(3)) == [(1, 2), (1, 3)]
 
 
+@pytest.mark.parametrize("source", ["A", "A#window.length(9)", "every a=A"])
+def test_groups_are_bounded_by_max_keys(source):
+    key = "a.k" if "=" in source else "k"
+    text = f"{STREAMS} @info(name='tally') from {source} select count() as n group by {key} insert into Out"
+    rules = Rules(text, max_keys=2)
+    feed(rules, parse("A1@x A2@y"))
+    with pytest.raises(LimitError, match=r"tally.* max_keys=2 `group by` groups"):
+        feed(rules, parse("A3@x A4@z"))
+    assert rules.live_keys == 2
+
+    dropping = ettflow.loads(rules.to_bytes(), overflow="drop")
+    result = feed(dropping, parse("A3@z A4@x A5@z"))
+    assert (rows(result), result.turned_away, dropping.live_keys) == ([(2, 4)], 2, 2)
+
+    raised = Rules(text, max_keys=3)
+    raised.adopt(dropping)
+    assert (rows(feed(raised, parse("A6@z"))), raised.live_keys) == ([(1, 6)], 3)
+
+
+def test_groups_count_over_all_keys_and_make_room_when_they_go():
+    query = "from A#window.time(5 sec) select count() as n group by v insert into Out;"
+    rules = Rules(f"{STREAMS} partition with (k of A) begin {query} end", max_keys=2, overflow="drop")
+    result = feed(rules, parse("A1:1@x A2:1@y A3:2@x A9:3@x"))
+    assert (rows(result), result.turned_away, rules.live_keys) == ([(1, 1), (1, 2), (1, 9)], 1, 4)
+    assert (rules.forget(before=5), rules.live_keys) == (1, 2)
+
+
 def test_undoing_does_not_depend_on_the_callers_buffers():
     rules = Rules(
         "define stream S (v long); from every a=S -> S[v == -a.v] select a.v insert into O",
@@ -191,7 +218,7 @@ def test_forget_frees_only_keys_with_nothing_under_way():
             from A select count() as n group by k insert into Groups"""
     )
     feed(rules, parse("A1@done B2@done A3@waiting A8@recent B9@recent"))
-    assert (rules.forget(before=5), rules.live_keys) == (3, 2)
+    assert (rules.forget(before=5), rules.live_keys) == (3, 3)
     result = feed(rules, parse("B10@waiting A11@recent B12@recent A13@done B14@done"))
     assert rows(result) == [("waiting", 1, 10), ("recent", 2, 12), ("done", 1, 14)]
 

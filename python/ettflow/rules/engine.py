@@ -48,7 +48,7 @@ class Rules:
     Args:
         text: The app. A mistake in it is a `RuleError` that shows the line.
         max_partial_matches: The most that one query may hold, over all its keys.
-        max_keys: The most keys that one partition may hold.
+        max_keys: The most keys that one partition may hold, and the most `group by` groups of one query.
         max_burst: The most timers and rows that may follow one another with no event between. It stops
             a repeating absence from filling memory when time jumps by years.
         overflow: At the first two limits, "raise" a `LimitError`, or "drop" the query's oldest partial
@@ -156,7 +156,7 @@ class Rules:
 
     @property
     def live_keys(self) -> int:
-        """The number of keys that all partitions hold."""
+        """The number of keys that all partitions hold, and of `group by` groups that all queries do."""
         return self._engine.keys()
 
     @property

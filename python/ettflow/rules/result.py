@@ -73,7 +73,7 @@ class RuleResult(Mapping[str, pa.Table]):
 
     @property
     def turned_away(self) -> int:
-        """With `overflow="drop"`, the events that a partition left out because it held `max_keys` keys."""
+        """With `overflow="drop"`, the events left out because their key or group was new, at `max_keys`."""
         return self._output.turned_away
 
 

@@ -21,7 +21,7 @@ use query::QueryState;
 pub struct Limits {
     /// For each query, over all its keys.
     pub partial_matches: usize,
-    /// For each partition.
+    /// The keys of each partition, and the `group by` groups of each query.
     pub keys: usize,
     /// The rows and timers that may follow from one event, or from one gap between events.
     pub burst: usize,
@@ -68,7 +68,7 @@ impl Engine {
             clock: Clock { now: i64::MIN, serial: 0 },
             earliest_timer: i64::MIN,
             partitions: vec![Keys::default(); plan.partitions.len()],
-            queries: plan.queries.iter().map(QueryState::new).collect(),
+            queries: plan.queries.iter().map(|query| QueryState::new(query, limits.keys)).collect(),
             plan,
         }
     }
@@ -87,9 +87,10 @@ impl Engine {
         self.queries.iter().map(QueryState::partial_matches).collect()
     }
 
-    /// Over all partitions.
+    /// The keys of all partitions, and the `group by` groups of all queries.
     pub fn keys(&self) -> usize {
-        self.partitions.iter().map(Keys::len).sum()
+        let groups = self.queries.iter().map(|state| state.census.held);
+        self.partitions.iter().map(Keys::len).chain(groups).sum()
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Output {
     pub retimed: usize,
     /// For each query, the partial matches dropped at their limit.
     pub dropped: Vec<usize>,
-    /// Events that a partition left out because it had no room for their key.
+    /// Events left out because there was no room for their partition key or their group.
     pub turned_away: usize,
 }
 

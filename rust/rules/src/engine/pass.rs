@@ -105,6 +105,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Gives a row to the readers of its stream. `inner_key` matters only if that is an inner stream.
+    #[inline(always)]
     fn deliver(&mut self, stream: usize, inner_key: u32, row: &Row) -> Outcome {
         let mut has_no_key = false;
         for route in &self.plan.streams[stream].routes {
@@ -113,10 +114,14 @@ impl<'a> Pass<'a> {
                 Keying::Inherited => inner_key..inner_key + 1,
                 Keying::All { partition } => 0..self.engine.partitions[*partition].len() as u32,
                 Keying::Computed { partition, key } => {
-                    let found = key.with(&Context::of(row), |key| {
-                        has_no_key |= key.is_null();
-                        self.find_key(*partition, key)
-                    });
+                    let found = key.with(
+                        &Context::of(row),
+                        #[inline(always)]
+                        |key| {
+                            has_no_key |= key.is_null();
+                            self.find_key(*partition, key)
+                        },
+                    );
                     let Some(key) = found? else { continue };
                     key..key + 1
                 }
@@ -162,17 +167,33 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// All that must follow any change to a query: its limit, its timers and its rows.
+    /// All that must follow any change to a query: its limits, its timers and its rows.
     #[inline(always)]
     fn follow_up(&mut self, number: usize) -> Outcome {
         if self.engine.limits.are_exceeded_by(&self.engine.queries[number]) {
             self.shed(number)?;
+        }
+        if self.engine.queries[number].census.turned_away > 0 {
+            self.turn_away_groups(number)?;
         }
         let state = &self.engine.queries[number];
         if let Some(matcher) = &state.matcher {
             self.engine.earliest_timer = self.engine.earliest_timer.min(matcher.earliest_timer());
         }
         if state.made.keys.is_empty() { Ok(()) } else { self.insert_rows(number) }
+    }
+
+    #[cold]
+    fn turn_away_groups(&mut self, number: usize) -> Outcome {
+        let Engine { queries, limits, .. } = &mut *self.engine;
+        if !limits.sheds_load {
+            return Err(limit(format!(
+                "{} has more than max_keys={} `group by` groups: raise it, or forget silent groups",
+                self.plan.queries[number].description, limits.keys
+            )));
+        }
+        self.output.turned_away += std::mem::take(&mut queries[number].census.turned_away);
+        Ok(())
     }
 
     #[cold]
@@ -197,6 +218,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn insert_rows(&mut self, number: usize) -> Outcome {
         let query = &self.plan.queries[number];
         let target = &self.plan.streams[query.target];

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, hash_map::Entry};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -19,8 +19,27 @@ pub struct QueryState {
     pub matcher: Option<Matcher>,
     /// For each key, or empty if the query has no aggregate and no regression.
     pub scopes: Vec<Scope>,
+    pub census: Census,
     /// Rows that are yet to be inserted.
     pub made: Made,
+}
+
+/// Counts a query's `group by` groups, over all its keys.
+#[derive(Debug, Clone)]
+pub struct Census {
+    pub held: usize,
+    pub limit: usize,
+    /// Events and matches whose group found no room, and that are yet to be reported.
+    pub turned_away: usize,
+}
+
+impl Census {
+    /// Whether there is room for one more group, which is then counted.
+    fn admit(&mut self) -> bool {
+        let has_room = self.held < self.limit;
+        *if has_room { &mut self.held } else { &mut self.turned_away } += 1;
+        has_room
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -35,7 +54,7 @@ pub struct Made {
 pub struct Scope {
     /// One for each regression.
     models: Vec<Model>,
-    /// Each event's group, or None if a filter after the window refused it.
+    /// Each event's group, or None if a filter after the window refused it, or its group found no room.
     window: Window<Option<Value>>,
     /// By the value of `group by`, which is null if there is none and a list if there are several.
     groups: HashMap<Value, Group>,
@@ -70,11 +89,22 @@ impl Select {
     fn has_aggregates(&self) -> bool {
         !self.aggregates.inputs.is_empty()
     }
+
+    fn is_grouped(&self) -> bool {
+        !self.group_by.is_empty()
+    }
 }
 
 impl QueryState {
-    pub fn new(query: &Query) -> Self {
-        Self { matcher: query.pattern().map(Matcher::new), scopes: Vec::new(), made: Made::default() }
+    pub fn new(query: &Query, max_groups: usize) -> Self {
+        Self::holding(query, query.pattern().map(Matcher::new), Vec::new(), max_groups)
+    }
+
+    pub fn holding(query: &Query, matcher: Option<Matcher>, scopes: Vec<Scope>, max_groups: usize) -> Self {
+        let held =
+            if query.select.is_grouped() { scopes.iter().map(|scope| scope.groups.len()).sum() } else { 0 };
+        let census = Census { held, limit: max_groups, turned_away: 0 };
+        Self { matcher, scopes, census, made: Made::default() }
     }
 
     #[inline]
@@ -124,11 +154,13 @@ impl QueryState {
         matcher.drain_matches(|key, cells| {
             let time = [Value::Integer(clock.now)];
             let context = Context::of(&time).with(Place::Run, cells);
-            let group = self
-                .scopes
-                .get_mut(key as usize)
-                .map(|scope| scope.add(&query.select, &context, clock.now, false));
-            self.made.select(&query.select, context, group, clock.now, key);
+            let group = match self.scopes.get_mut(key as usize) {
+                Some(scope) => scope.add(&query.select, &mut self.census, &context, clock.now, false),
+                None => Some(&[][..]),
+            };
+            if let Some(group) = group {
+                self.made.select(&query.select, context, group, clock.now, key);
+            }
         });
     }
 
@@ -145,7 +177,11 @@ impl QueryState {
                     if let Some(Scope { window, groups, .. }) =
                         scope.as_mut().filter(|_| select.has_aggregates())
                     {
+                        let held = groups.len();
                         window.admit(*extent, now, None, |group| leave(groups, group));
+                        if select.is_grouped() {
+                            self.census.held -= held - groups.len();
+                        }
                         in_window = true;
                     }
                 }
@@ -161,10 +197,11 @@ impl QueryState {
             }
         }
         let context = Context::of(&row);
-        let group = scope
-            .filter(|_| select.has_aggregates())
-            .map(|scope| scope.add(select, &context, now, in_window));
-        if gives_row {
+        let group = match scope.filter(|_| select.has_aggregates()) {
+            Some(scope) => scope.add(select, &mut self.census, &context, now, in_window),
+            None => Some(&[][..]),
+        };
+        if let Some(group) = group.filter(|_| gives_row) {
             self.made.select(select, context, group, now, key);
         }
     }
@@ -183,29 +220,41 @@ fn leave(groups: &mut HashMap<Value, Group>, name: Option<Value>) {
 }
 
 impl Scope {
-    /// Adds an event or a match to its group, and gives the group's accumulators.
-    fn add(&mut self, select: &Select, context: &Context, now: i64, in_window: bool) -> &[Accumulator] {
+    /// Adds an event or a match to its group, and gives the group's accumulators. None if the group is
+    /// new and there is no room for it.
+    fn add(
+        &mut self,
+        select: &Select,
+        census: &mut Census,
+        context: &Context,
+        now: i64,
+        in_window: bool,
+    ) -> Option<&[Accumulator]> {
         let name = match &select.group_by[..] {
             [] => Value::Null,
             [only] => only.value(context),
             several => Value::list(several.iter().map(|expr| expr.value(context))),
         };
+        let entry = self.groups.entry(name);
+        if matches!(entry, Entry::Vacant(_)) && select.is_grouped() && !census.admit() {
+            return None;
+        }
         if let Some((_, group)) = self.window.newest().filter(|_| in_window) {
-            *group = Some(name.clone());
+            *group = Some(entry.key().clone());
         }
         let empty = || Group { members: 0, last_seen: now, accumulators: select.aggregates.accumulators() };
-        let group = self.groups.entry(name).or_insert_with(empty);
+        let group = entry.or_insert_with(empty);
         (group.members, group.last_seen) = (group.members.saturating_add(in_window.into()), now);
         for (accumulator, (input, _)) in group.accumulators.iter_mut().zip(&select.aggregates.inputs) {
             input.with(context, |value| accumulator.push(value, in_window));
         }
-        &group.accumulators
+        Some(&group.accumulators)
     }
 
     /// Frees the groups last seen before a time, unless a window holds their events. Gives their number.
     pub fn forget(&mut self, query: &Query, before: i64) -> usize {
         let held = self.groups.len();
-        if !query.select.group_by.is_empty() {
+        if query.select.is_grouped() {
             self.groups.retain(|_, group| group.members > 0 || group.last_seen >= before);
         }
         held - self.groups.len()
@@ -226,21 +275,17 @@ impl Scope {
 
 impl Made {
     #[inline]
-    fn select(
-        &mut self,
-        select: &Select,
-        context: Context,
-        group: Option<&[Accumulator]>,
-        now: i64,
-        key: u32,
-    ) {
-        let mut aggregates = SmallVec::<[Value; 4]>::new();
-        if let Some(accumulators) = group {
-            aggregates.extend(
-                select.aggregates.statistics.iter().map(|&(statistic, at)| accumulators[at].read(statistic)),
-            );
+    fn select(&mut self, select: &Select, context: Context, group: &[Accumulator], now: i64, key: u32) {
+        if group.is_empty() {
+            return self.add_row(select, context, now, key);
         }
-        let context = context.with(Place::Aggregates, &aggregates);
+        let read = |&(statistic, at): &(_, usize)| group[at].read(statistic);
+        let aggregates: SmallVec<[Value; 4]> = select.aggregates.statistics.iter().map(read).collect();
+        self.add_row(select, context.with(Place::Aggregates, &aggregates), now, key);
+    }
+
+    #[inline(always)]
+    fn add_row(&mut self, select: &Select, context: Context, now: i64, key: u32) {
         let start = self.values.len();
         self.values.resize_with(start + FIRST_FIELD + select.columns.len(), Value::default);
         self.values[start + TIME].set(Value::Integer(now));

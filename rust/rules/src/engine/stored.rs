@@ -76,8 +76,7 @@ impl Engine {
             ensure_stored(fits, "a window or a model does not fit its query")?;
             let matcher =
                 query.pattern().map(|pattern| Matcher::restore(pattern, engine.clock, keys, matcher));
-            engine.queries[number] =
-                QueryState { matcher: matcher.transpose()?, scopes, made: Made::default() };
+            engine.queries[number] = QueryState::holding(query, matcher.transpose()?, scopes, limits.keys);
         }
         Ok(engine)
     }
@@ -135,6 +134,7 @@ impl Engine {
         let mut kept = vec![false; plan.queries.len()];
         for (number, earlier) in pairs {
             (engine.queries[number], kept[number]) = (old.queries[earlier].clone(), true);
+            engine.queries[number].census.limit = self.limits.keys;
         }
         for (number, query) in
             plan.queries.iter().enumerate().filter(|&(number, _)| old.started && !kept[number])
@@ -144,6 +144,7 @@ impl Engine {
             }
             // A pattern that can match nothing has matched already, and there is no call to report it to.
             engine.queries[number].made = Made::default();
+            engine.queries[number].census.turned_away = 0;
         }
         (engine, kept)
     }
