@@ -87,7 +87,7 @@ pub struct Field {
 }
 
 /// Stored as it is: add variants only at the end.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 // A whole word for the tag: a value written in odd pieces and then read at once stalls the processor.
 #[repr(u64)]
 pub enum Value {
@@ -167,6 +167,16 @@ impl Value {
         }
     }
 
+    #[inline(never)]
+    fn equals_other(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::Null, Value::Null) => true,
+            (Value::Text(a), Value::Text(b)) => a == b,
+            (Value::List(a), Value::List(b)) => a == b,
+            _ => self.compare(other) == Some(Ordering::Equal),
+        }
+    }
+
     /// Assigns without a detour through the stack, which plain `=` takes in case dropping the old value unwinds.
     #[inline(always)]
     pub(crate) fn set(&mut self, new: Value) {
@@ -226,6 +236,17 @@ impl Value {
                 i64::try_from(*number as i128).map_or(Value::Null, |number| to.integer(number))
             }
             (Value::Real(number), _) => to.real(*number),
+        }
+    }
+}
+
+// Written out so that it is inlined where a key is looked up.
+impl PartialEq for Value {
+    #[inline(always)]
+    fn eq(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::Integer(a), Value::Integer(b)) => a == b,
+            _ => self.equals_other(other),
         }
     }
 }

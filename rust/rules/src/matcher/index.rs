@@ -23,7 +23,8 @@ type Bucket = SmallVec<[RunId; 6]>;
 pub enum Index {
     ByKey(Vec<Bucket>),
     /// By the hash of the key and of the operand's equalities. Runs whose hashes collide share a
-    /// bucket, which does no harm, since each is still checked in full. No bucket is empty.
+    /// bucket, which does no harm, since each is still checked in full. An empty bucket is likely
+    /// to be used again, so it stays until the table is full.
     ByHash(HashTable<(u32, Bucket)>, RandomState),
 }
 
@@ -63,6 +64,9 @@ impl Index {
             Self::ByHash(buckets, seed) => {
                 let context = Context::default().with(Place::Run, runs.cells(id));
                 let (hash, _) = hash(seed, key, operand, |equality| &equality.run, &context);
+                if buckets.len() == buckets.capacity() {
+                    make_room(buckets);
+                }
                 let entry = buckets.entry(spread(hash), |entry| entry.0 == hash, |entry| spread(entry.0));
                 (hash, &mut entry.or_insert_with(|| (hash, Bucket::new())).into_mut().1)
             }
@@ -74,26 +78,30 @@ impl Index {
     #[inline]
     pub fn remove(&mut self, runs: &mut Runs, id: RunId, number: usize) {
         let listing = *runs.listing(id, number);
-        let mut take_from = |bucket: &mut Bucket| {
-            bucket.swap_remove(listing.position as usize);
-            if let Some(&moved) = bucket.get(listing.position as usize) {
-                runs.listing(moved, number).position = listing.position;
-            }
+        let bucket = match self {
+            Self::ByKey(buckets) => buckets.get_mut(listing.bucket as usize),
+            Self::ByHash(buckets, _) => buckets
+                .find_mut(spread(listing.bucket), |entry| entry.0 == listing.bucket)
+                .map(|(_, bucket)| bucket),
         };
-        match self {
-            Self::ByKey(buckets) => take_from(&mut buckets[listing.bucket as usize]),
-            Self::ByHash(buckets, _) => {
-                if let Ok(mut entry) =
-                    buckets.find_entry(spread(listing.bucket), |entry| entry.0 == listing.bucket)
-                {
-                    take_from(&mut entry.get_mut().1);
-                    if entry.get().1.is_empty() {
-                        entry.remove();
-                    }
-                }
-            }
+        // The last run takes its place. That may be itself, which is cheaper to allow than to test for.
+        if let Some(bucket) = bucket
+            && let Some(&last) = bucket.last()
+        {
+            bucket.swap_remove(listing.position as usize);
+            runs.listing(last, number).position = listing.position;
         }
     }
+}
+
+/// Drops the empty buckets, and leaves room for as many new ones as remain.
+#[cold]
+fn make_room(buckets: &mut HashTable<(u32, Bucket)>) {
+    const SMALLEST_ROOM: usize = 64;
+    buckets.retain(|(_, bucket)| !bucket.is_empty());
+    let room = buckets.len().max(SMALLEST_ROOM);
+    buckets.shrink_to(buckets.len() + room, |entry| spread(entry.0));
+    buckets.reserve(room, |entry| spread(entry.0));
 }
 
 /// The hash of a key and one side of the equalities, and whether any of those is null.
@@ -102,17 +110,21 @@ fn hash(
     seed: &RandomState,
     key: u32,
     operand: &Operand,
-    side: fn(&Equality) -> &Expr,
+    side: impl Fn(&Equality) -> &Expr,
     context: &Context,
 ) -> (u32, bool) {
     let mut hasher = seed.build_hasher();
     let mut has_null = false;
     key.hash(&mut hasher);
     for equality in &operand.equalities {
-        side(equality).with(context, |value| {
-            has_null |= value.is_null();
-            value.hash(&mut hasher);
-        });
+        side(equality).with(
+            context,
+            #[inline(always)]
+            |value| {
+                has_null |= value.is_null();
+                value.hash(&mut hasher);
+            },
+        );
     }
     (hasher.finish() as u32, has_null)
 }

@@ -79,7 +79,7 @@ impl<'a> Mover<'a> {
     }
 
     /// Gives a run an event that the operands in `hits` accept.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, id: RunId, hits: Operands, event: &Row) {
         let step = &self.pattern.steps[usize::from(self.run(id).step)];
         let (forbidden, wanted) = (hits & step.absent, (hits & step.operands) - step.absent);
@@ -329,8 +329,14 @@ impl<'a> Mover<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn list(&mut self, id: RunId, operands: Operands) {
+        if self.run(id).listed != operands {
+            self.relist(id, operands);
+        }
+    }
+
+    fn relist(&mut self, id: RunId, operands: Operands) {
         let Matcher { runs, indexes, .. } = &mut *self.matcher;
         let listed = std::mem::replace(&mut runs[id].listed, operands);
         for number in (listed - operands).iter() {
@@ -349,7 +355,7 @@ impl<'a> Mover<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn discard(&mut self, id: RunId) {
         self.retire(id);
         self.matcher.runs.remove(id);

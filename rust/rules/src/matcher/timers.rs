@@ -49,7 +49,7 @@ impl Timer {
 }
 
 /// A timer is not removed when its run moves on or dies. It is passed over when it comes up, or swept
-/// out with the others once they could be half of all.
+/// out with the others once they could be three quarters of all.
 #[derive(Debug, Clone, Default)]
 pub struct Timers {
     /// Those started in the order that they fall, as all are in a query with one duration.
@@ -74,10 +74,10 @@ impl Timers {
 
     #[cold]
     fn sweep(&mut self, runs: &Runs) {
-        const SMALLEST_SWEEP: usize = 64;
+        const SMALLEST_SWEEP: usize = 1024;
         self.queue.retain(|timer| timer.is_live(runs));
         self.heap.retain(|Reverse(timer)| timer.is_live(runs));
-        self.sweep_at = (2 * (self.queue.len() + self.heap.len())).max(SMALLEST_SWEEP);
+        self.sweep_at = (4 * (self.queue.len() + self.heap.len())).max(SMALLEST_SWEEP);
     }
 
     #[inline(always)]
@@ -97,16 +97,17 @@ impl Timers {
     /// The first live timer that is due by `time`.
     pub fn first_due(&mut self, time: i64, runs: &Runs) -> Option<Timer> {
         loop {
-            let timer = *self.first().filter(|timer| timer.due <= time)?;
+            let timer = *self.first()?;
             if timer.is_live(runs) {
-                return Some(timer);
+                return (timer.due <= time).then_some(timer);
             }
             self.pop();
         }
     }
 
+    #[inline]
     pub fn pop(&mut self) -> Option<Timer> {
-        if self.first() == self.queue.front() {
+        if self.heap.is_empty() || self.first() == self.queue.front() {
             self.queue.pop_front()
         } else {
             self.heap.pop().map(|Reverse(timer)| timer)
