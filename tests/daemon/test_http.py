@@ -15,7 +15,7 @@ STREAM = "[streams.s]\n"
 
 def test_every_form_of_body_gives_alerts_of_the_stated_shape(daemon):
     daemon.start(STREAM + PAIRS)
-    assert daemon.offer("s", events("m1", "ab")).json() == {"accepted": 2}
+    assert daemon.offer("s", events("m1", "ab")).json() == {"accepted": 2, "unreadable": 0}
     for event in events("m2", "ab"):
         daemon.post("s", event)
     daemon.post("s", "\r\n".join(map(json.dumps, events("m3", "ab"))))
@@ -34,6 +34,13 @@ def test_every_form_of_body_gives_alerts_of_the_stated_shape(daemon):
     assert daemon.get("/v1/alerts?limit=1").json() == others[-1:]
     assert (daemon.metric("events_total", stream="s"), daemon.metric("alerts_total")) == (8, 4)
     assert daemon.metric("tokens") == daemon.metric("live_keys") == 4
+
+
+def test_the_answer_counts_the_lines_that_cannot_be_read(daemon):
+    lines = [b'{"device": "m1", "state": "a"}', b"{oops", b"", b"\xff"]
+    answer = daemon.start(STREAM + PAIRS).offer("s", b"\n".join(lines))
+    assert (answer.status, answer.json()) == (202, {"accepted": 1, "unreadable": 2})
+    assert [letter["reason"] for letter in daemon.dead_letters(2)] == ["bad_payload"] * 2
 
 
 def test_bad_requests_are_refused_with_the_cause(daemon):

@@ -103,7 +103,7 @@ class _Api:
         async with self._body(request) as body:
             try:
                 inline = len(body) < _CHECKED_INLINE
-                count = (
+                count, unreadable = (
                     edge.count_events(body) if inline else await asyncio.to_thread(edge.count_events, body)
                 )
                 await service.intake.post(journal.pack(stream.encode(), b"", body))
@@ -112,7 +112,7 @@ class _Api:
                 raise RefusalError(status, f"the body is refused: {error}") from None
             except NotStoredError as error:
                 raise RefusalError(503, str(error), Retry_After="5") from None
-        return web.json_response({"accepted": count}, status=202)
+        return web.json_response({"accepted": count, "unreadable": unreadable}, status=202)
 
     @asynccontextmanager
     async def _body(self, request: web.Request) -> AsyncIterator[bytes]:

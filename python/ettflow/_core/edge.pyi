@@ -9,8 +9,8 @@ def decode(
 ) -> tuple[dict[str, pa.RecordBatch], list[tuple[str, str, bytes, str, str]]]:
     """Journal entries as each stream's events, and rejects: stream, topic, payload, reason, detail."""
 
-def count_events(payload: bytes) -> int:
-    """Raises DataError or LimitError for a payload that is bad as a whole."""
+def count_events(payload: bytes) -> tuple[int, int]:
+    """Events, and bad lines. Raises DataError or LimitError for a payload that is bad as a whole."""
 
 def read_times(times: pa.RecordBatch, unit: int) -> pa.RecordBatch:
     """One column of text as nanoseconds: null unless it is a number or RFC 3339."""

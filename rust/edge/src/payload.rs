@@ -34,14 +34,17 @@ pub enum Part<'a> {
     Bad(&'a [u8], Fault),
 }
 
-/// The number of events in a payload that has any, or else what is wrong with it.
-pub fn count_events(payload: &[u8]) -> Result<usize, Fault> {
-    let (mut events, mut first_fault) = (0, None);
+/// The numbers of events and of bad lines in a payload that has any event, or else what is wrong with it.
+pub fn count_events(payload: &[u8]) -> Result<(usize, usize), Fault> {
+    let (mut events, mut bad, mut first_fault) = (0, 0, None);
     split(payload, 0, &mut |part| match part {
         Part::Event(_) => events += 1,
-        Part::Bad(_, fault) => _ = first_fault.get_or_insert(fault),
+        Part::Bad(_, fault) => {
+            bad += 1;
+            first_fault.get_or_insert(fault);
+        }
     });
-    first_fault.filter(|_| events == 0).map_or(Ok(events), Err)
+    first_fault.filter(|_| events == 0).map_or(Ok((events, bad)), Err)
 }
 
 /// Hands each part of a payload to `visit`. A bad line among JSON lines spoils no other.
@@ -158,6 +161,6 @@ mod tests {
     fn limits_refuse_the_whole_payload() {
         assert!(matches!(count_events("[".repeat(1 << 20).as_bytes()), Err(Fault::TooDeep)));
         assert!(matches!(count_events("{}\n".repeat(MAX_EVENTS + 1).as_bytes()), Err(Fault::TooMany)));
-        assert_eq!(count_events("{}\n".repeat(MAX_EVENTS).as_bytes()).unwrap(), MAX_EVENTS);
+        assert_eq!(count_events("{}\n".repeat(MAX_EVENTS).as_bytes()).unwrap(), (MAX_EVENTS, 0));
     }
 }

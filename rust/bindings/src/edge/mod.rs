@@ -50,7 +50,7 @@ fn decode(
 }
 
 #[pyfunction]
-fn count_events(py: Python<'_>, payload: &[u8]) -> PyResult<usize> {
+fn count_events(py: Python<'_>, payload: &[u8]) -> PyResult<(usize, usize)> {
     py.detach(|| edge::count_events(payload)).map_err(|fault| {
         if fault.is_limit() {
             LimitError::new_err(fault.to_string())
