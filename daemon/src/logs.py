@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ettflow.wording import printable
+
 log = logging.getLogger("ettflow.daemon")
 # What the engine says about events, which it would say again while replaying them.
 event_log = log.getChild("events")
@@ -44,11 +46,6 @@ class RateLimit(logging.Filter):
             minute.began, minute.lines = now, 0
         minute.lines += 1
         return minute.lines <= self.LINES
-
-
-def printable(text: str) -> str:
-    """With escapes for whatever would let a device forge a line, or steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 class _Formatter(logging.Formatter):

@@ -18,8 +18,8 @@ import aiomqtt
 
 from ettflow.daemon import config, topics
 from ettflow.daemon.backoff import Backoff
-from ettflow.daemon.logs import printable
 from ettflow.daemon.mqtt.connection import Broker
+from ettflow.wording import printable
 
 # Takes alerts as JSON, delivers the first one or more, and gives their number.
 Send = Callable[[Sequence[str]], Awaitable[int]]

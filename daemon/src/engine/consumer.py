@@ -17,7 +17,6 @@ from ettflow.daemon.engine.outputs import (
     OWN_COLUMNS,
     PAYLOAD,
     TIME,
-    TIMESTAMP,
     TOPIC,
     Figure,
     Moment,
@@ -29,6 +28,7 @@ from ettflow.daemon.engine.streams import Stream
 from ettflow.daemon.logs import event_log
 from ettflow.errors import DataError, LimitError
 from ettflow.stacking import or_nulls, with_column
+from ettflow.times import TIMESTAMP
 
 # With more rows than this waiting for the watermark, or more bytes as sent, they are handled at once.
 MAX_BUFFERED = 250_000

@@ -20,7 +20,7 @@ from ettflow.daemon.clock import iso
 from ettflow.daemon.engine.chain import SYMBOL, Chain
 from ettflow.daemon.engine.consumer import Consumer, Slices, split_at, times_of
 from ettflow.daemon.engine.matching import Matching
-from ettflow.daemon.engine.outputs import PAYLOAD, TIME, TIMESTAMP, Figure, Moment, Outputs, nanos, plain_rows
+from ettflow.daemon.engine.outputs import PAYLOAD, TIME, Figure, Moment, Outputs, nanos, plain_rows
 from ettflow.daemon.engine.parts import Parts, Shelf
 from ettflow.daemon.engine.streams import Stream
 from ettflow.daemon.logs import event_log
@@ -31,7 +31,7 @@ from ettflow.preprocess import STREAM_COLUMN
 from ettflow.stacking import with_column
 from ettflow.steps.base import column_names
 from ettflow.storage import Saved
-from ettflow.times import TimeReader
+from ettflow.times import TIMESTAMP, TimeReader
 
 # A change to one of these makes another model, whose state starts afresh.
 _DEFINING = {"teach", "key", "symbol", "label", "reuse_states"}

@@ -14,7 +14,6 @@ from ettflow.daemon.engine.consumer import Consumer, Slices
 from ettflow.daemon.engine.outputs import (
     PAYLOAD,
     TIME,
-    TIMESTAMP,
     TOPIC,
     Figure,
     Moment,
@@ -28,6 +27,7 @@ from ettflow.daemon.logs import event_log, log
 from ettflow.errors import LimitError, OptionError
 from ettflow.rules import RuleResult, Rules
 from ettflow.storage import Saved
+from ettflow.times import TIMESTAMP
 
 # The output of the alerts that say that matches were lost.
 _OVERFLOW = "overflow"
@@ -113,9 +113,9 @@ class Matching(Consumer):
                 f"partial matches of {query}, the oldest, were dropped at max_partial_matches"
             ] += count
         if result.turned_away:
-            self._unreported["events of new keys were left out, as a partition has max_keys"] += (
-                result.turned_away
-            )
+            self._unreported[
+                "events of new keys were left out, as a partition or a group by has max_keys"
+            ] += result.turned_away
 
     def _overflow(self, message: str, data: dict[str, Any], outputs: Outputs) -> None:
         event_log.warning("rules %s: %s", self.name, message)

@@ -14,7 +14,6 @@ from ettflow.daemon.logs import event_log
 # The columns that every row has beside its fields.
 PAYLOAD, TOPIC, TIME = "_payload", "_topic", "_time"
 OWN_COLUMNS = (PAYLOAD, TOPIC, TIME, "_arrival")
-TIMESTAMP = pa.timestamp("ns", "UTC")
 
 _MAX_DETAIL = 1000
 _DEVICES_NAMED = 5

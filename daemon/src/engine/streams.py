@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from ettflow import spellings, zones
 from ettflow._core import edge
 from ettflow.daemon import config
-from ettflow.daemon.engine.outputs import TIME, TIMESTAMP, TOPIC, Outputs, devices
+from ettflow.daemon.engine.outputs import TIME, TOPIC, Outputs, devices
 from ettflow.daemon.engine.parts import Shelf
 from ettflow.daemon.logs import event_log
 from ettflow.errors import DataError
 from ettflow.stacking import with_column
-from ettflow.times import TimeReader, duration_nanos
+from ettflow.times import TIMESTAMP, TimeReader, duration_nanos
 
 MAX_IDS = 1_000_000
 # For hooks, which may read any field, this many become columns beside those that are named.

@@ -17,10 +17,10 @@ from ettflow.rules.casting import cast, one_array
 from ettflow.rules.options import MAX_BURST, MAX_KEYS, MAX_PARTIAL_MATCHES, Late, Options, Overflow, too_late
 from ettflow.rules.result import TIME_COLUMN, Layout, RuleResult
 from ettflow.storage import PathLike, Saved, write_atomically
-from ettflow.times import TimeReader
+from ettflow.times import TIMESTAMP, TimeReader
 
 _KIND = "rules"
-_TIME = pa.field(TIME_COLUMN, pa.timestamp("ns", "UTC"))
+_TIME = pa.field(TIME_COLUMN, TIMESTAMP)
 _MOST_FILE_BYTES = 4 << 20
 
 

@@ -1,13 +1,12 @@
 """The options of rules and of signal steps, checked."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, TypeAlias
 
 import pyarrow as pa
 
-from ettflow.cells import quoted
-from ettflow.errors import OptionError
+from ettflow.checks import one_of, whole_number
+from ettflow.times import TIMESTAMP
 
 Late: TypeAlias = Literal["raise", "retime"]
 Overflow: TypeAlias = Literal["raise", "drop"]
@@ -32,25 +31,14 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, most in (("max_partial_matches", 10**9), ("max_keys", 10**9), ("max_burst", 10**18)):
-            object.__setattr__(self, name, positive(getattr(self, name), name, most))
+            object.__setattr__(self, name, whole_number(getattr(self, name), name, 1, most))
         one_of(self.overflow, "overflow", "raise", "drop")
         one_of(self.late, "late", "raise", "retime")
 
 
-def positive(value: object, option: str, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise OptionError(f"{option} must be a whole number from 1 to {most:,}, not {quoted(value)}")
-    return int(value)
-
-
-def one_of(value: object, option: str, *choices: str) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise OptionError(f"{option} must be one of {', '.join(map(repr, choices))}, not {quoted(value)}")
-
-
 def too_late(row: int, time: int, reached: int) -> str:
     """The message of a `LateError`."""
-    this, that = pa.array([time, reached], pa.timestamp("ns", "UTC")).cast(pa.string()).to_pylist()
+    this, that = pa.array([time, reached], TIMESTAMP).cast(pa.string()).to_pylist()
     return (
         f"row {row} is at {this}, before {that}, which has already been reached. "
         'Pass slices in time order, or set late="retime"'

@@ -1,8 +1,6 @@
 """What the signal steps share: a state for each key, held in Rust, and expressions over columns."""
 
-import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,9 @@ import pyarrow.compute as pc
 from ettflow import snapshots, tables
 from ettflow._core.rules import Formula, Signal
 from ettflow.cells import is_text, plain, quoted
+from ettflow.checks import finite, whole_number
 from ettflow.errors import ModelFileError, OptionError, RuleError
 from ettflow.rules.casting import cast
-from ettflow.rules.options import positive
 from ettflow.stacking import with_column
 from ettflow.steps.base import Names, Step, column_names
 from ettflow.storage import Saved
@@ -32,7 +30,7 @@ class SignalStep(Step):
     _signal: Signal
 
     def __init__(self, key: Names | None, max_keys: int) -> None:
-        self.key, self.max_keys = column_names(key, "key"), positive(max_keys, "max_keys", 10**9)
+        self.key, self.max_keys = column_names(key, "key"), whole_number(max_keys, "max_keys", 1, 10**9)
         self._can_undo = False
 
     @property
@@ -122,19 +120,6 @@ def numbers(table: pa.Table, name: str) -> pa.Array:
         ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
         column = pc.divide(ticks, _TICKS_IN_SECOND[column.type.unit])
     return cast(column, pa.float64(), name)
-
-
-def finite(value: object, option: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
-        raise OptionError(f"{option} must be a finite number, not {quoted(value)}")
-    return float(value)
-
-
-def _is_finite(number: Real) -> bool:
-    try:
-        return math.isfinite(number)
-    except OverflowError:  # a whole number beyond any float
-        return False
 
 
 def checked_parameters(parameters: Parameters | None) -> dict[str, bool | float | str]:

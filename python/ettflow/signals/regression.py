@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ettflow._core.rules import Signal
+from ettflow.checks import finite, whole_number
 from ettflow.classifiers import column_name
 from ettflow.errors import OptionError
-from ettflow.rules.options import MAX_KEYS, positive
-from ettflow.signals.base import Expression, SignalStep, finite, numbers
+from ettflow.rules.options import MAX_KEYS
+from ettflow.signals.base import Expression, SignalStep, numbers
 from ettflow.steps.base import Names, column_names
 
 WINDOW = 1_000_000_000
@@ -34,8 +35,8 @@ class _LeastSquares(SignalStep):
         super().__init__(key, max_keys)
         self.y, self.x = column_name(y, "y"), column_names(x, "x")
         self.interval, self.window = (
-            positive(interval, "interval", 10**18),
-            positive(window, "window", 10**18),
+            whole_number(interval, "interval", 1, 10**18),
+            whole_number(window, "window", 1, 10**18),
         )
         self.confidence = finite(confidence, "confidence")
         self._signal = Signal.regression(

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from ettflow import tables
 from ettflow._core.rules import Signal
 from ettflow.cells import quoted
+from ettflow.checks import one_of
 from ettflow.classifiers import column_name, name_of
 from ettflow.errors import DataError, LateError, OptionError, SkippedRowsWarning
 from ettflow.rules.casting import cast, one_array
-from ettflow.rules.options import MAX_KEYS, Late, one_of, too_late
+from ettflow.rules.options import MAX_KEYS, Late, too_late
 from ettflow.signals.base import Expression, Parameters, SignalStep, checked_parameters, numbers
 from ettflow.steps.base import Names, column_names
 from ettflow.times import TimeReader, duration_nanos
