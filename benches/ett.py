@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pyarrow as pa
-from harness import best_of, report, report_ceiling
+from harness import best_of, in_turns, report, report_ceiling
 from workloads import SYMBOLS, examples, fleet, polars_detect, polars_learn
 
 from ettflow import Decay, Detector
@@ -49,28 +49,29 @@ def speed_at(keys: int, learn_target: float, detect_target: float) -> None:
     events, words = fleet(keys=keys), examples()
     frame = pl.DataFrame(events)
 
-    def rate(work: Callable[[], object]) -> float:
-        return len(events) / best_of(RUNS, work)
+    def rates(*works: Callable[[], object]) -> list[float]:
+        return [len(events) / seconds for seconds in in_turns(RUNS, *works)]
 
     normal = learned(events)
+    normal.reset_tokens()
     pairs = normal.transitions().select(["source", "symbol", "count"])
     if set(pl.DataFrame(pairs).rows()) != set(polars_learn(frame).rows()):
         raise SystemExit("the counts differ from those of Polars")
-    peer = rate(lambda: polars_learn(frame))
-    report(
-        f"learn, {keys:,} keys", rate(lambda: learned(events).transitions()), peer, learn_target, "events/s"
+    peer, learning, monitoring = rates(
+        lambda: polars_learn(frame),
+        lambda: learned(events).transitions(),
+        lambda: normal.copy().monitor(events).anomalies,
     )
-    normal.reset_tokens()
-    report(
-        f"monitor, {keys:,} keys", rate(lambda: normal.copy().monitor(events).anomalies), peer, 1, "events/s"
-    )
+    report(f"learn, {keys:,} keys", learning, peer, learn_target, "events/s")
+    report(f"monitor, {keys:,} keys", monitoring, peer, 1, "events/s")
 
-    alerts, peer = len(polars_detect(frame, words)), rate(lambda: polars_detect(frame, words))
-    for how, detector in {"taught": taught(words), "labelled": shown(words)}.items():
-        if len(detector.copy().detect(events).alerts) != alerts:
-            raise SystemExit("the alerts differ from those of Polars")
-        ours = rate(lambda detector=detector: detector.copy().detect(events).alerts)
-        report(f"detect {how}, {keys:,} keys, {alerts:,} alerts", ours, peer, detect_target, "events/s")
+    alerts = len(polars_detect(frame, words))
+    detections = [lambda d=d: d.copy().detect(events).alerts for d in (taught(words), shown(words))]
+    if any(len(detect()) != alerts for detect in detections):
+        raise SystemExit("the alerts differ from those of Polars")
+    peer, *ours = rates(lambda: polars_detect(frame, words), *detections)
+    for how, rate in zip(("taught", "labelled"), ours, strict=True):
+        report(f"detect {how}, {keys:,} keys, {alerts:,} alerts", rate, peer, detect_target, "events/s")
 
 
 def speed() -> None:

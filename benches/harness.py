@@ -6,13 +6,18 @@ from collections.abc import Callable
 
 def best_of(runs: int, work: Callable[[], object]) -> float:
     """The seconds that the quickest of several runs took."""
+    return in_turns(runs, work)[0]
 
-    def timed() -> float:
+
+def in_turns(runs: int, *works: Callable[[], object]) -> list[float]:
+    """`best_of` for each. They take turns, so that a slow spell of the machine falls on all alike."""
+
+    def timed(work: Callable[[], object]) -> float:
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
 
-    return min(timed() for _ in range(runs))
+    return [min(times) for times in zip(*([timed(work) for work in works] for _ in range(runs)), strict=True)]
 
 
 def report(name: str, ours: float, peer: float, target: float, unit: str) -> None:

@@ -3,7 +3,7 @@
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import best_of, report, report_ceiling
+from harness import best_of, in_turns, report, report_ceiling
 from workloads import RULES, fleet, polars_learn, readings
 
 from ettflow.rules import Rules
@@ -12,7 +12,7 @@ TARGET = 0.4
 CALLS = 2000
 
 
-def rule_speed(name: str, table: pa.Table) -> float:
+def rule_speed(name: str, table: pa.Table, frame: pl.DataFrame) -> None:
     text, rows = RULES[name]
     if name == "peak":
         streams = {"A": table}
@@ -23,7 +23,8 @@ def rule_speed(name: str, table: pa.Table) -> float:
         found = Rules(text).process(streams, time="time")["O"].num_rows
         assert found == rows, f"{name} gave {found} rows, not {rows}"
 
-    return table.num_rows / best_of(5, run)
+    ours, peer = in_turns(5, run, lambda: polars_learn(frame))
+    report(f"rules: {name}", len(table) / ours, len(frame) / peer, TARGET, "events/s")
 
 
 def small_call_seconds(waiting: int) -> float:
@@ -38,8 +39,7 @@ def small_call_seconds(waiting: int) -> float:
 def main() -> None:
     frame, table = pl.DataFrame(fleet()), readings()
     for name in RULES:
-        peer = frame.height / best_of(3, lambda: polars_learn(frame))
-        report(f"rules: {name}", rule_speed(name, table), peer, TARGET, "events/s")
+        rule_speed(name, table, frame)
     few, many = small_call_seconds(10), small_call_seconds(500_000)
     report_ceiling("rules: a call of one event, 500,000 runs waiting", many * 1e6, round(2e6 * few), "µs")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from harness import best_of, report
+from harness import best_of, in_turns, report
 from statsmodels.regression.rolling import RollingOLS
 from statsmodels.tools import add_constant
 
@@ -56,7 +56,8 @@ def predicate_window(table: pa.Table, duration: str, key: str | None = None) -> 
 
     np.testing.assert_allclose(ours()["v_std"].to_numpy(), peer()["v_std"].to_numpy(), rtol=1e-6)
     name = f"signals: mean and deviation over {duration}" + (f" by {key}" if key else "")
-    report(name, len(table) / best_of(5, ours), len(table) / best_of(5, peer), 1, "events/s")
+    our_rate, peer_rate = (len(table) / seconds for seconds in in_turns(9, ours, peer))
+    report(name, our_rate, peer_rate, 1, "events/s")
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _MAX_STEP_BYTES = MEGABYTE
 # A step costs about a millisecond however few its events, so steps begin at least this many seconds apart.
-_PACE = 0.005
+_PACE = 0.003
 # What an entry costs beside its messages, so that a backlog of tiny ones is bounded too.
 _ENTRY_BYTES = 256
 # A checkpoint is due after this much journal, this many steps, or this many seconds of work to replay.

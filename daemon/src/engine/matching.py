@@ -113,9 +113,7 @@ class Matching(Consumer):
                 f"partial matches of {query}, the oldest, were dropped at max_partial_matches"
             ] += count
         if result.turned_away:
-            self._unreported[
-                "events of new keys were left out, as a partition or a group by has max_keys"
-            ] += result.turned_away
+            self._unreported["events of new keys were left out at max_keys"] += result.turned_away
 
     def _overflow(self, message: str, data: dict[str, Any], outputs: Outputs) -> None:
         event_log.warning("rules %s: %s", self.name, message)

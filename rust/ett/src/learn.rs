@@ -281,7 +281,7 @@ impl Lesson {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, rules: &RunRules, slot: &mut Slot<LearningRun>, event: &Event, is_repeat: bool) {
         slot.last_start = event.start;
         slot.run.progress.arrive(event, is_repeat);

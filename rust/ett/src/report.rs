@@ -66,7 +66,9 @@ impl Notes {
 
     #[inline(always)]
     pub fn outputs(&mut self, model: &Model, event: &Event, exit: &Exit, started: Time) {
-        model.outputs_of(exit).for_each(|output| self.outputs.push((event.position, output, started)));
+        if model.outputs_of(exit).next().is_some() {
+            self.outputs.extend(model.outputs_of(exit).map(|output| (event.position, output, started)));
+        }
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::inspector::{FINAL_MEMORY, Inspector, MonitoredRun};
+use super::inspector::{FINAL_MEMORY, Inspector, MonitoredRun, RunSlot};
 use crate::{
     events::Time,
     keys::{Key, Lane},
     report::Report,
 };
 
+type Queue = BinaryHeap<Reverse<(Time, Key)>>;
+
 #[derive(Clone, Default)]
 pub struct Alarms {
     /// An alarm may be early, and is then set anew. One whose time is not its run's `alarm` is stale.
-    by_time: BinaryHeap<Reverse<(Time, Key)>>,
+    /// `None` until it is needed, when the runs' own alarms make it.
+    by_time: Option<Queue>,
     /// Until the lane has handled this many events, no key can be over for their number alone.
     by_count: u64,
 }
@@ -23,23 +26,41 @@ impl Alarms {
             slot.run.alarm = Time::MAX;
             inspector.set_alarm(slot);
         });
-        Self { by_time: inspector.observed.alarms.into_iter().map(Reverse).collect(), by_count: 0 }
+        Self::default()
     }
 
     /// Notices the stalls and decays that are due by the lane's clock, and reports all that `inspector` has.
-    pub fn ring(&mut self, lane: &mut Lane<MonitoredRun>, mut inspector: Inspector, report: &mut Report) {
+    /// It has just handled this many `events`.
+    pub fn ring(
+        &mut self,
+        lane: &mut Lane<MonitoredRun>,
+        mut inspector: Inspector,
+        events: usize,
+        report: &mut Report,
+    ) {
         let (clock, clocks) = (lane.clock, lane.clocks());
-        self.by_time.extend(inspector.observed.alarms.drain(..).map(Reverse));
-        while self.by_time.peek().is_some_and(|Reverse((time, _))| *time < clock.now) {
-            let Some(Reverse((time, key))) = self.by_time.pop() else { break };
-            lane.visit(&key.text(), |slot| {
-                if slot.run.alarm == time {
-                    slot.run.alarm = Time::MAX;
-                    inspector.look_at(slot, &clocks);
-                }
+        let ring_for = |slot: &mut RunSlot, inspector: &mut Inspector| {
+            if slot.run.alarm < clock.now {
+                slot.run.alarm = Time::MAX;
+                inspector.look_at(slot, &clocks);
+            }
+        };
+        if 2 * events > lane.len() {
+            // After so many events, looking at every key costs less than keeping the queue.
+            self.by_time = None;
+            lane.revise(|slot| ring_for(slot, &mut inspector));
+        } else {
+            let queue = self.by_time.get_or_insert_with(|| {
+                let armed = lane.slots().filter(|slot| slot.run.alarm < Time::MAX);
+                armed.map(|slot| Reverse((slot.run.alarm, slot.key.clone()))).collect()
             });
+            queue.extend(inspector.observed.alarms.drain(..).map(Reverse));
+            while queue.peek().is_some_and(|Reverse((time, _))| *time < clock.now) {
+                let Some(Reverse((_, key))) = queue.pop() else { break };
+                lane.visit(&key.text(), |slot| ring_for(slot, &mut inspector));
+            }
         }
-        let (norm, rules) = (inspector.norm, inspector.rules);
+        let rules = inspector.rules;
         let lifetime = rules.decay.stream_events.saturating_add(1);
         if clock.handled >= self.by_count && (lifetime < u64::MAX || rules.has_final_symbols()) {
             self.by_count = clock.handled + lifetime.min(FINAL_MEMORY);
@@ -49,10 +70,10 @@ impl Alarms {
                 self.by_count = deaths.filter(|&death| death > clock.handled).fold(self.by_count, u64::min);
             });
         }
-        self.by_time.extend(inspector.observed.alarms.drain(..).map(Reverse));
-        inspector.observed.add_to(report);
-        if self.by_time.len() > 2 * lane.len() + 1024 {
-            *self = Self::set_all(lane, Inspector::new(norm, rules, None));
+        self.by_time.take_if(|mostly_stale| mostly_stale.len() > 2 * lane.len() + 1024);
+        if let Some(queue) = &mut self.by_time {
+            queue.extend(inspector.observed.alarms.drain(..).map(Reverse));
         }
+        inspector.observed.add_to(report);
     }
 }

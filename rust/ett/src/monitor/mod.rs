@@ -68,7 +68,7 @@ impl Transducer {
                 }
                 report.collect(notes, &slice, model);
                 lane.clock.pass(&slice, round.end, round.len());
-                alarms.ring(lane, of_round, &mut report);
+                alarms.ring(lane, of_round, round.len(), &mut report);
                 if lane.len() > options.max_keys {
                     lane.revise(|slot| slot.tokens.retain(|_| !slot.run.is_between_runs()));
                 }
@@ -87,7 +87,7 @@ impl Transducer {
 
     pub(crate) fn advance_monitoring(&mut self, time: Time, report: &mut Report) {
         self.monitoring.clock.advance(time);
-        self.inspect_silent_runs(|lane, alarms, inspector| alarms.ring(lane, inspector, report));
+        self.inspect_silent_runs(|lane, alarms, inspector| alarms.ring(lane, inspector, 0, report));
     }
 
     pub(crate) fn end_monitored_runs(&mut self, report: &mut Report) {
