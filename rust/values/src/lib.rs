@@ -1,0 +1,13 @@
+//! What a value means, wherever it came from: a file, a frame, MQTT, HTTP or an option.
+//!
+//! Each question has one answer, here: which key or symbol a value is ([`text`]), whether text is a number
+//! ([`number`]), which instant it names ([`time`]), and which field a name stands for ([`field`]).
+
+pub mod duration;
+pub mod field;
+pub mod joined;
+pub mod notation;
+pub mod number;
+pub mod text;
+pub mod time;
+pub mod wording;

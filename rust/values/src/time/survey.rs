@@ -1,0 +1,96 @@
+//! Reads a column of text as times. One spelling must fit all of it.
+
+use super::{
+    TimeReader, Unreadable, Written, count,
+    reader::{FORMAT_OPTION, Form},
+};
+use crate::number::reading;
+
+/// 1990 to 2049, as a spreadsheet counts.
+const LIKELY_DAYS: std::ops::Range<i128> = 32_874..54_789;
+
+/// [`Self::narrow`] it by every piece of a column, and then [`Self::read`] each value.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub reader: TimeReader,
+    /// Those that fit all so far. None before the first value.
+    forms: Option<Vec<Form>>,
+    example: Option<String>,
+    /// Whether all its numbers could be a spreadsheet's days. None before the first.
+    may_be_days: Option<bool>,
+}
+
+impl Survey {
+    pub fn new(reader: TimeReader) -> Self {
+        Self { reader, forms: None, example: None, may_be_days: Some(false) }
+    }
+
+    /// For a file, which may have come out of a spreadsheet.
+    pub fn of_file(reader: TimeReader) -> Self {
+        Self { may_be_days: (!reader.counts_seconds_unasked()).then_some(false), ..Self::new(reader) }
+    }
+
+    /// Rules out the spellings that do not fit these rows. If none is left, it gives the row at fault.
+    pub fn narrow<'a>(
+        &mut self,
+        rows: impl Iterator<Item = Option<&'a str>> + Clone,
+    ) -> Result<(), (usize, Unreadable)> {
+        let texts = rows.enumerate().filter_map(|(row, text)| Some((row, reading(text?)?)));
+        let Some((_, first)) = texts.clone().next() else { return Ok(()) };
+        let forms = self.forms.get_or_insert_with(|| self.reader.forms_like(first));
+        if self.example.is_none() {
+            let fitting = texts.clone().find(|(_, text)| forms.iter().any(|form| form.fits(text)));
+            self.example = fitting.map(|(_, text)| text.to_owned());
+        }
+        // With one form left there is nothing to choose, and reading finds what does not fit it.
+        if forms.len() > 1 {
+            let misfits = |form: &Form| {
+                let mut rows = texts.clone().filter(|(_, text)| !form.fits(text)).map(|(row, _)| row);
+                rows.next().map(|first| (rows.count(), first))
+            };
+            let faults: Vec<_> = forms.iter().map(misfits).collect();
+            // The spelling that fails least is the likeliest to be meant, so its first failure is the fault.
+            if let Some(&Some((_, row))) = faults.iter().min_by_key(|fault| fault.map(|(more, _)| more)) {
+                return Err((row, self.reader.misfit(self.example.as_deref())));
+            }
+            let mut faults = faults.iter();
+            forms.retain(|_| faults.next() == Some(&None));
+        }
+        if forms[..] == [Form::Count] && self.may_be_days != Some(false) {
+            let is_day = |(_, text)| count::scaled(text, 1).is_some_and(|day| LIKELY_DAYS.contains(&day));
+            self.may_be_days = Some(texts.clone().all(is_day));
+        }
+        Ok(())
+    }
+
+    /// Lets the files of one log that tell day from month do so for those that cannot.
+    pub fn agree(surveys: &mut [&mut Self]) {
+        let only_form = |survey: &&mut Self| survey.forms.clone().filter(|forms| forms.len() == 1);
+        let settled: Vec<Form> = surveys.iter().filter_map(only_form).flatten().collect();
+        let counts_seconds = surveys.iter().any(|survey| survey.may_be_days == Some(false));
+        for survey in surveys {
+            if let Some(forms) =
+                survey.forms.as_mut().filter(|forms| forms.iter().any(|form| settled.contains(form)))
+            {
+                forms.retain(|form| settled.contains(form));
+            }
+            if counts_seconds {
+                survey.may_be_days = Some(false);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, text: &str) -> Result<Option<Written>, Unreadable> {
+        let Some(text) = reading(text) else { return Ok(None) };
+        if self.may_be_days == Some(true) {
+            let problem = format!(
+                "may be a spreadsheet's day number or seconds: give {FORMAT_OPTION} 'excel' or 'epoch'"
+            );
+            return Err(problem.into());
+        }
+        self.reader
+            .read_by(self.forms.as_deref().unwrap_or_default(), text, self.example.as_deref())
+            .map(Some)
+    }
+}
