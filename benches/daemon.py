@@ -1,26 +1,29 @@
 """The daemon's throughput, latency and memory, as a process of its own beside a real Mosquitto.
 
-python benches/daemon.py [--soak SECONDS] [throughput] [latency] [memory]
+python benches/daemon.py [--soak SECONDS] [throughput] [trouble] [latency] [memory] [start]
 """
 
 import argparse
 import json
+import re
 import signal
 import socket
 import sqlite3
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import paho.mqtt.client as paho
 import psutil
-from harness import report, report_ceiling
+from harness import in_turns, report, report_ceiling
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "rigs"))
 from daemon_rig import Broker, Daemon, wait_for
 
 MESSAGES = 100_000
@@ -48,6 +51,18 @@ type = "%s"
 """
 TO_FILE = CONFIGURATION % ("1s", "file", 'path = "alerts.jsonl"')
 TO_BROKER = CONFIGURATION % ("0s", "mqtt", 'topic = "alerts"')
+STREAM = '[streams.s]\ntime = "ts"\ntime_unit = "ms"\n'
+BINNED = f"""{STREAM}
+[detectors.d]
+streams = ["s"]
+key = "device"
+classifier = {{ type = "bins", column = "celsius", edges = [80], names = ["cool", "hot"] }}
+teach = [{{ sequence = ["cool", "hot"], output = "heating" }}]
+"""
+RULED = f'{STREAM}[rules.r]\nfile = "r.siddhi"\n'
+TOO_HOT = (
+    "define stream s (device string, celsius double); from s[celsius > 80] select device insert into Hot;"
+)
 
 
 def fleet(first: int, count: int) -> list[dict[str, object]]:
@@ -143,21 +158,54 @@ def throughput() -> None:
                 0.7,
                 "messages/s",
             )
+    report(f"HTTP, {BATCH:,} events a request", posted(TO_FILE, fleet), max(peers), 15, "events/s")
+
+
+def posted(configuration: str, events: Callable[[int, int], list[dict[str, object]]]) -> float:
+    """Events a second, from the first request until all are handled."""
     with rig() as (_, daemon):
-        daemon.start(TO_FILE)
-        bodies = [json.dumps(fleet(first, BATCH)) for first in range(0, 10 * MESSAGES, BATCH)]
+        (daemon.folder / "r.siddhi").write_text(TOO_HOT)
+        daemon.start(configuration)
+        bodies = [json.dumps(events(first, BATCH)) for first in range(0, 10 * MESSAGES, BATCH)]
         began = time.perf_counter()
         for body in bodies:
             while daemon.offer("s", body).status != 202:
                 time.sleep(0.01)
         handled(daemon, 10 * MESSAGES)
-        report(
-            f"HTTP, {BATCH:,} events a request",
-            10 * MESSAGES / (time.perf_counter() - began),
-            max(peers),
-            5,
-            "events/s",
-        )
+        return 10 * MESSAGES / (time.perf_counter() - began)
+
+
+def readings(first: int, count: int, *, odd: dict[str, object]) -> list[dict[str, object]]:
+    """A thousand thermometers. One event in a hundred has the `odd` fields, with its number in them."""
+    now = time.time_ns() // 10**6
+    return [
+        {"device": f"device-{n % 999}", "celsius": 20 + n % 50, "ts": now}
+        | {name: str(value).format(n) for name, value in odd.items() if n % 100 == 99 and n > BATCH}
+        for n in range(first, first + count)
+    ]
+
+
+def trouble() -> None:
+    """The peer is the same daemon with no bad event. Each bad one is stored as a dead letter."""
+    for name, configuration, odd in (
+        ("1% bad values, for bins", BINNED, {"celsius": "error"}),
+        ("1% bad values, for a rule", RULED, {"celsius": "error"}),
+        ("1% new keys, past max_keys", f"{BINNED}max_keys = 999", {"device": "new-{}"}),
+    ):
+        rates = [[posted(configuration, partial(readings, odd=each)) for each in (odd, {})] for _ in range(3)]
+        ours, peer = map(max, zip(*rates, strict=True))
+        report(name, ours, peer, 0.7, "events/s")
+
+
+def start() -> None:
+    commands = (
+        [Path(sys.executable).with_name("ettflow"), "--version"],
+        [sys.executable, "-c", "import pyarrow.compute"],
+    )
+    ours, peer = in_turns(
+        20, *(partial(subprocess.run, each, check=True, capture_output=True) for each in commands)
+    )
+    report_ceiling(f"--version, {ours * 1000:.0f} ms, against importing pyarrow", ours / peer, 0.75, "x")
 
 
 def latency(seconds: int = 20) -> None:
@@ -181,8 +229,8 @@ def latency(seconds: int = 20) -> None:
             )
         wait_for(lambda: len(delays) == 50 * seconds)
     percentiles = statistics.quantiles(delays, n=100)
-    report_ceiling("publish to alert, median", percentiles[49] * 1000, 25, "ms")
-    report_ceiling("publish to alert, 99th percentile", percentiles[98] * 1000, 25, "ms")
+    report_ceiling("publish to alert, median", percentiles[49] * 1000, 8, "ms")
+    report_ceiling("publish to alert, 99th percentile", percentiles[98] * 1000, 8, "ms")
 
 
 def memory(soak: int) -> None:
@@ -195,16 +243,19 @@ def memory(soak: int) -> None:
             daemon.post("s", fleet(number * BATCH, BATCH))
             sizes.append(process.memory_info().rss / 10**6)
         keys = daemon.metric("live_keys")
+        # The kernel's own mark, since a checkpoint may come and go between two samples.
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     fifth = len(sizes) // 5
-    report_ceiling(f"peak resident memory, {keys:,.0f} live keys", max(sizes), 200, "MB")
+    report_ceiling(f"peak resident memory, {keys:,.0f} live keys", int(peak[1]) * 1024 / 10**6, 80, "MB")
     growth = statistics.median(sizes[-fifth:]) - statistics.median(sizes[2 * fifth : 3 * fifth])
     report_ceiling(f"growth from the middle to the end of {soak} s", growth, 5, "MB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["throughput", "latency", "memory"])
+    parser.add_argument("parts", nargs="*", default=["throughput", "trouble", "latency", "memory", "start"])
     parser.add_argument("--soak", type=int, default=600, metavar="SECONDS")
     arguments = parser.parse_args()
-    for part in arguments.parts:
-        {"throughput": throughput, "latency": latency, "memory": lambda: memory(arguments.soak)}[part]()
+    parts = {part.__name__: part for part in (throughput, trouble, latency, start)}
+    for name in arguments.parts:
+        (parts | {"memory": partial(memory, arguments.soak)})[name]()

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from harness import best_of, in_turns, report, report_ceiling
 from workloads import RULES, fleet, polars_learn, readings
 
-from ettflow.rules import Rules
+from ettflow import Rules
 
 TARGET = 0.4
 CALLS = 2000

@@ -1,8 +1,8 @@
 """Find sequences in event streams: by example, by learning what is normal, or by rule."""
 
-from ettflow import files, signals
-from ettflow.classifiers import Bins, Joined
-from ettflow.detector import Detector
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from ettflow.errors import (
     DataError,
     Error,
@@ -13,12 +13,11 @@ from ettflow.errors import (
     RuleError,
     SkippedRowsWarning,
 )
-from ettflow.loading import load, loads
-from ettflow.options import Decay
-from ettflow.result import Result
-from ettflow.rules import RuleResult, Rules
-from ettflow.slicer import Slicer, Stream
-from ettflow.steps import Carry, Changes, Keep, Lookup
+
+if TYPE_CHECKING:
+    from ettflow import files, signals, tables
+    from ettflow.engines import Decay, Detector, Result, RuleResult, Rules, load, loads
+    from ettflow.shaping import Bins, Carry, Changes, Joined, Keep, Lookup, Slicer, Stream
 
 __all__ = [
     "Bins",
@@ -46,4 +45,19 @@ __all__ = [
     "load",
     "loads",
     "signals",
+    "tables",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Loads a name on first use, since pyarrow and NumPy would more than double the daemon's memory."""
+        if name in ("files", "signals", "tables"):
+            return import_module(f"ettflow.{name}")
+        for package in map(import_module, ("ettflow.shaping", "ettflow.engines") if name in __all__ else ()):
+            if name in package.__all__:
+                return globals().setdefault(name, getattr(package, name))
+        raise AttributeError(f"module 'ettflow' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

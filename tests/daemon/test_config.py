@@ -4,8 +4,9 @@ import pytest
 from daemon_rig import PAIRS
 
 from ettflow import Error
+from ettflow._core import Topic
 from ettflow.daemon import config, service
-from ettflow.daemon.topics import Pattern, cover
+from ettflow.daemon.mqtt.topics import cover
 
 S = "[streams.s]\n"
 MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
@@ -13,7 +14,7 @@ FAULTS = {
     "": "there is no stream",
     "[streams": "not valid TOML",
     S + 'latenes = "1s"': "streams.s: unknown key 'latenes'. Did you mean 'lateness'?",
-    S + "lateness = 2": "streams.s.lateness: it must be a duration",
+    S + "lateness = 2": "streams.s: lateness must be a duration",
     S + 'timezone = "Mars"': "timezone 'Mars' is unknown",
     S + 'topics = ["a/#/b"]': "a # the last",
     S + 'topics = ["$share/g/a"]': "shared subscription",
@@ -73,6 +74,6 @@ def test_subscriptions_cover_every_topic_exactly_once():
     filters = [*levels, "#", *(f"{one}/{two}" for one in levels for two in (*levels, "#"))]
     topics = ["a", "c", "a/a", "a/b", "b/a", "b/b", "a/c", "c/b", "a/b/c"]
     for chosen in ([one, two, three] for one in filters for two in filters for three in filters[::3]):
-        wanted, covering = ([Pattern(text).regex for text in texts] for texts in (chosen, cover(chosen)))
-        for topic in (topic for topic in topics if any(regex.match(topic) for regex in wanted)):
-            assert sum(bool(regex.match(topic)) for regex in covering) == 1, (chosen, topic)
+        wanted, covering = ([Topic(text) for text in texts] for texts in (chosen, cover(chosen)))
+        for topic in (topic for topic in topics if any(each.matches(topic) for each in wanted)):
+            assert sum(bool(each.matches(topic)) for each in covering) == 1, (chosen, topic)

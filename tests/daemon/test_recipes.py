@@ -5,11 +5,11 @@ import random
 import re
 import textwrap
 import time
-from pathlib import Path
 
 from daemon_rig import wait_for
+from project import ROOT
 
-RECIPES = Path(__file__).parents[2] / "daemon/recipes"
+RECIPES = ROOT / "daemon/recipes"
 
 
 def recipe(name, broker, long, short):

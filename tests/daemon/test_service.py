@@ -6,10 +6,10 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
+from project import ROOT
 
 import ettflow
 
@@ -70,7 +70,7 @@ def test_a_second_daemon_on_one_state_directory_is_refused(daemon):
 
 @pytest.mark.parametrize(
     "damage",
-    ["UPDATE sections SET content = x'00' WHERE name > ''", "DROP TABLE steps", "PRAGMA user_version = 99"],
+    ["UPDATE checkpoint SET number = 99", "DROP TABLE turns", "PRAGMA user_version = 99"],
 )
 def test_state_that_cannot_be_read_is_refused_and_left_alone(daemon, damage):
     daemon.start(BASE).stop()
@@ -157,13 +157,13 @@ def test_the_unit_passes_systemd_analyze(tmp_path, installed):
     printed = tmp_path / "ettflow.service"
     printed.write_text(command("unit", "/etc/my plant/100%.toml").stdout)
     assert 'run "/etc/my plant/100%%.toml"' in printed.read_text()
-    for unit in (printed, Path(__file__).parents[2] / "daemon/src/ettflow.service"):
+    for unit in (printed, ROOT / "python/ettflow/daemon/system/ettflow.service"):
         verdict = subprocess.run([analyze, "verify", "--man=no", unit], capture_output=True, text=True)
         assert (verdict.returncode, "ettflow" in verdict.stderr) == (0, False), verdict.stderr
 
 
 def test_check_passes_the_example_and_touches_nothing(tmp_path):
-    example = shutil.copy(Path(__file__).parents[2] / "daemon/ettflow.toml", tmp_path)
+    example = shutil.copy(ROOT / "daemon/ettflow.toml", tmp_path)
     checked = command("check", example)
     assert (checked.returncode, checked.stderr, "detectors: jams, health" in checked.stdout) == (0, "", True)
     assert [path.name for path in tmp_path.iterdir()] == ["ettflow.toml"]

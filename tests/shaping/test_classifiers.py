@@ -7,8 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ettflow import DataError, OptionError
-from ettflow.classifiers import Bins, Joined, resolve
+from ettflow import Bins, DataError, Detector, Joined, OptionError
+from ettflow.shaping.kinds import revived
 
 TABLE = pa.table({"state": ["a|b", "c", None], "heat": [20.0, 95.5, 50.0]})
 HEAT = Bins("heat", edges=[80], names=["cool", "hot"])
@@ -33,7 +33,7 @@ HEAT = Bins("heat", edges=[80], names=["cool", "hot"])
 )
 def test_bins(options, values, symbols):
     bins = Bins("v", **options)
-    for classifier in (bins, resolve(json.loads(json.dumps(bins.config())))):
+    for classifier in (bins, revived(json.loads(json.dumps(bins.config())))):
         assert [str(symbol) for symbol in classifier({"v": values}).to_pylist()] == symbols.split()
 
 
@@ -44,9 +44,9 @@ def test_bins(options, values, symbols):
         ({"count": 3, "edges": [1]}, "either"),
         ({"count": 10**9, "min": 0, "max": 1}, "1 to 100,000"),
         ({"count": 2, "min": 1, "max": 1}, "min must be below max"),
-        ({"count": 2, "min": 0, "max": np.nan}, "max must be a finite number"),
+        ({"count": 2, "min": 0, "max": np.inf}, "max must be a finite number"),
         ({"edges": [2, 1]}, "rising"),
-        ({"edges": 10}, "must be a list"),
+        ({"edges": "high"}, "edges must be a finite number"),
         ({"edges": [1, 2], "names": ["a", "b"]}, "must hold 3 names"),
     ],
 )
@@ -72,9 +72,9 @@ def test_what_is_not_a_number_is_named(values, message):
     ],
 )
 def test_built_in_classifiers_come_back_from_their_configuration(symbol, symbols):
-    classifier = resolve(symbol)
+    classifier = Joined([symbol])
     for again in (
-        resolve(json.loads(json.dumps(classifier.config()))),
+        revived(json.loads(json.dumps(classifier.config()))),
         pickle.loads(pickle.dumps(classifier)),
     ):
         assert again == classifier
@@ -83,9 +83,8 @@ def test_built_in_classifiers_come_back_from_their_configuration(symbol, symbols
 
 @pytest.mark.parametrize("form", [list, iter, np.array, pd.Series, pl.Series, pa.array])
 def test_a_callable_may_give_any_kind_of_column(form):
-    classifier = resolve(lambda table: form([1.0, 2.5, float("nan")]))
+    classifier = Joined([lambda table: form([1.0, 2.5, float("nan")])])
     assert classifier(TABLE).to_pylist() == ["1", "2.5", None]
-    assert classifier.config() is None
 
 
 @pytest.mark.parametrize(
@@ -94,9 +93,9 @@ def test_a_callable_may_give_any_kind_of_column(form):
 )
 def test_a_callable_that_gives_no_column_is_named(result, message):
     with pytest.raises(DataError, match=message):
-        resolve(lambda table: result)(TABLE)
+        Detector(lambda table: result).learn(TABLE)
 
 
 def test_a_callable_raises_its_own_exception_with_context():
-    with pytest.raises(KeyError, match="Raised by the classifier"):
-        resolve(lambda table: table["absent"])(TABLE)
+    with pytest.raises(KeyError, match=r"Raised by .* as a classifier"):
+        Detector(lambda table: table["absent"]).learn(TABLE)

@@ -6,7 +6,6 @@ import pytest
 
 import ettflow
 from ettflow import Bins, Carry, Changes, Detector, Keep, Lookup, Slicer, Stream
-from ettflow.steps import build
 
 HEAT = Bins("heat", edges=[80], names=["ok", "hot"])
 LATENESS = 10
@@ -53,7 +52,7 @@ def test_a_feed_out_of_order_with_restarts_gives_the_alerts_of_the_whole_log(see
 def test_steps_read_files_with_their_ids_as_written(tmp_path):
     (tmp_path / "rooms.csv").write_bytes("\ufeffsensor;room\r\n007;01\r\n7;Küche\r\n".encode())
     (tmp_path / "log.csv").write_text("ts,sensor,lux\n1,007,3\n2,7,400\n")
-    lookup = build({"type": "lookup", "column": "sensor", "table": "rooms.csv"}, tmp_path)
+    lookup = Lookup("sensor", tmp_path / "rooms.csv")
     saved = Detector(Bins("lux", edges=[50]), "room", "ts", preprocess=[lookup]).to_bytes()
     (tmp_path / "rooms.csv").unlink()
     events = ettflow.loads(saved).learn(tmp_path / "log.csv").events

@@ -1,22 +1,20 @@
-import json
+import warnings
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
 
-from ettflow import DataError, ModelFileError, OptionError
-from ettflow.preprocess import Preprocessor
-from ettflow.steps import Carry, Changes, Keep, Lookup
-from ettflow.tables import to_streams
-from ettflow.times import TimeReader
+import ettflow
+from ettflow import Carry, Changes, DataError, Detector, Keep, LateError, Lookup, ModelFileError, OptionError
 
 
 def preprocessor(preprocess=None, time="ts"):
-    return Preprocessor(preprocess, time, TimeReader())
+    return Detector(lambda table: ["any"] * len(table), time=time, preprocess=preprocess, late="skip")
 
 
 def run(prepare, data):
-    return prepare(to_streams(data)).to_pydict()
+    with warnings.catch_warnings(action="ignore", category=ettflow.SkippedRowsWarning):
+        return prepare.detect(data).table.to_pydict()
 
 
 class Numbering:
@@ -39,7 +37,7 @@ class Numbering:
 
 def test_a_lone_table_with_nothing_to_do_is_untouched():
     table = pa.table({"ts": [2, 1]})
-    assert preprocessor()({"": table}) is table
+    assert Detector("ts", time="ts").learn(table).table is table
 
 
 def test_streams_join_in_time_order_whatever_their_types():
@@ -96,30 +94,27 @@ def test_a_callable_gets_the_named_streams():
         "x": [2],
         "y": [3],
     }
-    assert prepare.config() is None
 
 
-def test_a_failed_or_undone_call_leaves_every_state_as_it_was():
-    prepare = preprocessor([Changes("v", key=None), Numbering()])
-    run(prepare, {"ts": [1], "v": ["a"]})
-    before = prepare.snapshot()
+def test_a_failed_call_leaves_every_state_as_it_was():
+    prepare = Detector("v", time="ts", preprocess=[Changes("v", key=None), Numbering()])
+    prepare.learn({"ts": [1], "v": ["a"]})
+    before = prepare.to_bytes()
     with pytest.raises(ZeroDivisionError, match="Raised by Numbering in preprocess"):
-        run(prepare, {"ts": [2], "v": ["b"], "fail": [True]})
-    prepare.undo()
-    assert prepare.snapshot() == before
-    run(prepare, {"ts": [2], "v": ["b"]})
-    prepare.undo()
-    assert prepare.snapshot() == before
+        prepare.learn({"ts": [2], "v": ["b"], "fail": [True]})
+    assert prepare.to_bytes() == before
+    with pytest.raises(LateError):
+        prepare.learn({"ts": [0], "v": ["b"]})
+    assert prepare.to_bytes() == before
 
 
 def test_state_is_restored_into_the_same_kinds_of_step():
-    prepare = preprocessor([Changes("v", key=None), Numbering()])
+    prepare = Detector("v", time="ts", preprocess=[Changes("v", key=None), Numbering()])
     run(prepare, {"ts": [1], "v": ["a"]})
-    again = preprocessor([Changes("v", key=None), Numbering()])
-    again.restore(prepare.snapshot())
+    again = ettflow.loads(prepare.to_bytes(), preprocess=[Changes("v", key=None), Numbering()])
     assert run(again, {"ts": [2, 3], "v": ["a", "b"]}) == {"ts": [3], "v": ["b"], "n": [1]}
     with pytest.raises(ModelFileError, match="changes"):
-        preprocessor([Numbering()]).restore(prepare.snapshot())
+        ettflow.loads(prepare.to_bytes(), preprocess=[Numbering()])
 
 
 def test_two_preprocessors_share_no_built_in_step():
@@ -129,19 +124,17 @@ def test_two_preprocessors_share_no_built_in_step():
 
 
 def test_built_in_steps_come_back_from_their_configuration():
-    prepare = preprocessor(
-        [Lookup("id", {"a": "hall"}, into="room"), Keep("room", "hall"), Carry("v", key="room")]
-    )
-    again = preprocessor(json.loads(json.dumps(prepare.config())))
+    steps = [Lookup("id", {"a": "hall"}, into="room"), Keep("room", "hall"), Carry("v", key="room")]
+    again = Detector.from_dict(Detector("v", "room", "ts", preprocess=steps).to_dict())
     assert run(again, {"ts": [1, 2, 3], "id": list("aba"), "v": [1, 2, None]})["v"] == [1, 1]
-    assert (again.reads, again.ids, again.writes) == (("id", "v"), ("id",), ("room", "v"))
+    assert (again.columns(False).names, again.writes) == (("id", "v", "ts"), ["room", "v"])
 
 
 def test_silent_keys_are_forgotten_by_the_time_of_their_last_slice():
     prepare = preprocessor([Changes("v", key="id")])
     run(prepare, {"ts": [1, 2], "id": ["a", "b"], "v": [0, 0]})
     run(prepare, {"ts": [50], "id": ["b"], "v": [0]})
-    assert prepare.forget(10 * 10**9) == 1
+    prepare.forget(10)
     assert run(prepare, {"ts": [60, 60], "id": ["a", "b"], "v": [0, 0]})["id"] == ["a"]
 
 

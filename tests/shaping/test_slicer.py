@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
-from ettflow import DataError, ModelFileError, OptionError
-from ettflow.slicer import Slicer, Stream
-from ettflow.storage import Saved
+from ettflow import DataError, ModelFileError, OptionError, Slicer, Stream
+from ettflow._core import seal
 
 S = 10**9
 LIVE = Stream(lateness="2s", idle_after="10s")
@@ -182,7 +181,7 @@ def test_columns_may_come_and_go_and_change_type():
     assert slicer.flush()["a"].to_pydict() == {
         "ts": [1, 2.5, 3, 4],
         "v": [None, "ON", "20", "view"],
-        "w": ['{"x": 1}', None, "[1]", None],
+        "w": ['{"x":1}', None, "[1]", None],
     }
 
 
@@ -208,12 +207,11 @@ def test_restoring_with_other_streams_keeps_every_row():
     "snapshot",
     [
         b"",
-        Saved("rules", {}).to_bytes(),
-        Saved("slicer", {"watermark": "soon", "progress": {}, "runs": []}).to_bytes(),
-        Saved("slicer", {"watermark": 1, "progress": {"a": {}}, "runs": []}).to_bytes(),
-        Saved("slicer", {"watermark": 1, "progress": {}, "runs": ["a"]}, {"0": b"not arrow"}).to_bytes(),
+        seal("rules", "{}", {}),
+        seal("slicer", "{}", {}),
+        seal("slicer", "{}", {"state": b"not a state"}),
     ],
-    ids=["empty", "kind", "watermark", "progress", "rows"],
+    ids=["empty", "kind", "section", "content"],
 )
 def test_a_bad_snapshot_is_refused_and_changes_nothing(snapshot):
     slicer = Slicer({"a": LIVE}, "ts")

@@ -9,9 +9,19 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ettflow import DataError, LimitError, ModelFileError, OptionError
-from ettflow.classifiers import Bins
-from ettflow.steps import Carry, Changes, Keep, Lookup, build
+from ettflow import (
+    Bins,
+    Carry,
+    Changes,
+    DataError,
+    Detector,
+    Keep,
+    LimitError,
+    Lookup,
+    ModelFileError,
+    OptionError,
+)
+from ettflow.shaping.kinds import revived
 
 ROOMS = {"a": "hall", "b": "hall", "c": "attic"}
 
@@ -89,7 +99,7 @@ def test_slicing_saving_and_undoing_change_no_output(case):
             if rng.random() < 0.3:
                 snapshot, step = (
                     step.snapshot(),
-                    build(json.loads(json.dumps({"type": step.kind, **step.options()}))),
+                    revived(json.loads(json.dumps(step.config()))),
                 )
                 step.restore(snapshot)
             end = start + rng.choice([0, 1, 1, 2, 7, 100])
@@ -119,7 +129,7 @@ def test_steps_take_polars_frames_and_pickle(case):
         pa.array([Decimal("1.50"), None]),
         pa.array([date(2026, 1, 2), None]),
         pa.array([1_700_000_000_123_456_789, None], pa.timestamp("ns", "Europe/Zagreb")),
-        pa.array(["", None]),
+        pa.array([" 1.10", None]),
     ],
     ids=lambda values: str(values.type),
 )
@@ -155,7 +165,7 @@ def test_keys_past_the_limit_are_refused_until_silent_ones_are_forgotten():
     step.clock = 20
     assert len(step({"k": ["b"], "v": [1]})) == 0
     before = step.snapshot()
-    with pytest.raises(LimitError, match="3 keys, but its max_keys is 2"):
+    with pytest.raises(LimitError, match="would pass max_keys=2"):
         step({"k": ["b", "c"], "v": [2, 2]})
     step.undo()
     assert step.snapshot() == before
@@ -191,28 +201,28 @@ def test_a_lookup_table_may_add_several_columns(table):
     ("config", "message"),
     [
         ({"type": "kep"}, "one of 'keep', 'changes'"),
-        ({"type": "keep", "colum": "a", "values": [1]}, "'colum'; its options are column, values"),
+        ({"type": "keep", "colum": "a", "values": [1]}, "'colum'. Did you mean 'column'"),
         ({"type": "changes", "column": "a"}, "missing a required.* 'key'"),
-        ({"type": "keep", "column": 3, "values": [1]}, "column must be a column's name"),
+        ({"type": "keep", "column": 3, "values": [1]}, "column must be text"),
         ({"type": "keep", "column": "a", "values": []}, "must not be empty"),
         ({"type": "carry", "column": [], "key": "k"}, "at least one column"),
-        ({"type": "carry", "column": "a", "key": "k", "initial": {"b": 1}}, "initial must map"),
+        ({"type": "carry", "column": "a", "key": "k", "initial": {"b": 1}}, "initial must be a map"),
         ({"type": "carry", "column": "a", "key": "k", "max_keys": 0}, "max_keys"),
         ({"type": "changes", "column": len, "key": "k"}, "takes columns and Bins"),
         ({"type": "lookup", "column": "a", "table": {"x": "y"}}, "needs into"),
         ({"type": "lookup", "column": "a", "table": {5: 1, "5": 2}, "into": "b"}, "two entries for '5'"),
         ({"type": "lookup", "column": "a", "table": "rooms.csv"}, "written out"),
-        ("keep", "must be a table"),
+        ("keep", "a table of its type and options"),
     ],
 )
 def test_bad_options_are_named(config, message):
     with pytest.raises(OptionError, match=message):
-        build(config)
+        Detector("v", preprocess=[config])
 
 
 def test_a_missing_column_is_named():
-    with pytest.raises(DataError, match="no column 'state'; the columns are 'k', 'State'"):
-        Changes("state", key="k")({"k": [1], "State": ["on"]})
+    with pytest.raises(DataError, match="no column 'state'; the columns are 'k', 'status'"):
+        Changes("state", key="k")({"k": [1], "status": ["on"]})
 
 
 @pytest.mark.parametrize("other", [Changes("v", key="k"), Carry(["v", "w"], key="k")], ids=repr)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from spark.fleets import HEAT, fleet, learned, rows, structure, taught
+from fleets import HEAT, fleet, learned, rows, structure, taught
 
 from ettflow import Carry, Changes, DataError, Decay, Detector, Lookup, OptionError, spark
 

@@ -1,7 +1,8 @@
 import re
-from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "spark.md"
+from project import ROOT
+
+PAGE = ROOT / "docs" / "spark.md"
 
 
 def test_the_spark_code_in_the_manual_runs(session, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from spark.fleets import START, fleet, learned, rows, taught
+from fleets import START, fleet, learned, rows, taught
 
 from ettflow import Changes, Decay, OptionError, spark
 from ettflow.spark.job import Job

@@ -2,24 +2,40 @@
 
 import os
 import sys
-from importlib.metadata import version as installed_version
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from ettflow.cli import learning, models, query, service, watching
+from ettflow._core import VERSION
 from ettflow.cli.console import note
 from ettflow.errors import Error
 
+# The commands of each module, which is loaded only when one of them is asked for.
+_MODULES = {
+    "learning": ("learn",),
+    "watching": ("detect", "monitor"),
+    "models": ("show", "merge", "project", "compress"),
+    "query": ("query",),
+    "service": ("run", "check", "unit", "demo"),
+}
 _BAD_INPUT = 2
 _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
 class _Commands(TyperGroup):
-    """The one place where bad input becomes a message. Any other exception is a bug and keeps its trace."""
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for names in _MODULES.values() for name in names]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # A mistyped name loads them all, so that the nearest can be suggested.
+        for module in [module for module, names in _MODULES.items() if cmd_name in names] or _MODULES:
+            self.commands.update(typer.main.get_group(import_module(f"{__name__}.{module}").app).commands)
+        return self.commands.get(cmd_name)
 
     def invoke(self, ctx: Any) -> Any:
+        """The one place where bad input becomes a message. Any other exception is a bug."""
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
@@ -42,13 +58,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (learning, watching, models, query, service):
-    app.add_typer(commands.app)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"ettflow {installed_version('ettflow')}")
+        print(f"ettflow {VERSION}")
         raise typer.Exit
 
 

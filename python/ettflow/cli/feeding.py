@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ettflow import Decay, Detector, Result, SkippedRowsWarning
-from ettflow.cells import CellError
-from ettflow.cli.console import note, progress
-from ettflow.errors import DataError, LateError, OptionError
+from ettflow.cli.console import note
+from ettflow.cli.progress import progress
+from ettflow.data.arrays import Ints
+from ettflow.engines import Decay, Detector, Result
+from ettflow.errors import CellError, DataError, LateError, OptionError, SkippedRowsWarning
 from ettflow.files import Log
-from ettflow.spellings import Ints
-from ettflow.wording import counted
+from ettflow.support.wording import counted
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -52,7 +52,9 @@ class Feed:
                         result = handle(part.table)
                 except DataError as error:
                     cell = error.__cause__ if isinstance(error, LateError) else error
-                    raise part.locate(cell) if rows_kept and isinstance(cell, CellError) else error from None
+                    raise (
+                        part.locate(cell) if isinstance(cell, CellError) and cell.is_traced else error
+                    ) from None
                 before, count = self.events + self.skipped, result.table.num_rows
                 self.events += count - result.skipped
                 self.skipped += result.skipped

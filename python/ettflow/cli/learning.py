@@ -6,16 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from ettflow import Bins, Detector, steps
 from ettflow.cli import options as o
 from ettflow.cli.console import note
 from ettflow.cli.feeding import Feed, decay_of, given
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
+from ettflow.engines import Detector
 from ettflow.errors import DataError, OptionError
 from ettflow.files import Log
-from ettflow.storage import replacing
-from ettflow.wording import counted
+from ettflow.shaping import Bins
+from ettflow.support.atomic import replacing
+from ettflow.support.wording import counted
 
 app = typer.Typer()
 
@@ -145,9 +146,8 @@ def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names
     return Bins(symbol[0], names=[name.strip() for name in names.split(",")] if names else None, **shape)
 
 
-def _step(text: str) -> steps.Step:
+def _step(text: str) -> Any:
     try:
-        config = json.loads(text)
+        return json.loads(text)
     except ValueError as error:
         raise OptionError(f"--step {text!r} is not JSON: {error}") from None
-    return steps.build(config)

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import typer
 
-import ettflow
-from ettflow import Detector, files
+from ettflow import engines, files
 from ettflow.cli import options as o
 from ettflow.cli.console import note
 from ettflow.cli.options import option
+from ettflow.engines import Detector
 from ettflow.errors import ModelFileError, OptionError
-from ettflow.storage import write_atomically
-from ettflow.wording import counted
+from ettflow.support.atomic import write_atomically
+from ettflow.support.wording import counted
 
 app = typer.Typer()
 
@@ -27,7 +27,7 @@ _REGULAR_SHARE = 0.8
 
 def load(path: Path, log: files.Log | None = None, **overrides: Any) -> Detector:
     """A saved detector. If `log` is XES and lacks the model's columns, it reads the standard ones."""
-    detector = ettflow.load(path, **overrides)
+    detector = engines.load(path, **overrides)
     if not isinstance(detector, Detector):
         raise ModelFileError(f"{path} holds rules, not a detector")
     standard = log.standard_columns(unless=detector.columns(False).names) if log else {}

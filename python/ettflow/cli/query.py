@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from ettflow import files, tables
-from ettflow.cells import CellError
+from ettflow import files
 from ettflow.cli import options as o
-from ettflow.cli.console import note, progress
+from ettflow.cli.console import note
+from ettflow.cli.feeding import given
 from ettflow.cli.options import option
-from ettflow.errors import OptionError, SkippedRowsWarning
-from ettflow.rules import TIME_COLUMN, RuleResult, Rules
-from ettflow.rules.casting import cast
-from ettflow.rules.options import MAX_BURST, MAX_KEYS, MAX_PARTIAL_MATCHES
-from ettflow.times import TIMESTAMP, TimeReader
-from ettflow.wording import counted
+from ettflow.cli.progress import progress
+from ettflow.data.times import TimeReader
+from ettflow.engines import RuleResult, Rules
+from ettflow.engines.rule_result import TIME_COLUMN
+from ettflow.errors import CellError, OptionError, SkippedRowsWarning
+from ettflow.support.wording import counted, listed
 
 app = typer.Typer()
 
@@ -54,37 +54,29 @@ def query(
     encoding: o.Encoding = None,
     decimal: o.DecimalMark = None,
     max_partial_matches: Annotated[
-        int, option(o.LIMITS, "N", "The most partial matches that a query may hold.", min=1)
-    ] = MAX_PARTIAL_MATCHES,
+        int | None, option(o.LIMITS, "N", "The most partial matches that a query may hold.", min=1)
+    ] = None,
     max_keys: o.MaxKeys = None,
     max_burst: Annotated[
-        int, option(o.LIMITS, "N", "The most timers and rows with no event between them.", min=1)
-    ] = MAX_BURST,
+        int | None, option(o.LIMITS, "N", "The most timers and rows with no event between them.", min=1)
+    ] = None,
 ) -> None:
     """Run written rules over logs, and list the rows of their output streams."""
-    reader = TimeReader(time_unit or "s", time_format, timezone or "UTC")
+    limits = given(max_partial_matches=max_partial_matches, max_keys=max_keys, max_burst=max_burst)
     rules = Rules.from_file(
-        file,
-        max_partial_matches=max_partial_matches,
-        max_keys=max_keys or MAX_KEYS,
-        max_burst=max_burst,
-        time_unit=reader.unit,
-        time_format=reader.format,
-        timezone=reader.timezone,
+        file, **limits, **given(time_unit=time_unit, time_format=time_format, timezone=timezone)
     )
     paths = _paths_by_stream(inputs, rules)
-    o.protect([file, *(path for listed in paths.values() for path in listed)], output)
-    end = None if until is None else reader.instant(until)
+    o.protect([file, *(path for each in paths.values() for path in each)], output)
+    end = None if until is None else TimeReader.of(rules.options).instant(until)
     logs = {
-        name: files.Log(*listed, sheet=sheet, encoding=encoding, decimal=decimal)
-        for name, listed in paths.items()
+        name: files.Log(*each, sheet=sheet, encoding=encoding, decimal=decimal)
+        for name, each in paths.items()
     }
     nothing = rules.process({}, time=time)
     wanted = tuple(dict.fromkeys(stream or rules.outputs))
     if unknown := [name for name in wanted if name not in nothing]:
-        raise OptionError(
-            f"no query inserts into {tables.listed(unknown)}, only into {tables.listed(nothing)}"
-        )
+        raise OptionError(f"no query inserts into {listed(unknown)}, only into {listed(nothing)}")
 
     events = skipped = 0
     with files.writing(output, format) as writer, progress("Matching") as bar, warnings.catch_warnings():
@@ -107,7 +99,7 @@ def query(
     if skipped:
         note(f"warning: skipped {counted(skipped, 'event')} with no time or no partition key")
     if absent := [name for name in rules.inputs if name not in logs]:
-        note(f"warning: no file was given for {tables.listed(absent)}")
+        note(f"warning: no file was given for {listed(absent)}")
     if waiting := sum(rules.partial_matches.values()):
         hint = "; --until lets their timers run on" if end is None else ""
         note(f"partial matches left when time stopped: {waiting:,}{hint}")
@@ -115,19 +107,17 @@ def query(
 
 def _paths_by_stream(inputs: list[str], rules: Rules) -> dict[str, list[str]]:
     paths: dict[str, list[str]] = {}
-    for given in inputs:
-        name, equals, path = given.partition("=")
-        if not equals or (name not in rules.streams and Path(given).exists()):
+    for argument in inputs:
+        name, equals, path = argument.partition("=")
+        if not equals or (name not in rules.streams and Path(argument).exists()):
             if len(rules.inputs) != 1:
                 raise OptionError(
-                    f"say whose events {given} holds, as STREAM={given}: the inputs are "
-                    f"{tables.listed(rules.inputs)}"
+                    f"say whose events {argument} holds, as STREAM={argument}: the inputs are "
+                    f"{listed(rules.inputs)}"
                 )
-            name, path = next(iter(rules.inputs)), given
+            name, path = next(iter(rules.inputs)), argument
         if name not in rules.streams:
-            raise OptionError(
-                f"the rules have no stream {name!r}; their inputs are {tables.listed(rules.inputs)}"
-            )
+            raise OptionError(f"the rules have no stream {name!r}; their inputs are {listed(rules.inputs)}")
         paths.setdefault(name, []).append(path)
     return paths
 
@@ -136,15 +126,13 @@ def _read(
     log: files.Log, rules: Rules, stream: str, time: str, progress: Callable[[float], Any]
 ) -> Iterator[pa.Table]:
     """A stream's events in time order, in its declared types, with their times in `_time`."""
-    columns, schema = rules.columns(stream, time), rules.streams[stream]
+    columns = rules.columns(stream, time)
 
     def typed(piece: files.Slice) -> pa.Table:
         try:
-            arrays = [cast(piece.table[field.name], field.type, field.name) for field in schema]
-            times = columns.reader.nanos(piece.table[time], time).cast(TIMESTAMP)
+            return rules.typed(stream, piece.table, time)
         except CellError as error:
             raise piece.locate(error) from None
-        return pa.table([*arrays, times], [*schema.names, TIME_COLUMN])
 
     pieces = map(typed, log.slices(columns, progress))
     if columns.times:

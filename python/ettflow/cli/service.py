@@ -15,7 +15,8 @@ Configuration = Annotated[Path, typer.Argument(metavar="ETTFLOW.TOML", help="The
 @app.command()
 def run(configuration: Configuration) -> None:
     """Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops."""
-    from ettflow.daemon import logs, service
+    from ettflow.daemon import service
+    from ettflow.daemon.system import logs
 
     logs.start()
     service.run(configuration)
@@ -37,7 +38,7 @@ def check(configuration: Configuration) -> None:
 @app.command()
 def unit(configuration: Configuration = Path("/etc/ettflow/ettflow.toml")) -> None:
     """Print a systemd unit that runs the daemon from this installation."""
-    from ettflow.daemon import systemd
+    from ettflow.daemon.system import systemd
 
     typer.echo(
         systemd.unit([sys.executable, "-P", "-m", "ettflow", "run", str(configuration.absolute())]), nl=False
@@ -50,7 +51,8 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port. 0 takes any free one.")] = 0,
 ) -> None:
     """Run the daemon on simulated machines, and print its alerts. It needs no broker."""
-    from ettflow.daemon import demo, logs
+    from ettflow.daemon import demo
+    from ettflow.daemon.system import logs
 
     logs.start(logging.WARNING)
     demo.run(seconds, port)

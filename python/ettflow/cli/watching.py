@@ -8,16 +8,16 @@ from typing import Annotated, Literal
 import pyarrow as pa
 import typer
 
-from ettflow import Detector
 from ettflow.cli import options as o
 from ettflow.cli.console import note
 from ettflow.cli.feeding import Feed, decay_of, given
 from ettflow.cli.models import load
 from ettflow.cli.options import option
+from ettflow.data.arrays import Ints
+from ettflow.engines import Detector
 from ettflow.files import Log, Writer, writing
-from ettflow.spellings import Ints
-from ettflow.storage import replacing
-from ettflow.wording import counted
+from ettflow.support.atomic import replacing
+from ettflow.support.wording import counted
 
 app = typer.Typer()
 

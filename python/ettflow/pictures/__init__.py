@@ -1,14 +1,17 @@
 """Pictures of a model: SVG, PNG, DOT and a self-contained page."""
 
-from typing import Protocol
+from __future__ import annotations
 
-import pyarrow as pa
+from typing import TYPE_CHECKING, Protocol
 
 from ettflow.pictures.picture import Picture
 from ettflow.pictures.scene import Direction, Scene
-from ettflow.storage import PathLike
+from ettflow.support.atomic import PathLike
 
-__all__ = ["Direction", "Picture", "draw", "plot"]
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+__all__ = ["Direction", "Picture", "Scene", "draw", "plot"]
 
 
 class Model(Protocol):
@@ -42,4 +45,6 @@ def draw(
     direction: Direction | None = None,
 ) -> Picture:
     """As `plot`, from a detector's three listings, which may first be filtered."""
-    return Picture(Scene(machines, states, transitions, max_transitions, direction))
+    return Picture(
+        Scene(machines.to_pylist(), states.to_pylist(), transitions.to_pylist(), max_transitions, direction)
+    )

@@ -8,7 +8,7 @@ from xml.dom import minidom
 from ettflow.errors import OptionError
 from ettflow.pictures.dot import GREY, INK, PALE, to_dot, visible
 from ettflow.pictures.scene import Scene, Transition
-from ettflow.storage import PathLike, write_atomically
+from ettflow.support.atomic import PathLike, write_atomically
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
 _PNG_OPTIONS = "-Gdpi=144 -Gsize=40,40"  # at most 5,760 pixels each way

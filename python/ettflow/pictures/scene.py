@@ -2,19 +2,18 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from graphlib import TopologicalSorter
 from typing import Any, Literal, TypeVar
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ettflow.checks import whole_number
 from ettflow.errors import OptionError
-from ettflow.wording import counted
+from ettflow.support.checks import whole_number
+from ettflow.support.wording import counted
 
 Direction = Literal["down", "right"]
+Listing = Sequence[Mapping[str, Any]]
+"""The rows of one of a detector's tables."""
 
 _ALWAYS_WHOLE, _MOST_TRANSITIONS, _MOST_DETOURS = 60, 100, 25
 _MOST_STATES_ACROSS = 7
@@ -55,9 +54,9 @@ class Scene:
 
     def __init__(
         self,
-        machines: pa.Table,
-        states: pa.Table,
-        transitions: pa.Table,
+        machines: Listing,
+        states: Listing,
+        transitions: Listing,
         max_transitions: int | None,
         direction: Direction | None,
     ) -> None:
@@ -69,13 +68,9 @@ class Scene:
         if direction not in (None, "down", "right"):
             raise OptionError(f"direction must be 'down' or 'right', not {direction!r}")
         # Ties go machine by machine, so that of many taught sequences a few are shown whole.
-        order = [
-            ("count", "descending"),
-            ("hits", "descending"),
-            ("machine", "ascending"),
-            ("id", "ascending"),
-        ]
-        busiest = transitions.take(pc.sort_indices(transitions, order)[:most])
+        busiest = heapq.nsmallest(
+            most, transitions, lambda t: (-t["count"], -t["hits"], t["machine"], t["id"])
+        )
         self.transitions = _rows(Transition, busiest)
         if max_transitions is None and len(transitions) > _ALWAYS_WHOLE:
             self.transitions = list(_until_tangled(self.transitions))
@@ -86,7 +81,7 @@ class Scene:
         self.projected = {
             id for child in self.machines.values() if child.kind == "regular" for id in child.parents
         }
-        self.has_several_machines = pc.sum(pc.equal(machines["kind"], "machine"), min_count=0).as_py() > 1
+        self.has_several_machines = sum(machine["kind"] == "machine" for machine in machines) > 1
         self.side_entries = self._side_entries()
         """The counts, by state, of entries that are only a mark on it, since their arrows would clutter."""
         self.arrows = [
@@ -116,13 +111,13 @@ class Scene:
                 side[entry.target_state] += entry.count
         return side
 
-    def _caption(self, states: int, transitions: pa.Table) -> str:
+    def _caption(self, states: int, transitions: Listing) -> str:
         shown = len(self.transitions)
         if not shown:
             return "The model is empty."
         if shown == len(transitions):
             return f"{counted(len(self.states), 'state')}, {counted(shown, 'transition')}."
-        total = pc.sum(transitions["count"]).as_py()
+        total = sum(transition["count"] for transition in transitions)
         share = 100 * sum(transition.count for transition in self.transitions) // max(total, 1)
         return (
             f"Cut to the busiest {shown:,} of {len(transitions):,} transitions ({share}% of all counts) "
@@ -130,13 +125,13 @@ class Scene:
         )
 
 
-def _rows(kind: type[_Row], table: pa.Table) -> list[_Row]:
-    rows: list[dict[str, Any]] = table.select([field.name for field in fields(kind)]).to_pylist()
-    return [kind(**row) for row in rows]
+def _rows(kind: type[_Row], listing: Listing) -> list[_Row]:
+    return [kind(**{field.name: row[field.name] for field in fields(kind)}) for row in listing]
 
 
-def _with_ids(table: pa.Table, ids: list[int]) -> pa.Table:
-    return table.filter(pc.is_in(table["id"], pa.array(ids, table["id"].type)))
+def _with_ids(listing: Listing, ids: list[int]) -> Listing:
+    wanted = set(ids)
+    return [row for row in listing if row["id"] in wanted]
 
 
 def _until_tangled(busiest_first: Iterable[Transition]) -> Iterator[Transition]:

@@ -1,21 +1,17 @@
 """What every bucket is asked to do."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from typing import Any, cast
 
 import pyarrow as pa
 from pyspark import cloudpickle
 
-from ettflow.checks import whole_number
-from ettflow.detector import Detector
+from ettflow.data.times import TIMESTAMP
+from ettflow.engines import Detector, Result, loads
 from ettflow.errors import OptionError
-from ettflow.loading import loads
-from ettflow.result import Result
 from ettflow.spark.splitting import split_columns
-from ettflow.tables import listed
-from ettflow.times import TIMESTAMP
+from ettflow.support.checks import whole_number
+from ettflow.support.wording import listed
 
 _MAX_BUCKETS = 100_000
 _TABLES = {"detect": ("alerts", "events"), "monitor": ("anomalies", "runs", "alerts", "events")}
@@ -40,7 +36,6 @@ class Job:
         )
         blank.reset_tokens()
         self._pickled = cloudpickle.dumps(blank)  # type: ignore[no-untyped-call]
-        self.fingerprint = self._fingerprint()
         if table is not None:
             if table not in _TABLES[verb]:
                 raise OptionError(f"table must be one of {listed(_TABLES[verb])}, not {table!r}")
@@ -52,15 +47,6 @@ class Job:
         """One with no tokens, or as `saved`. It shares nothing with another, not even a user's callable."""
         detector: Detector = cloudpickle.loads(self._pickled)
         return detector if saved is None else cast(Detector, loads(saved, **detector.options))
-
-    def _fingerprint(self) -> str:
-        """Differs where the tokens of one job would mean something else to another."""
-        described = self.detector().to_dict()
-        model = described["model"]
-        for usage in model["usage"]:
-            del usage["hits"]  # which trying the model out changes
-        options = {name: described["options"].get(name) for name in ("symbol", "key", "preprocess")}
-        return hashlib.sha256(json.dumps([self.verb, options, model], sort_keys=True).encode()).hexdigest()
 
     def run(self, detector: Detector, events: pa.Table) -> Result:
         result: Result = getattr(detector, self.verb)(events, **self.arguments)

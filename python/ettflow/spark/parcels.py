@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import TaskContext
-from pyspark.sql import Column, DataFrame, GroupedData, functions
+from pyspark.sql import Column, DataFrame, GroupedData, functions, types
+from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
 
-from ettflow import snapshots, tables
+from ettflow import _core
+from ettflow.data.arrays import as_names, to_batch
+from ettflow.data.times import TimeReader
 from ettflow.errors import DataError
 from ettflow.spark.job import Job
-from ettflow.stacking import stack
-from ettflow.times import TimeReader
 
 _BYTES_AT_ONCE = 64 << 20
 _PARCEL = pa.schema(
@@ -38,23 +39,49 @@ class Delivery(NamedTuple):
 
 def by_bucket(frame: DataFrame, job: Job) -> GroupedData:
     """The events as groups of parcels, which `unwrap` opens. `now` is the time of the micro-batch."""
-    needed = dict.fromkeys((*job.split, job.time, *job.columns.names))
-    if missing := [name for name in needed if name not in frame.columns]:
-        raise DataError(tables.no_such_column(missing, frame.columns))
-    names = frame.columns if job.columns.all else list(needed)
-    bucket = functions.pmod(functions.xxhash64(*map(_column, job.split)), functions.lit(job.buckets))
+    needed = {name: _found(frame, name) for name in (*job.split, job.time, *job.columns.names)}
+    names = frame.columns if job.columns.all else list(dict.fromkeys(needed.values()))
+    owner = functions.xxhash64(*(_spelled(frame, needed[name]) for name in job.split))
+    bucket = functions.pmod(owner, functions.lit(job.buckets))
     # The columns travel under numbers, since mapInArrow fails on a name with a dot.
     events = frame.select(bucket, *map(_column, names)).toDF(*map(str, range(len(names) + 1)))
-    wrap = partial(_wrap, names=names, buckets=job.buckets, time=job.time, reader=job.columns.reader)
+    wrap = partial(_wrap, names=names, buckets=job.buckets, time=needed[job.time], reader=job.columns.reader)
     parcels = events.mapInArrow(wrap, "bucket int, place long, latest binary, events binary")
     return parcels.withColumn("now", functions.unix_micros(functions.current_timestamp())).groupBy("bucket")
 
 
 def unwrap(parcels: Iterable[dict[str, Any]]) -> Delivery:
     in_order = sorted(parcels, key=lambda parcel: parcel["place"])
-    parts = [snapshots.unpack(parcel["events"]) for parcel in in_order if parcel["events"]]
+    parts = [
+        to_batch(pa.ipc.open_stream(parcel["events"]).read_all()) for parcel in in_order if parcel["events"]
+    ]
     times = (int.from_bytes(parcel["latest"], signed=True) for parcel in in_order if parcel["latest"])
-    return Delivery(stack(parts) if parts else None, max(times, default=None))
+    return Delivery(_core.stack(parts) if parts else None, max(times, default=None))
+
+
+def _found(frame: DataFrame, name: str) -> str:
+    if not (found := _core.find_column(name, frame.columns)):
+        raise DataError(_core.no_such_column([name], frame.columns))
+    return frame.columns[found[0]]
+
+
+def _spelled(frame: DataFrame, name: str) -> Column:
+    """Text in its one spelling, so that all of a key's events meet. Spark's hash does so for numbers."""
+    if not isinstance(frame.schema[name].dataType, types.StringType):
+        return _column(name)
+
+    def spell(keys: pa.Array) -> pa.Array:
+        return as_names(keys, name)
+
+    spelled: Column = arrow_udf(spell, "string", ArrowUDFType.SCALAR)(_column(name))
+    return spelled
+
+
+def _packed(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
 
 
 def _column(name: str) -> Column:
@@ -76,7 +103,7 @@ def _wrap(
         parts = (order[start:end] for start, end in pairwise(bounds))
         # The time travels as bytes, because pandas would round a column of integers with gaps.
         stamp = b"" if latest is None else latest.to_bytes(8, signed=True)
-        events = [snapshots.pack(table.take(rows)) if len(rows) else b"" for rows in parts]
+        events = [_packed(table.take(rows)) if len(rows) else b"" for rows in parts]
         yield pa.record_batch([range(buckets), [place] * buckets, [stamp] * buckets, events], schema=_PARCEL)
 
 

@@ -1,5 +1,6 @@
 """One bucket of a streaming query: a slicer and a detector, kept in Spark's checkpoint."""
 
+import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,14 +15,13 @@ from pyspark.sql.streaming.stateful_processor import (
     TimerValues,
 )
 
-from ettflow import snapshots
+from ettflow import _core
+from ettflow.engines import Result
 from ettflow.errors import OptionError
-from ettflow.result import Result
-from ettflow.slicer import Slicer, Stream
+from ettflow.shaping import Slicer, Stream
+from ettflow.shaping.specs import duration_nanos
 from ettflow.spark.job import Job, timestamp
 from ettflow.spark.parcels import Delivery, unwrap
-from ettflow.storage import Saved
-from ettflow.times import duration_nanos
 
 _KIND = "spark bucket"
 _STREAM = "events"
@@ -63,13 +63,12 @@ class Bucket:
 
     def __init__(self, job: Job, timing: Timing, snapshot: bytes | None) -> None:
         self._job, self._timing = job, timing
-        tokens, waiting = (None, None) if snapshot is None else self._opened(snapshot)
-        self._detector = self._job.detector(tokens)
+        self._detector = self._job.detector()
         options = self._detector.options
         reading = {name: options[name] for name in ("time_unit", "time_format", "timezone")}
         self._slicer = Slicer({_STREAM: self._timing.stream()}, options["time"], **reading)
-        if waiting is not None:
-            self._slicer.restore(waiting)
+        if snapshot is not None:
+            self._restore(snapshot)
 
     @property
     def waiting(self) -> bool:
@@ -85,9 +84,9 @@ class Bucket:
         return self._job.rows([*results, *self._release(now)])
 
     def snapshot(self) -> bytes:
-        options = {"buckets": self._job.buckets, "fingerprint": self._job.fingerprint}
+        header = json.dumps({"buckets": self._job.buckets, "verb": self._job.verb})
         sections = {"slicer": self._slicer.snapshot(), "detector": self._detector.to_bytes()}
-        return Saved(_KIND, options, sections).to_bytes()
+        return _core.seal(_KIND, header, sections)
 
     def _release(self, now: int) -> Iterator[Result]:
         for events in self._slicer.release(now).values():
@@ -97,16 +96,19 @@ class Bucket:
             if self._timing.forget_after is not None:
                 self._detector.forget(before=timestamp(watermark - self._timing.forget_after))
 
-    def _opened(self, snapshot: bytes) -> tuple[bytes | None, bytes]:
-        """The saved detector, unless it is of another model, and the saved slicer."""
-        with snapshots.reading(snapshot, _KIND) as saved:
-            buckets, fingerprint = saved.options["buckets"], saved.options["fingerprint"]
-        if buckets != self._job.buckets:
-            raise OptionError(f"this checkpoint was made with buckets={buckets}, not {self._job.buckets}")
-        if fingerprint == self._job.fingerprint:
-            return saved.section("detector"), saved.section("slicer")
-        _log.warning("The model differs from the checkpoint's. It takes over, with no tokens.")
-        return None, saved.section("slicer")
+    def _restore(self, snapshot: bytes) -> None:
+        """Its two sections are files with versions of their own, which are migrated as they open."""
+        version, text, sections = _core.unseal(snapshot, _KIND)
+        header = json.loads(text)
+        if header["buckets"] != self._job.buckets:
+            raise OptionError(
+                f"this checkpoint was made with buckets={header['buckets']}, not {self._job.buckets}"
+            )
+        self._slicer.restore(sections["slicer"])
+        # Version 1 hid the verb in a hash. The tokens of another are idle, and do no harm.
+        has_same_verb = version == 1 or header["verb"] == self._job.verb
+        if not (has_same_verb and self._detector.resume(sections["detector"])):
+            _log.warning("The model differs from the checkpoint's. It takes over, with no tokens.")
 
 
 class BucketProcessor(StatefulProcessor):

@@ -5,9 +5,8 @@ from datetime import timedelta
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from ettflow.detector import Detector
+from ettflow.engines import Detector, Result
 from ettflow.errors import OptionError
-from ettflow.result import Result
 from ettflow.spark.job import Job, timestamp
 from ettflow.spark.parcels import by_bucket, unwrap
 from ettflow.spark.streaming import BucketProcessor, Timing

@@ -1,31 +1,41 @@
-//! The extension module `ettflow._core`: PyO3 and Arrow around the core crates, and nothing else.
+//! The extension module `ettflow._core`: PyO3 and Arrow around the pipeline, and nothing else.
+//!
+//! Options cross as JSON text, and tables as Arrow batches, uncopied. Only a call with a table loads pyarrow.
 
-mod edge;
+mod columns;
+mod detector;
 mod errors;
-mod ett;
+mod hooks;
+mod live;
+mod report;
 mod rules;
+mod slicer;
+mod spec;
+mod steps;
 mod store;
+mod tables;
 
-use pyo3::prelude::*;
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::{
+        columns::{
+            Inference, Records, Survey, TimeReader, find_column, folded, names, no_such_column, stack, tidy,
+        },
+        detector::{Detector, decay_limits},
+        live::{Checkpoint, Outputs, Pipeline, Topic, check_spec, count_events},
+        report::Report,
+        rules::{Output, Rules},
+        slicer::Slicer,
+        spec::duration_nanos,
+        steps::{Classifier, Step},
+        store::{kind_of, migrate_checkpoint, seal, unseal},
+    };
 
-type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
-
-#[pymodule]
-fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let py = module.py();
-    let parts: [(&str, Register); _] = [
-        ("edge", edge::register),
-        ("ett", ett::register),
-        ("rules", rules::register),
-        ("store", store::register),
-    ];
-    for (name, register) in parts {
-        let path = format!("ettflow._core.{name}");
-        let part = PyModule::new(py, &path)?;
-        register(&part)?;
-        module.add(name, &part)?;
-        // Without this, `from ettflow._core.ett import ...` would look for a file.
-        py.import("sys")?.getattr("modules")?.set_item(path, part)?;
-    }
-    Ok(())
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const FORMAT_VERSION: u32 = ettflow_store::FORMAT_VERSION;
+    #[pymodule_export]
+    const OUTCOMES: [&str; 6] = ettflow_ett::Outcome::NAMES;
 }

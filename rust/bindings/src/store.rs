@@ -1,26 +1,35 @@
-//! Files of named sections, inside the envelope.
+//! Files that Python puts together, and the migration that only the daemon's ledger can start.
 
-use pyo3::{prelude::*, pybacked::PyBackedBytes, types::PyBytes};
-use serde_bytes::{ByteBuf, Bytes};
+use std::collections::BTreeMap;
 
-use crate::errors::unreadable;
+use ettflow_store::{File, open};
+use pyo3::{prelude::*, pybacked::PyBackedBytes};
+
+use crate::{errors::Outcome, spec};
 
 #[pyfunction]
-fn seal<'py>(py: Python<'py>, sections: Vec<(String, PyBackedBytes)>) -> PyResult<Bound<'py, PyBytes>> {
-    let sections: Vec<_> = sections.iter().map(|(name, bytes)| (name, Bytes::new(bytes))).collect();
-    let payload = ettflow_store::encode(&sections).map_err(unreadable)?;
-    Ok(PyBytes::new(py, &ettflow_store::seal(&payload)))
+pub fn seal(kind: &str, header: &str, sections: BTreeMap<String, PyBackedBytes>) -> Outcome<Vec<u8>> {
+    let file = File::new(kind, spec::options(header)?)?;
+    Ok(sections.iter().fold(file, |file, (name, section)| file.with(name, &**section)).seal()?)
+}
+
+/// Its format version, its header, and its sections.
+#[pyfunction]
+pub fn unseal(file: &[u8], kind: &str) -> Outcome<(u32, String, BTreeMap<String, Vec<u8>>)> {
+    let File { version, header, sections, .. } = File::open_as(file, kind)?;
+    Ok((
+        version,
+        header.to_string(),
+        sections.into_iter().map(|(name, section)| (name, section.into_owned())).collect(),
+    ))
 }
 
 #[pyfunction]
-fn unseal<'py>(py: Python<'py>, file: &[u8]) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
-    let sections: Vec<(String, ByteBuf)> =
-        ettflow_store::open(file).and_then(ettflow_store::decode).map_err(unreadable)?;
-    Ok(sections.into_iter().map(|(name, bytes)| (name, PyBytes::new(py, &bytes))).collect())
+pub fn kind_of(file: &[u8]) -> Outcome<String> {
+    Ok(File::open(file)?.kind)
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("FORMAT_VERSION", ettflow_store::FORMAT_VERSION)?;
-    module.add_function(wrap_pyfunction!(seal, module)?)?;
-    module.add_function(wrap_pyfunction!(unseal, module)?)
+#[pyfunction]
+pub fn migrate_checkpoint(py: Python, sections: BTreeMap<String, Vec<u8>>) -> Outcome<Vec<u8>> {
+    Ok(py.detach(|| open::checkpoint_rows(sections)?.into_bytes())?)
 }

@@ -63,7 +63,7 @@ pub struct Slice<'a> {
 
 impl<'a> Slice<'a> {
     /// Orders `events` and settles what is late, changing nothing in `lane`.
-    pub fn admit<R>(
+    pub fn admit<R: Clone>(
         events: Events<'a>,
         lane: &Lane<R>,
         decay: Decay,
@@ -103,7 +103,7 @@ impl<'a> Slice<'a> {
 
     /// Returns whether any event was late. Once a key has an event in order, so are its later ones,
     /// and so the lane as it stands can judge them all.
-    fn settle_late<R>(
+    fn settle_late<R: Clone>(
         &mut self,
         lane: &Lane<R>,
         decay: Decay,

@@ -29,13 +29,14 @@ impl Transducer {
     pub fn learn(&mut self, events: Events, complete: bool) -> Result<Report, Error> {
         let (slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
-        let may_fail = self.learning.may_outgrow(&slice, self.options.max_keys)
-            || self.model.states.len() + slice.len() > self.options.max_states;
+        let may_outgrow = self.learning.may_outgrow(&slice, self.options.max_keys);
+        let may_fail = may_outgrow || self.model.states.len() + slice.len() > self.options.max_states;
         self.all_or_nothing(may_fail, |this| {
             this.begin_change();
             this.is_learning = true;
             this.learning.add_lags(&slice.lags);
-            if learn_slice(&mut this.model, &mut this.learning, &this.options, &slice, &mut report)? {
+            let router = Router::new(&slice, &this.options, may_outgrow);
+            if learn_slice(&mut this.model, &mut this.learning, &this.options, router, &mut report)? {
                 this.sharing.release_changed(&this.model);
             }
             if complete {
@@ -131,14 +132,16 @@ fn learn_slice(
     model: &mut Model,
     lane: &mut Lane<LearningRun>,
     options: &Options,
-    slice: &Slice,
+    mut router: Router,
     report: &mut Report,
 ) -> Result<bool, Error> {
-    let rules = &RunRules::new(options, model);
-    let mut router = Router::new(slice, options.threads);
+    let (rules, slice) = (&RunRules::new(options, model), router.slice);
     let may_fork = slice.has_ends() || options.ties == Ties::Concurrent;
     let mut relabelled = false;
     for round in router.rounds() {
+        if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
+            lane.sweep(&rules.decay, |slot| record_fate(model, slot, Fate::Over, rules.timed));
+        }
         // A label changes the outputs of the events after it, so those cannot be handled ahead.
         let labelled = slice.has_labels() && round.clone().any(|position| slice.label(position).is_some());
         let mut lessons = Vec::new();
@@ -146,7 +149,7 @@ fn learn_slice(
         if router.is_parallel() && !labelled {
             let new_walker =
                 || Following { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() };
-            for mut walker in router.run(lane, model, round.clone(), new_walker) {
+            for mut walker in router.run(lane, model, round.clone(), report, new_walker) {
                 lessons.push(walker.lesson);
                 deferred.append(&mut walker.deferred);
             }
@@ -156,14 +159,22 @@ fn learn_slice(
         }
         let mut growing = Growing { model, options, rules, lesson: Lesson::default(), relabelled: false };
         for position in deferred.into_iter().map(|position| position as usize) {
-            lane.visit(slice.key(position), |slot| growing.walk(slot, slice, position))?;
+            let key = slice.key(position);
+            let refusal = router.door.and_then(|limit| lane.refusal(key, limit));
+            match refusal.or_else(|| lane.visit(key, |slot| growing.walk(slot, slice, position)).err()) {
+                Some(refusal) if options.sheds_load => report.turn_away(slice.row(position), refusal),
+                Some(refusal) => return Err(refusal),
+                None => {}
+            }
         }
         relabelled |= growing.relabelled;
         lessons.push(growing.lesson);
         lessons.iter().for_each(|lesson| lesson.add_to(model, rules.timed));
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
-        lane.tidy(&rules.decay, options.max_keys, |slot| record_fate(model, slot, Fate::Over, rules.timed))?;
+        lane.tidy(&rules.decay, options.fatal_keys(), |slot| {
+            record_fate(model, slot, Fate::Over, rules.timed)
+        })?;
     }
     Ok(relabelled)
 }
@@ -179,14 +190,14 @@ pub fn check_room(model: &Model, options: &Options, more_states: usize, symbol: 
 /// What some events showed, to be added to the model's counts. The order does not matter.
 #[derive(Default)]
 struct Lesson {
-    steps: Vec<Step>,
+    passages: Vec<Passage>,
     ended: Vec<Slot<LearningRun>>,
     notes: Notes,
     /// Scratch for one event.
     arrivals: Vec<Token>,
 }
 
-struct Step {
+struct Passage {
     transition: TransitionId,
     gap: Bucket,
     has_gap: bool,
@@ -196,7 +207,7 @@ struct Step {
 
 impl Lesson {
     fn add_to(&self, model: &mut Model, timed: bool) {
-        for step in &self.steps {
+        for step in &self.passages {
             let transition = &mut model.transitions[step.transition];
             transition.count += 1;
             if step.has_gap && timed {
@@ -234,7 +245,7 @@ impl Lesson {
     ) {
         for source in &plan.sources {
             for exit in model.ways(machine, source.state, event.symbol) {
-                self.steps.push(Step {
+                self.passages.push(Passage {
                     transition: exit.transition,
                     gap: Bucket::of(source.gap.unwrap_or(0)),
                     has_gap: source.gap.is_some(),
@@ -269,7 +280,7 @@ impl Lesson {
         }
         let is_repeat = model.states[token.state].symbol == event.symbol;
         let gap = event.start.saturating_sub(if is_repeat { token.ended } else { slot.run.progress.since });
-        self.steps.push(Step {
+        self.passages.push(Passage {
             transition: exit.transition,
             gap: Bucket::of(gap),
             has_gap: true,
@@ -330,10 +341,7 @@ impl Following<'_> {
         let Some(machine) = plan.machine.filter(|machine| !may_change || machine.0 == 0) else {
             return false;
         };
-        let known = plan
-            .sources
-            .iter()
-            .all(|source| !self.model.ways(machine, source.state, event.symbol).is_empty());
+        let known = plan.is_known(self.model, machine, event);
         if known {
             self.lesson.follow(self.model, self.rules, slot, event, machine, &plan);
         }
@@ -351,22 +359,25 @@ struct Growing<'a> {
 }
 
 impl Growing<'_> {
+    /// An event that needs a state for which there is no room is refused before it changes the model.
     fn walk(&mut self, slot: &mut Slot<LearningRun>, slice: &Slice, position: usize) -> Result<(), Error> {
         let Self { model, options, rules, lesson, .. } = self;
         let (name, label) = (slice.symbol(position), slice.label(position));
-        let event = &slice.event(position, SymbolId(model.symbols.intern(name)), slice.start(position));
+        let event = &mut slice.event(position, model.symbol(name), slice.start(position));
         slot.run.deferred = false;
         if label.is_none() && lesson.follow_simply(model, rules, slot, event) {
             return Ok(());
         }
         let plan = lesson.prepare(model, rules, slot, event);
+        let mut target = plan.machine.and_then(|machine| model.oldest_state(machine, event.symbol));
+        target = target.filter(|_| options.reuse_states);
+        if target.is_none() && plan.machine.is_none_or(|machine| !plan.is_known(model, machine, event)) {
+            check_room(model, options, 1, name)?;
+            event.symbol = SymbolId(model.symbols.intern(name));
+        }
         let machine = plan.machine.unwrap_or_else(|| model.add_machine(Machine::default()));
-        let mut target = model.oldest_state(machine, event.symbol).filter(|_| options.reuse_states);
         for source in &plan.sources {
             if model.ways(machine, source.state, event.symbol).is_empty() {
-                if target.is_none() {
-                    check_room(model, options, 1, name)?;
-                }
                 let target = *target.get_or_insert_with(|| model.add_state(machine, event.symbol));
                 model.add_transition(source.state, target);
             }

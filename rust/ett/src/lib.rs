@@ -26,5 +26,4 @@ pub use listing::{MachineRow, Selection, StateRow, TokenRow, TransitionRow};
 pub use monitor::{Acceptance, Check, EndedRun, Finding, Kind, Monitoring, Verdict};
 pub use options::{Decay, Late, Options, Ties};
 pub use report::{Alert, Outcome, Report};
-pub use snapshot::Snapshot;
 pub use transducer::Transducer;

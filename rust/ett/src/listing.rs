@@ -216,7 +216,7 @@ impl Transducer {
         key: Option<&str>,
         mut visit: impl FnMut(&'static str, &dyn Fn() -> String, &Token),
     ) {
-        fn in_lane<R>(
+        fn in_lane<R: Clone>(
             lane: &Lane<R>,
             decay: Decay,
             key: Option<&str>,

@@ -13,6 +13,8 @@ pub struct Options {
     pub final_symbols: Vec<String>,
     pub max_states: usize,
     pub max_keys: usize,
+    /// At either limit, leave out the events that would pass it, instead of refusing the call.
+    pub sheds_load: bool,
     /// `None`: one for each core.
     pub threads: Option<usize>,
 }
@@ -28,12 +30,18 @@ impl Default for Options {
             final_symbols: Vec::new(),
             max_states: usize::MAX,
             max_keys: usize::MAX,
+            sheds_load: false,
             threads: None,
         }
     }
 }
 
 impl Options {
+    /// The number of live keys past which a call fails.
+    pub(crate) fn fatal_keys(&self) -> usize {
+        if self.sheds_load { usize::MAX } else { self.max_keys }
+    }
+
     pub(crate) fn run_decay(&self) -> Decay {
         self.decay.unwrap_or(Decay::NEVER)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
+    error::Error,
     events::{Event, Slice, Time},
     ids::OutputId,
     model::{Exit, Model},
@@ -42,6 +43,8 @@ pub struct Report {
     pub alerts: Vec<Alert>,
     /// Late rows, with the time that each was given.
     pub retimed: Vec<(u32, Time)>,
+    /// The rows that were left out at a limit, with the reason. Their outcome is `Skipped`.
+    pub turned_away: Vec<(u32, Error)>,
     /// In time order.
     pub findings: Vec<Finding>,
     /// In order of ending.
@@ -73,6 +76,11 @@ impl Notes {
 }
 
 impl Report {
+    pub(crate) fn turn_away(&mut self, row: usize, reason: Error) {
+        self.outcomes[row] = Outcome::Skipped;
+        self.turned_away.push((row as u32, reason));
+    }
+
     /// Adds what the workers noted of one stretch of the slice, in an order that does not depend on them.
     pub(crate) fn collect(&mut self, notes: impl IntoIterator<Item = Notes>, slice: &Slice, model: &Model) {
         let mut outputs = Vec::new();

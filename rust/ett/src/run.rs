@@ -132,6 +132,11 @@ impl Departure {
         plan
     }
 
+    /// Whether the machine has a transition for the event from every source.
+    pub fn is_known(&self, model: &Model, machine: MachineId, event: &Event) -> bool {
+        self.sources.iter().all(|source| !model.ways(machine, source.state, event.symbol).is_empty())
+    }
+
     #[inline]
     fn leave(&mut self, machine: MachineId, state: StateId, gap: Option<Time>, started: Time) {
         self.machine = Some(machine);

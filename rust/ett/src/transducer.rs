@@ -41,6 +41,11 @@ impl Transducer {
         Self { options, watch: None, ..self }
     }
 
+    /// Whether its model has no state.
+    pub fn is_empty(&self) -> bool {
+        self.model.states.is_empty()
+    }
+
     /// Keys that hold memory, in all lanes. A dead one counts until it is swept.
     pub fn live_keys(&self) -> usize {
         self.learning.len() + self.detection.len() + self.monitoring.len()
@@ -73,7 +78,7 @@ impl Transducer {
 
     /// Frees the keys whose last event started before `time`, without ending their runs. Returns how many.
     pub fn forget(&mut self, time: Time) -> usize {
-        fn forget_in<R>(lane: &mut Lane<R>, time: Time) {
+        fn forget_in<R: Clone>(lane: &mut Lane<R>, time: Time) {
             lane.revise(|slot| {
                 if slot.last_start < time {
                     slot.tokens = Tokens::new();
@@ -101,13 +106,20 @@ impl Transducer {
         detection.sweep(&options.detection_decay(), |_| ());
     }
 
-    /// Runs `change`, and takes it back if it fails. Only a call that could pass a limit pays for the copy.
+    /// Whether so many events could bring it to a limit.
+    pub fn is_near_a_limit(&self, events: usize, is_learning: bool) -> bool {
+        let keys = self.learning.len().max(self.detection.len()).max(self.monitoring.len());
+        keys + events > self.options.max_keys
+            || (is_learning && self.model.states.len() + events > self.options.max_states)
+    }
+
+    /// Runs `change`, and takes it back if it fails. Only a call that could fail pays for the copy.
     pub(crate) fn all_or_nothing<T>(
         &mut self,
         may_fail: bool,
         change: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let before = may_fail.then(|| self.clone());
+        let before = (may_fail && !self.options.sheds_load).then(|| self.clone());
         change(self).inspect_err(|_| {
             if let Some(before) = before {
                 *self = before;

@@ -3,7 +3,8 @@
 mod common;
 
 use common::{Shape, Verb, options, seeded, shapes, symbol};
-use ettflow_ett::{Options, Selection, Snapshot, Transducer};
+use ettflow_ett::{Options, Selection, Transducer};
+use ettflow_store::latest::transducer::Transducer as Snapshot;
 use proptest::{collection::vec, prelude::*};
 
 fn words() -> impl Strategy<Value = Vec<Vec<String>>> {

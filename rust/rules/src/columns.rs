@@ -64,15 +64,23 @@ impl Column {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    fn as_array(&self) -> &dyn Array {
         match self {
-            Self::Int(array) => array.len(),
-            Self::Long(array) => array.len(),
-            Self::Float(array) => array.len(),
-            Self::Double(array) => array.len(),
-            Self::Bool(array) => array.len(),
-            Self::String(array) => array.len(),
+            Self::Int(array) => array,
+            Self::Long(array) => array,
+            Self::Float(array) => array,
+            Self::Double(array) => array,
+            Self::Bool(array) => array,
+            Self::String(array) => array,
         }
+    }
+
+    pub fn array(&self) -> ArrayRef {
+        self.as_array().slice(0, self.len())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.as_array().len()
     }
 
     #[inline(always)]

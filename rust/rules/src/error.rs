@@ -20,12 +20,6 @@ pub enum Error {
     Stored(String),
 }
 
-impl From<ettflow_store::Error> for Error {
-    fn from(error: ettflow_store::Error) -> Self {
-        Self::Stored(error.to_string())
-    }
-}
-
 /// Refuses stored state that decodes, but breaks an invariant.
 pub(crate) fn ensure_stored(holds: bool, what: &str) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Stored(format!("it is corrupted: {what}"))) }

@@ -4,11 +4,13 @@
 //! are applied to the copy again. A new copy is made only when the inputs outweigh the last one, so over
 //! time a call pays in proportion to its input, however large the state is.
 
+use std::sync::Arc;
+
 use crate::error::Error;
 
 /// A state that the same inputs always change in the same way.
-pub trait Machine: Clone {
-    type Input;
+pub trait Machine: Clone + Send + Sync + 'static {
+    type Input: Send + Sync;
     type Output;
 
     /// Refuses, before anything changes, an input that is plainly wrong.
@@ -24,9 +26,9 @@ pub trait Machine: Clone {
 
 pub struct Journaled<M: Machine> {
     live: M,
-    earlier: Option<M>,
+    earlier: Option<Arc<M>>,
     /// Applied to `earlier`, the first `settled` give the state before the latest call.
-    inputs: Vec<M::Input>,
+    inputs: Vec<Arc<M::Input>>,
     settled: usize,
     /// The weight of inputs that may still be kept. None when the next call needs a new copy.
     room: Option<usize>,
@@ -50,7 +52,7 @@ impl<M: Machine> Journaled<M> {
         let room = self.room.unwrap_or_else(|| {
             // The old copy goes first, so that there are never three.
             drop(self.earlier.take());
-            self.earlier = Some(self.live.clone());
+            self.earlier = Some(Arc::new(self.live.clone()));
             self.inputs.clear();
             self.live.size()
         });
@@ -58,19 +60,33 @@ impl<M: Machine> Journaled<M> {
         let output = self.live.apply(input).inspect_err(|_| self.undo())?;
         self.room = room.checked_sub(M::rows(input) + INPUT_OVERHEAD);
         if self.room.is_some() {
-            self.inputs.push(M::detached(input));
+            self.inputs.push(Arc::new(M::detached(input)));
         }
         Ok(output)
     }
 
     /// Takes back the latest call that changed the state. A second `undo` does nothing.
     pub fn undo(&mut self) {
-        if let Some(mut state) = self.earlier.take() {
-            for input in &self.inputs[..self.settled] {
-                let repeated = state.apply(input);
-                debug_assert!(repeated.is_ok(), "an input that was taken once is taken again");
-            }
-            *self = Self::new(state);
+        if let Some(earlier) = self.earlier.take() {
+            *self = Self::new(replayed(earlier, &self.inputs[..self.settled]));
         }
     }
+
+    /// The state as it is now, for another thread to work out from the earlier copy while this one goes on.
+    pub fn later(&self) -> impl FnOnce() -> M + Send + use<M> {
+        let (earlier, inputs) = match (&self.earlier, self.room) {
+            (Some(earlier), Some(_)) => (Arc::clone(earlier), self.inputs.clone()),
+            _ => (Arc::new(self.live.clone()), Vec::new()),
+        };
+        move || replayed(earlier, &inputs)
+    }
+}
+
+fn replayed<M: Machine>(earlier: Arc<M>, inputs: &[Arc<M::Input>]) -> M {
+    let mut state = Arc::unwrap_or_clone(earlier);
+    for input in inputs {
+        let repeated = state.apply(input);
+        debug_assert!(repeated.is_ok(), "an input that was taken once is taken again");
+    }
+    state
 }

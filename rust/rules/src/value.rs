@@ -8,7 +8,8 @@ use std::{
 };
 
 use arcstr::ArcStr;
-use serde::{Deserialize, Deserializer, Serialize};
+use ettflow_store::latest::rules as stored;
+use ettflow_values::{number, text};
 
 pub(crate) const NANOS_PER_MILLI: i64 = 1_000_000;
 
@@ -86,8 +87,7 @@ pub struct Field {
     pub ty: Type,
 }
 
-/// Stored as it is: add variants only at the end.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 // A whole word for the tag: a value written in odd pieces and then read at once stalls the processor.
 #[repr(u64)]
 pub enum Value {
@@ -99,27 +99,47 @@ pub enum Value {
     /// A float or a double. Always finite: see [`Value::real`].
     Real(f64),
     Text(ArcStr),
-    List(#[serde(deserialize_with = "flat_list")] Arc<Vec<Value>>),
+    List(Arc<Vec<Value>>),
 }
 
-/// Reads a list that holds no list, so that stored bytes cannot nest until the stack overflows.
-fn flat_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Vec<Value>>, D::Error> {
-    #[derive(Deserialize)]
-    enum Item {
-        Null,
-        Bool(bool),
-        Integer(i64),
-        Real(f64),
-        Text(ArcStr),
+impl From<&Value> for stored::Value {
+    fn from(value: &Value) -> Self {
+        let item = |item: &Value| match item {
+            Value::Null | Value::List(_) => stored::Item::Null,
+            Value::Bool(flag) => stored::Item::Bool(*flag),
+            Value::Integer(number) => stored::Item::Integer(*number),
+            Value::Real(number) => stored::Item::Real(*number),
+            Value::Text(text) => stored::Item::Text(text.to_string()),
+        };
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(flag) => Self::Bool(*flag),
+            Value::Integer(number) => Self::Integer(*number),
+            Value::Real(number) => Self::Real(*number),
+            Value::Text(text) => Self::Text(text.to_string()),
+            Value::List(items) => Self::List(items.iter().map(item).collect()),
+        }
     }
-    let values = Vec::<Item>::deserialize(deserializer)?.into_iter().map(|item| match item {
-        Item::Null => Value::Null,
-        Item::Bool(flag) => Value::Bool(flag),
-        Item::Integer(number) => Value::Integer(number),
-        Item::Real(number) => Value::real(number),
-        Item::Text(text) => Value::Text(text),
-    });
-    Ok(Arc::new(values.collect()))
+}
+
+impl From<stored::Value> for Value {
+    fn from(value: stored::Value) -> Self {
+        let item = |item| match item {
+            stored::Item::Null => Self::Null,
+            stored::Item::Bool(flag) => Self::Bool(flag),
+            stored::Item::Integer(number) => Self::Integer(number),
+            stored::Item::Real(number) => Self::real(number),
+            stored::Item::Text(text) => Self::Text(text.into()),
+        };
+        match value {
+            stored::Value::Null => Self::Null,
+            stored::Value::Bool(flag) => Self::Bool(flag),
+            stored::Value::Integer(number) => Self::Integer(number),
+            stored::Value::Real(number) => Self::real(number),
+            stored::Value::Text(text) => Self::Text(text.into()),
+            stored::Value::List(items) => Self::list(items.into_iter().map(item)),
+        }
+    }
 }
 
 impl Value {
@@ -204,7 +224,9 @@ impl Value {
     /// As a partition key is shown: 5 and 5.0 are both "5".
     pub(crate) fn key_text(&self) -> Value {
         match self {
-            Value::Real(number) => Value::Text((number + 0.0).to_string().into()),
+            Value::Real(number) => {
+                text::of_float(*number).map_or(Value::Null, |name| Value::Text(name.into()))
+            }
             _ => self.convert(&Type::Long, &Type::String),
         }
     }
@@ -227,9 +249,11 @@ impl Value {
             (_, Type::Bool) => Value::Bool(self.number() == Some(1.0)),
             (Value::Bool(flag), _) => Value::Integer(i64::from(*flag)).convert(&Type::Int, to),
             (Value::Text(digits), Type::Int | Type::Long) => {
-                digits.trim().parse().map_or(Value::Null, |number| to.integer(number))
+                number::integer(digits).ok().flatten().map_or(Value::Null, |number| to.integer(number))
             }
-            (Value::Text(digits), _) => digits.trim().parse().map_or(Value::Null, |number| to.real(number)),
+            (Value::Text(digits), _) => {
+                number::float(digits).ok().flatten().map_or(Value::Null, |number| to.real(number))
+            }
             (Value::Integer(number), Type::Int | Type::Long) => to.integer(*number),
             (Value::Integer(number), _) => to.real(*number as f64),
             (Value::Real(number), Type::Int | Type::Long) => {

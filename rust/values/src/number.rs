@@ -32,8 +32,10 @@ pub fn reading(text: &str) -> Option<&str> {
     (!is_missing).then_some(text)
 }
 
+/// A truth value counts as 1 or 0.
 pub fn float(text: &str) -> Result<Option<f64>, Misfit> {
-    reading(text).map(|digits| digits.parse().map_err(|_| Misfit)).transpose()
+    let Some(digits) = reading(text) else { return Ok(None) };
+    digits.parse().map(Some).or_else(|_| Ok(flag(digits)?.map(f64::from)))
 }
 
 /// It keeps every digit of a number that a float would round.
@@ -72,7 +74,7 @@ mod tests {
     fn readings() {
         assert_eq!([" 20.5\0", "+1e3", "007"].map(float), [20.5, 1000.0, 7.0].map(|each| Ok(Some(each))));
         assert!(["", "NaN", "N/A", "Unavailable"].map(float).iter().all(|read| *read == Ok(None)));
-        assert!(["20,5", "hot", "0x10", "true"].map(float).iter().all(|read| *read == Err(Misfit)));
+        assert!(["20,5", "hot", "0x10", "on"].map(float).iter().all(|read| *read == Err(Misfit)));
         let integers = ["9007199254740993.0", "2e1", "inf", "1.5", "9223372036854775808"].map(integer);
         assert_eq!(integers, [Ok(Some((1 << 53) + 1)), Ok(Some(20)), Ok(None), Err(Misfit), Err(Misfit)]);
         assert_eq!(

@@ -35,6 +35,10 @@ pub struct Detecting<'a> {
 impl Walker for Detecting<'_> {
     type Run = Recent;
 
+    fn would_enter(&self, event: &Event) -> bool {
+        self.model.entries(event.symbol).iter().any(|entry| self.model.support(entry) >= self.threshold)
+    }
+
     #[inline]
     fn walk(&mut self, slot: &mut Slot<Recent>, event: &Event) {
         slot.last_start = event.start;

@@ -41,7 +41,7 @@ impl Clocks {
     }
 }
 
-impl<R> Lane<R> {
+impl<R: Clone> Lane<R> {
     pub fn clocks(&self) -> Clocks {
         Clocks { lane: self.clock, lags: self.lags.clone() }
     }

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use super::{Slot, Tag, lags::Lags, shard::Shard};
 use crate::{
     error::Error,
@@ -7,6 +9,9 @@ use crate::{
 
 /// Enough for the keys of one shard to stay in a core's cache while it works on them.
 pub const SHARDS: usize = 64;
+
+/// While a lane is full, each event pays for looking at about this many keys.
+pub const SWEPT_PER_EVENT: usize = 16;
 
 #[inline]
 pub fn shard_of(tag: Tag) -> usize {
@@ -51,7 +56,8 @@ impl Clock {
 /// The live keys of one activity: learning, detection or monitoring.
 #[derive(Clone)]
 pub struct Lane<R> {
-    pub(super) shards: Vec<Shard<R>>,
+    /// A clone shares each until either changes it, so that a copy for a checkpoint takes no time.
+    pub(super) shards: Vec<Arc<Shard<R>>>,
     pub(super) lags: Lags,
     pub clock: Clock,
 }
@@ -60,14 +66,14 @@ impl<R> Default for Lane<R> {
     fn default() -> Self {
         let never = Time::MIN;
         Self {
-            shards: (0..SHARDS).map(|_| Shard::new()).collect(),
+            shards: (0..SHARDS).map(|_| Arc::new(Shard::new())).collect(),
             lags: Lags::default(),
             clock: Clock { handled: 0, last_event: never, now: never, reached: never, swept: (never, 0) },
         }
     }
 }
 
-impl<R> Lane<R> {
+impl<R: Clone> Lane<R> {
     pub fn len(&self) -> usize {
         self.shards.iter().map(|shard| shard.slots.len()).sum()
     }
@@ -89,7 +95,7 @@ impl<R> Lane<R> {
         R: Default,
     {
         let tag = Tag::of(key);
-        let shard = &mut self.shards[shard_of(tag)];
+        let shard = Arc::make_mut(&mut self.shards[shard_of(tag)]);
         let at = shard.find_or_add(tag, || key);
         let result = visit(&mut shard.slots[at]);
         shard.release(at);
@@ -98,7 +104,7 @@ impl<R> Lane<R> {
 
     /// As [`Self::visit`], for every key, in no fixed order.
     pub fn revise(&mut self, mut visit: impl FnMut(&mut Slot<R>)) {
-        self.shards.iter_mut().for_each(|shard| shard.revise(&mut visit));
+        self.shards.iter_mut().for_each(|shard| Arc::make_mut(shard).revise(&mut visit));
     }
 
     /// Frees the keys whose tokens are all dead, showing each to `on_end` first.
@@ -130,6 +136,21 @@ impl<R> Lane<R> {
             self.sweep(decay, on_end);
         }
         self.check_size(max_keys)
+    }
+
+    /// Whether a full lane is due to be searched for dead keys. Searching at each event would cost too much.
+    pub fn is_worth_sweeping(&self, decay: &Decay, max_keys: usize) -> bool {
+        let Clock { now, handled, swept: (swept_at, swept_after), .. } = self.clock;
+        self.len() >= max_keys
+            && (handled - swept_after >= (max_keys / SWEPT_PER_EVENT) as u64
+                || now.abs_diff(swept_at) > decay.time as u64 / SWEPT_PER_EVENT as u64)
+    }
+
+    /// The refusal of an event that would take a slot, if its key has none and there is no room.
+    pub fn refusal(&self, key: &str, max_keys: usize) -> Option<Error> {
+        let live = self.len();
+        (live >= max_keys && self.get(key).is_none())
+            .then_some(Error::TooManyKeys { limit: max_keys, live: live + 1 })
     }
 
     /// Errs towards yes. Keys are looked up only where that is cheaper than preparing for a refusal.

@@ -1,18 +1,20 @@
 //! Takes a slice's events to their keys' slots, on all cores.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use super::{
     Lane, Slot, Tag,
-    lane::{SHARDS, shard_of},
+    lane::{SHARDS, SWEPT_PER_EVENT, shard_of},
     shard::Shard,
 };
 use crate::{
     events::{Event, Slice, Time},
     ids::SymbolId,
     model::Model,
+    options::Options,
+    report::Report,
 };
 
 /// Below this many events, starting threads and sorting into shards costs more than it saves.
@@ -22,7 +24,12 @@ const LONGEST_ROUND: usize = 1 << 19;
 
 /// What one worker does with an event, given its key's slot.
 pub trait Walker: Send {
-    type Run: Default + Send;
+    type Run: Clone + Default + Send + Sync;
+
+    /// Whether the event would leave a token to a key that has none.
+    fn would_enter(&self, _: &Event) -> bool {
+        true
+    }
 
     fn walk(&mut self, slot: &mut Slot<Self::Run>, event: &Event);
 }
@@ -38,19 +45,28 @@ struct Routed {
 type ByShard = [Vec<Routed>; SHARDS];
 
 pub struct Router<'a> {
-    slice: &'a Slice<'a>,
+    pub slice: &'a Slice<'a>,
     /// Made for each call: a process-wide pool would hang in the child of a `fork`.
     pool: Option<ThreadPool>,
     /// One for each thread, in the order of the events that they hold.
     buffers: Vec<ByShard>,
+    /// The limit on keys, if new ones may have to be turned away. Events then go one by one.
+    pub door: Option<usize>,
 }
 
 impl<'a> Router<'a> {
-    pub fn new(slice: &'a Slice<'a>, threads: Option<usize>) -> Self {
+    pub fn new(slice: &'a Slice<'a>, options: &Options, may_outgrow: bool) -> Self {
+        let (threads, door) =
+            (options.threads, (may_outgrow && options.sheds_load).then_some(options.max_keys));
         let build = || ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0).min(SHARDS)).build().ok();
-        let pool = if slice.len() > SHORTEST_ROUND { build() } else { None };
+        let pool = if slice.len() > SHORTEST_ROUND && door.is_none() { build() } else { None };
         let pieces = pool.as_ref().map_or(0, ThreadPool::current_num_threads);
-        Self { slice, pool, buffers: (0..pieces).map(|_| std::array::from_fn(|_| Vec::new())).collect() }
+        Self {
+            slice,
+            pool,
+            door,
+            buffers: (0..pieces).map(|_| std::array::from_fn(|_| Vec::new())).collect(),
+        }
     }
 
     pub fn is_parallel(&self) -> bool {
@@ -60,16 +76,20 @@ impl<'a> Router<'a> {
     /// The slice in stretches. They start short, since learning can share out only what the model already knows.
     pub fn rounds(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let len = self.slice.len();
+        // At the door, dead keys make room between rounds.
+        let longest =
+            self.door.map_or(LONGEST_ROUND, |limit| (limit / SWEPT_PER_EVENT).clamp(1, LONGEST_ROUND));
         let from = move |start: usize| {
-            (start < len).then(|| start..len.min(start + start.clamp(SHORTEST_ROUND, LONGEST_ROUND)))
+            (start < len).then(|| start..len.min(start + start.max(SHORTEST_ROUND).min(longest)))
         };
         std::iter::successors(from(0), move |round| from(round.end))
     }
 
     /// As [`Lane::revise`], on all cores.
-    pub fn revise<R: Send>(&self, lane: &mut Lane<R>, visit: impl Fn(&mut Slot<R>) + Sync) {
+    pub fn revise<R: Clone + Send + Sync>(&self, lane: &mut Lane<R>, visit: impl Fn(&mut Slot<R>) + Sync) {
         match &self.pool {
-            Some(pool) => pool.install(|| lane.shards.par_iter_mut().for_each(|shard| shard.revise(&visit))),
+            Some(pool) => pool
+                .install(|| lane.shards.par_iter_mut().for_each(|shard| Arc::make_mut(shard).revise(&visit))),
             None => lane.revise(visit),
         }
     }
@@ -80,15 +100,20 @@ impl<'a> Router<'a> {
         lane: &mut Lane<W::Run>,
         model: &Model,
         round: Range<usize>,
+        report: &mut Report,
         new_walker: impl Fn() -> W + Sync + Send,
     ) -> Vec<W> {
-        let Self { slice, pool, buffers } = self;
+        let Self { slice, pool, buffers, door } = self;
         let Some(pool) = pool else {
             let mut walker = new_walker();
             for position in round {
                 let event =
                     slice.event(position, model.symbol(slice.symbol(position)), slice.start(position));
-                lane.visit(slice.key(position), |slot| walker.walk(slot, &event));
+                let key = slice.key(position);
+                match door.and_then(|limit| lane.refusal(key, limit)).filter(|_| walker.would_enter(&event)) {
+                    Some(refusal) => report.turn_away(slice.row(position), refusal),
+                    None => lane.visit(key, |slot| walker.walk(slot, &event)),
+                }
             }
             return vec![walker];
         };
@@ -103,7 +128,7 @@ impl<'a> Router<'a> {
                 .fold(&new_walker, |mut walker, (index, shard)| {
                     walk_shard(
                         slice,
-                        shard,
+                        Arc::make_mut(shard),
                         buffers.iter().map(|by_shard| &by_shard[index][..]),
                         &mut walker,
                     );

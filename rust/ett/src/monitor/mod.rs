@@ -54,13 +54,16 @@ impl Transducer {
             let mut watch = this.take_watch(rules);
             let Watch { norm, alarms } = &mut watch;
             let Self { model, monitoring: lane, options, .. } = this;
-            let mut router = Router::new(&slice, options.threads);
+            let mut router = Router::new(&slice, options, may_fail);
             let inspector = || Inspector::new(norm, rules, Some(&slice));
             for round in router.rounds() {
+                if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
+                    drop_ended(lane);
+                }
                 let new_walker = || Inspecting::new(inspector(), &slice, how);
                 let mut of_round = inspector();
                 let mut notes = Vec::new();
-                for walker in router.run(lane, &norm.model, round.clone(), new_walker) {
+                for walker in router.run(lane, &norm.model, round.clone(), &mut report, new_walker) {
                     let (its_notes, tally, observed) = walker.finish();
                     tally.add_to(model, |merged| norm.oldest_transition[merged]);
                     notes.push(its_notes);
@@ -69,10 +72,10 @@ impl Transducer {
                 report.collect(notes, &slice, model);
                 lane.clock.pass(&slice, round.end, round.len());
                 alarms.ring(lane, of_round, round.len(), &mut report);
-                if lane.len() > options.max_keys {
-                    lane.revise(|slot| slot.tokens.retain(|_| !slot.run.is_between_runs()));
+                if lane.len() > options.fatal_keys() {
+                    drop_ended(lane);
                 }
-                lane.check_size(options.max_keys)?;
+                lane.check_size(options.fatal_keys())?;
             }
             this.watch = Some(watch);
             if let Some(time) = how.until {
@@ -121,4 +124,10 @@ impl Transducer {
             None => read(&Norm::of(self)),
         }
     }
+}
+
+/// Makes room, at the price of no longer knowing that these keys' next events begin their runs.
+fn drop_ended(lane: &mut Lane<MonitoredRun>) {
+    lane.revise(|slot| slot.tokens.retain(|_| !slot.run.is_between_runs()));
+    lane.clock.swept = (lane.clock.now, lane.clock.handled);
 }

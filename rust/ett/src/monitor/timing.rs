@@ -95,7 +95,7 @@ impl Timing {
             self.stall_trial.gaps += trial.gaps;
             self.stall_trial.flagged += trial.flagged;
         }
-        Patience { limit, on_silence }
+        Patience { limit: whole_microseconds(limit), on_silence }
     }
 
     pub fn silence_slow(&mut self) {
@@ -134,6 +134,11 @@ impl Judge {
         let caution = (3.0 / (gaps.total() as f64).sqrt()).max(1.0 / 3.0);
         (longest * spread.powf(caution).clamp(LEAST_MARGIN, MOST_MARGIN)).max(2.0 * self.tick) as Time
     }
+}
+
+/// A stall is dated by its limit, and Python's datetime holds nothing finer.
+fn whole_microseconds(limit: Time) -> Time {
+    limit.saturating_add((1000 - limit % 1000) % 1000)
 }
 
 fn longest(gaps: &Durations) -> f64 {

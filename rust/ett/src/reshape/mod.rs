@@ -1,5 +1,6 @@
 //! Operations on a whole model. Live tokens follow their states through each.
 
+mod bypass;
 mod combine;
 mod compress;
 mod grouping;
@@ -31,7 +32,7 @@ impl Transducer {
     }
 }
 
-fn move_tokens<R>(lane: &mut Lane<R>, new_state: &[StateId]) {
+fn move_tokens<R: Clone>(lane: &mut Lane<R>, new_state: &[StateId]) {
     let moved = |state: StateId| state.through(|state| new_state[state.index()]);
     let mut tokens = Vec::new();
     lane.revise(|slot| {

@@ -1,7 +1,4 @@
-//! A transducer as plain data, apart from its options.
+//! A transducer to and from its stored form, which is apart from its options.
 
 mod read;
-mod v1;
 mod write;
-
-pub use v1::Snapshot;

@@ -1,6 +1,7 @@
 //! Rebuilds a transducer, checking every id, since a checksum says nothing of who wrote the data.
 
-use super::v1;
+use ettflow_store::latest::transducer as stored;
+
 use crate::{
     error::Error,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
@@ -34,7 +35,7 @@ fn count(stored: u64) -> Result<u64> {
 }
 
 impl Transducer {
-    pub fn from_snapshot(stored: v1::Snapshot, options: Options) -> Result<Self> {
+    pub fn from_snapshot(stored: stored::Transducer, options: Options) -> Result<Self> {
         let mut model = Model::default();
         (model.symbols, model.outputs) = (names(&stored.symbols)?, names(&stored.outputs)?);
         model.machines = stored.taught.iter().map(|&taught| Machine { taught }).collect();
@@ -77,7 +78,7 @@ fn names(stored: &[String]) -> Result<Names> {
     require(names.all().len() == stored.len(), "a name is listed twice").map(|()| names)
 }
 
-fn child(stored: &v1::Child, snapshot: &v1::Snapshot) -> Result<Child> {
+fn child(stored: &stored::Child, snapshot: &stored::Transducer) -> Result<Child> {
     fn ids<I: From<usize>>(steps: &[i64], previous: &mut [i64], len: usize) -> Result<Vec<I>> {
         require(steps.len() == previous.len(), "a call does not fit its child")?;
         previous
@@ -118,7 +119,7 @@ fn add_outputs(outputs: &mut Vec<OutputId>, stored: &[u32], names: &Names) -> Re
         .try_for_each(|&output| id(output, names.all().len()).map(|output| _ = add_output(outputs, output)))
 }
 
-fn add_states(model: &mut Model, stored: &v1::Snapshot, sharing: &Sharing) -> Result<()> {
+fn add_states(model: &mut Model, stored: &stored::Transducer, sharing: &Sharing) -> Result<()> {
     let mut shared = Vec::new();
     for (child, rows) in sharing.children.iter().zip(&stored.children) {
         for call in &child.calls {
@@ -139,7 +140,7 @@ fn add_states(model: &mut Model, stored: &v1::Snapshot, sharing: &Sharing) -> Re
     Ok(())
 }
 
-fn add_transitions(model: &mut Model, stored: &v1::Snapshot, sharing: &Sharing) -> Result<()> {
+fn add_transitions(model: &mut Model, stored: &stored::Transducer, sharing: &Sharing) -> Result<()> {
     let located = sharing.locate_states(model);
     let further_on = |state: Option<u32>, calls: usize| {
         let (child, call, position) = (*located.get(state? as usize)?)?;
@@ -171,7 +172,7 @@ fn add_transitions(model: &mut Model, stored: &v1::Snapshot, sharing: &Sharing) 
     Ok(())
 }
 
-fn add_roles(model: &mut Model, stored: &v1::Snapshot) -> Result<()> {
+fn add_roles(model: &mut Model, stored: &stored::Transducer) -> Result<()> {
     for &regular in &stored.regular {
         let regular: TransitionId = id(regular, model.transitions.len())?;
         model.transitions[regular].role = Role::Regular;
@@ -186,7 +187,7 @@ fn add_roles(model: &mut Model, stored: &v1::Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn add_learned(model: &mut Model, stored: &v1::Snapshot) -> Result<()> {
+fn add_learned(model: &mut Model, stored: &stored::Transducer) -> Result<()> {
     for (transition, usage) in model.transitions.iter_mut().zip(&stored.usage) {
         (transition.count, transition.hits, transition.gaps) =
             (count(usage.count)?, count(usage.hits)?, durations(&usage.gaps)?);
@@ -217,7 +218,7 @@ fn add_learned(model: &mut Model, stored: &v1::Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn durations(stored: &v1::Durations) -> Result<Durations> {
+fn durations(stored: &stored::Durations) -> Result<Durations> {
     let counts = stored.counts.iter().copied().map(count).collect::<Result<_>>()?;
     let durations = Durations { lowest: stored.lowest, counts };
     require(durations.is_valid(), "a duration is out of range").map(|()| durations)
@@ -227,12 +228,12 @@ fn symbol_set(stored: &[u32], model: &Model) -> Result<SymbolSet> {
     stored.iter().map(|&symbol| id::<SymbolId>(symbol, model.symbols.all().len())).collect()
 }
 
-fn progress(stored: v1::Progress, model: &Model) -> Result<Progress> {
+fn progress(stored: stored::Progress, model: &Model) -> Result<Progress> {
     Ok(Progress { since: stored.since, seen: symbol_set(&stored.seen, model)? })
 }
 
-fn monitored_run(stored: v1::MonitoredRun, model: &Model) -> Result<MonitoredRun> {
-    let v1::MonitoredRun { events, findings, took_frequent, took_other, joined, stalled, .. } = stored;
+fn monitored_run(stored: stored::MonitoredRun, model: &Model) -> Result<MonitoredRun> {
+    let stored::MonitoredRun { events, findings, took_frequent, took_other, joined, stalled, .. } = stored;
     let (progress, events) = (progress(stored.progress, model)?, count(events)?);
     Ok(MonitoredRun {
         progress,
@@ -246,20 +247,20 @@ fn monitored_run(stored: v1::MonitoredRun, model: &Model) -> Result<MonitoredRun
     })
 }
 
-fn lane<S, R: Default>(
-    stored: v1::Lane<S>,
+fn lane<S, R: Clone + Default>(
+    stored: stored::Lane<S>,
     model: &Model,
     is_possible: impl Fn(&Token) -> bool,
     run: impl Fn(S) -> Result<R>,
 ) -> Result<Lane<R>> {
-    let v1::Lane { handled, last_event, now, reached, swept, slots, lags } = stored;
+    let stored::Lane { handled, last_event, now, reached, swept, slots, lags } = stored;
     require(lags.iter().all(|lag| lag.by >= 0), "a lag is negative")?;
     require(swept.1 <= count(handled)?, "a sweep lies in the future")?;
     let state = |stored| {
         if StateId(stored).is_state() { id(stored, model.states.len()) } else { Ok(StateId(stored)) }
     };
-    let token = |stored: &v1::Token| {
-        let &v1::Token { started, ended, sequence, noise, in_child, .. } = stored;
+    let token = |stored: &stored::Token| {
+        let &stored::Token { started, ended, sequence, noise, in_child, .. } = stored;
         let token = Token {
             state: state(stored.state)?,
             origin: state(stored.origin)?,
@@ -279,7 +280,7 @@ fn lane<S, R: Default>(
             (slot.last_start, slot.tokens, slot.run) = (stored.last_start, tokens, run)
         });
     }
-    let lags = lags.iter().map(|&v1::Lag { ref key, start, by }| (key.as_str(), Lag { start, by }));
+    let lags = lags.iter().map(|&stored::Lag { ref key, start, by }| (key.as_str(), Lag { start, by }));
     lane.add_lags(&lags.collect::<Vec<_>>());
     Ok(lane)
 }

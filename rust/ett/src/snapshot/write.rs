@@ -1,4 +1,6 @@
-use super::v1;
+use ettflow_store::latest::transducer as stored;
+use smallvec::SmallVec;
+
 use crate::{
     ids::{StateId, TransitionId, numbered},
     keys::Lane,
@@ -10,8 +12,18 @@ use crate::{
 };
 
 impl Transducer {
+    /// Whether the tokens of either would mean the same in the other. Hits do not count.
+    pub fn has_model_of(&self, other: &Self) -> bool {
+        let model_of = |transducer: &Self| {
+            let mut model = transducer.model.clone();
+            model.transitions.iter_mut().for_each(|transition| transition.hits = 0);
+            Self { model, sharing: transducer.sharing.clone(), ..Self::default() }.snapshot()
+        };
+        model_of(self) == model_of(other)
+    }
+
     /// Equal states give equal snapshots, whatever the hash seeds.
-    pub fn snapshot(&self) -> v1::Snapshot {
+    pub fn snapshot(&self) -> stored::Transducer {
         let model = &self.model;
         let (mut shared_state, mut shared_transition) =
             (vec![false; model.states.len()], vec![false; model.transitions.len()]);
@@ -24,7 +36,7 @@ impl Transducer {
         let mut symbol_sets: Vec<_> =
             model.symbol_sets.runs.iter().map(|(set, &runs)| (symbol_set(set), runs)).collect();
         symbol_sets.sort_unstable();
-        v1::Snapshot {
+        stored::Transducer {
             symbols: names(&model.symbols),
             outputs: names(&model.outputs),
             taught: model.machines.iter().map(|machine| machine.taught).collect(),
@@ -36,12 +48,16 @@ impl Transducer {
             gained: transitions().filter(|(_, row)| row.role == Role::Gained).count() as u32,
             state_counts: model.states.iter().map(|row| row.count).collect(),
             usage: transitions()
-                .map(|(_, row)| v1::Usage { count: row.count, hits: row.hits, gaps: durations(&row.gaps) })
+                .map(|(_, row)| stored::Usage {
+                    count: row.count,
+                    hits: row.hits,
+                    gaps: durations(&row.gaps),
+                })
                 .collect(),
             endings: endings(model),
             accepted: transitions()
                 .filter(|(_, row)| row.accepted || row.accepted_gap > 0)
-                .map(|(id, row)| v1::Accepted {
+                .map(|(id, row)| stored::Accepted {
                     transition: id.0,
                     never_rare: row.accepted,
                     gap: row.accepted_gap,
@@ -51,7 +67,7 @@ impl Transducer {
             is_learning: self.is_learning,
             learning: lane(&self.learning, |run| progress(&run.progress)),
             detection: lane(&self.detection, |_| ()),
-            monitoring: lane(&self.monitoring, |run| v1::MonitoredRun {
+            monitoring: lane(&self.monitoring, |run| stored::MonitoredRun {
                 progress: progress(&run.progress),
                 events: run.events,
                 findings: run.findings,
@@ -72,21 +88,21 @@ fn outputs(outputs: &Outputs) -> Vec<u32> {
     outputs.iter().map(|output| output.0).collect()
 }
 
-fn state(model: &Model, id: StateId) -> v1::State {
+fn state(model: &Model, id: StateId) -> stored::State {
     let row = &model.states[id];
-    v1::State { machine: row.machine.0, symbol: row.symbol.0, outputs: outputs(&row.outputs) }
+    stored::State { machine: row.machine.0, symbol: row.symbol.0, outputs: outputs(&row.outputs) }
 }
 
-fn transition(model: &Model, id: TransitionId) -> v1::Transition {
+fn transition(model: &Model, id: TransitionId) -> stored::Transition {
     let row = &model.transitions[id];
-    v1::Transition {
+    stored::Transition {
         source: row.source.is_state().then_some(row.source.0),
         target: row.target.0,
         outputs: outputs(&row.outputs),
     }
 }
 
-fn child(model: &Model, child: &Child) -> v1::Child {
+fn child(model: &Model, child: &Child) -> stored::Child {
     fn steps(ids: impl Iterator<Item = u32>, previous: &mut [i64]) -> Vec<i64> {
         ids.zip(previous)
             .map(|(id, previous)| i64::from(id) - std::mem::replace(previous, id.into()))
@@ -94,26 +110,26 @@ fn child(model: &Model, child: &Child) -> v1::Child {
     }
     let first = &child.calls[0];
     let (mut states, mut transitions) = (vec![0; first.states.len()], vec![0; first.transitions.len()]);
-    let calls = child.calls.iter().map(|call| v1::Call {
+    let calls = child.calls.iter().map(|call| stored::Call {
         machine: call.machine.0,
         through: call.through.map(|index| index as u32),
         states: steps(call.states.iter().map(|id| id.0), &mut states),
         transitions: steps(call.transitions.iter().map(|id| id.0), &mut transitions),
     });
-    v1::Child {
+    stored::Child {
         states: first.states.iter().map(|&id| state(model, id)).collect(),
         transitions: first.transitions.iter().map(|&id| transition(model, id)).collect(),
         calls: calls.collect(),
     }
 }
 
-fn durations(durations: &Durations) -> v1::Durations {
-    v1::Durations { lowest: durations.lowest, counts: durations.counts.clone() }
+fn durations(durations: &Durations) -> stored::Durations {
+    stored::Durations { lowest: durations.lowest, counts: durations.counts.clone() }
 }
 
-fn endings(model: &Model) -> Vec<v1::Endings> {
+fn endings(model: &Model) -> Vec<stored::Endings> {
     let stored = (0..).zip(&model.states).filter_map(|(state, row)| {
-        row.endings.as_ref().map(|endings| v1::Endings {
+        row.endings.as_ref().map(|endings| stored::Endings {
             state,
             count: endings.count,
             stays: durations(&endings.stays),
@@ -129,12 +145,12 @@ fn symbol_set(set: &SymbolSet) -> Vec<u32> {
     set.iter().map(|symbol| symbol.0).collect()
 }
 
-fn progress(progress: &Progress) -> v1::Progress {
-    v1::Progress { since: progress.since, seen: symbol_set(&progress.seen) }
+fn progress(progress: &Progress) -> stored::Progress {
+    stored::Progress { since: progress.since, seen: symbol_set(&progress.seen) }
 }
 
-fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
-    let token = |&Token { state, origin, started, ended, sequence, noise, in_child }: &Token| v1::Token {
+fn lane<R: Clone, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> stored::Lane<S> {
+    let token = |&Token { state, origin, started, ended, sequence, noise, in_child }: &Token| stored::Token {
         state: state.0,
         origin: origin.0,
         started,
@@ -144,17 +160,17 @@ fn lane<R, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> v1::Lane<S> {
         in_child,
     };
     let slots = lane.slots().map(|slot| {
-        let mut tokens: Vec<_> = slot.tokens.iter().map(token).collect();
+        let mut tokens: SmallVec<[_; 1]> = slot.tokens.iter().map(token).collect();
         tokens.sort_unstable_by_key(|token| (token.state, token.in_child, token.origin));
-        v1::Slot { key: slot.key.text(), last_start: slot.last_start, tokens, run: run(&slot.run) }
+        stored::Slot { key: slot.key.text(), last_start: slot.last_start, tokens, run: run(&slot.run) }
     });
     let mut slots: Vec<_> = slots.collect();
     slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    let lags = lane.lags().map(|(key, lag)| v1::Lag { key: key.into(), start: lag.start, by: lag.by });
+    let lags = lane.lags().map(|(key, lag)| stored::Lag { key: key.into(), start: lag.start, by: lag.by });
     let mut lags: Vec<_> = lags.collect();
     lags.sort_unstable_by(|a, b| a.key.cmp(&b.key));
     let clock = lane.clock;
-    v1::Lane {
+    stored::Lane {
         handled: clock.handled,
         last_event: clock.last_event,
         now: clock.now,

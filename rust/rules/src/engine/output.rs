@@ -2,7 +2,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use arrow_array::{ArrayRef, Int64Array, LargeStringArray, TimestampNanosecondArray};
+use arrow_array::{
+    ArrayRef, Int64Array, LargeStringArray, TimestampNanosecondArray, cast::AsArray,
+    types::TimestampNanosecondType,
+};
 
 use crate::{
     columns::Builder,
@@ -35,8 +38,17 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub fn none(stream: &Stream) -> Self {
+        RowsBuilder::new(stream).finish()
+    }
+
     pub fn count(&self) -> usize {
         self.columns.last().map_or(0, |times| times.len())
+    }
+
+    pub fn times(&self) -> &[i64] {
+        let times = self.columns.last().and_then(|times| times.as_primitive_opt::<TimestampNanosecondType>());
+        times.map_or(&[], |times| times.values())
     }
 
     /// Each row's number among those of all streams.

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, ops::Range};
 
 use hashbrown::{HashMap, hash_map::Entry};
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
@@ -50,22 +49,22 @@ pub struct Made {
 }
 
 /// What a query keeps for one key, beside its runs.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Scope {
     /// One for each regression.
-    models: Vec<Model>,
+    pub(super) models: Vec<Model>,
     /// Each event's group, or None if a filter after the window refused it, or its group found no room.
-    window: Window<Option<Value>>,
+    pub(super) window: Window<Option<Value>>,
     /// By the value of `group by`, which is null if there is none and a list if there are several.
-    groups: HashMap<Value, Group>,
+    pub(super) groups: HashMap<Value, Group>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Group {
+#[derive(Debug, Clone)]
+pub(super) struct Group {
     /// Its events in the window. When the last leaves, so does the group.
-    members: u64,
-    last_seen: i64,
-    accumulators: Vec<Accumulator>,
+    pub(super) members: u64,
+    pub(super) last_seen: i64,
+    pub(super) accumulators: Vec<Accumulator>,
 }
 
 impl Query {

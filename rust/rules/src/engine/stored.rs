@@ -2,75 +2,58 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use ettflow_store::latest::rules as stored;
 
 use super::{
     Engine, Keys, Limits, QueryState,
-    query::{Made, Scope},
+    query::{Group, Made, Scope},
 };
 use crate::{
     error::{Error, ensure_stored},
-    matcher::{Clock, Matcher, StoredMatcher},
+    matcher::{Clock, Matcher},
     plan::{Plan, Query},
+    stats::Window,
     value::Value,
 };
 
-/// A new layout is a new variant, so that old files stay readable.
-#[derive(Serialize, Deserialize)]
-enum Versioned {
-    V1(Stored),
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    time: Option<i64>,
-    serial: u64,
-    partitions: Vec<Vec<(Value, i64)>>,
-    queries: Vec<StoredQuery>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredQuery {
-    matcher: StoredMatcher,
-    scopes: Vec<Scope>,
-}
-
 impl Engine {
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        Ok(ettflow_store::encode(&Versioned::V1(self.store()))?)
-    }
-
-    pub fn from_bytes(plan: Arc<Plan>, limits: Limits, bytes: &[u8]) -> Result<Self, Error> {
-        let Versioned::V1(stored) = ettflow_store::decode(bytes)?;
-        Self::restore(plan, limits, stored)
-    }
-
-    fn store(&self) -> Stored {
+    pub fn store(&self) -> stored::Engine {
         let query = |(state, query): (&QueryState, &Query)| {
             let matcher =
                 state.matcher.as_ref().zip(query.pattern()).map(|(matcher, pattern)| matcher.store(pattern));
-            StoredQuery { matcher: matcher.unwrap_or_default(), scopes: state.scopes.clone() }
+            stored::Query {
+                matcher: matcher.unwrap_or_default(),
+                scopes: state.scopes.iter().map(Into::into).collect(),
+            }
         };
-        Stored {
+        stored::Engine {
             time: self.time(),
             serial: self.clock.serial,
-            partitions: self.partitions.iter().map(|keys| keys.clone().into_iter().collect()).collect(),
+            partitions: self
+                .partitions
+                .iter()
+                .map(|keys| keys.iter().map(|(key, &seen)| (key.into(), seen)).collect())
+                .collect(),
             queries: self.queries.iter().zip(&self.plan.queries).map(query).collect(),
         }
     }
 
-    fn restore(plan: Arc<Plan>, limits: Limits, stored: Stored) -> Result<Self, Error> {
+    pub fn restore(plan: Arc<Plan>, limits: Limits, stored: stored::Engine) -> Result<Self, Error> {
         let mut engine = Self::new(Arc::clone(&plan), limits);
         let shape = (stored.partitions.len(), stored.queries.len());
         ensure_stored(shape == (plan.partitions.len(), plan.queries.len()), "its state is of other rules")?;
         ensure_stored(stored.serial < u64::MAX / 2, "its counter is out of range")?;
+        let keys = |keys: Vec<(stored::Value, i64)>| {
+            keys.into_iter().map(|(key, seen)| (key.into(), seen)).collect::<Keys>()
+        };
         let Some(now) = stored.time else { return Ok(engine) };
         (engine.started, engine.clock) = (true, Clock { now, serial: stored.serial });
-        engine.partitions = stored.partitions.into_iter().map(Keys::from_iter).collect();
-        for (number, (query, StoredQuery { matcher, scopes })) in
+        engine.partitions = stored.partitions.into_iter().map(keys).collect();
+        for (number, (query, stored::Query { matcher, scopes })) in
             plan.queries.iter().zip(stored.queries).enumerate()
         {
             let keys = engine.key_count(query.partition);
+            let scopes: Vec<Scope> = scopes.into_iter().map(Into::into).collect();
             let expected = if query.has_scopes() { keys } else { 0 };
             let fits = scopes.len() == expected && scopes.iter().all(|scope| scope.fits(query));
             ensure_stored(fits, "a window or a model does not fit its query")?;
@@ -93,13 +76,14 @@ impl Engine {
         for (keys, queries) in stored.partitions.iter_mut().zip(&self.plan.partitions) {
             let mut stays: Vec<bool> = keys.iter().map(|&(_, last_seen)| last_seen >= before).collect();
             for run in queries.iter().flat_map(|&number| &stored.queries[number].matcher.runs) {
-                stays[run.key as usize] |= run.is_under_way();
+                // Anything else is the empty run that a new key would get.
+                stays[run.key as usize] |= run.begun > 0 || !run.timers.is_empty();
             }
             let count_before =
                 |kept: &mut u32, &stays| Some(std::mem::replace(kept, *kept + u32::from(stays)));
             let renumbered: Vec<u32> = stays.iter().scan(0, count_before).collect();
             for &number in queries {
-                let StoredQuery { matcher, scopes } = &mut stored.queries[number];
+                let stored::Query { matcher, scopes } = &mut stored.queries[number];
                 matcher.runs.retain(|run| stays[run.key as usize]);
                 matcher.runs.iter_mut().for_each(|run| run.key = renumbered[run.key as usize]);
                 keep(scopes, &stays);
@@ -107,10 +91,13 @@ impl Engine {
             keep(keys, &stays);
             freed += stays.len() - keys.len();
         }
-        for (StoredQuery { scopes, .. }, query) in stored.queries.iter_mut().zip(&self.plan.queries) {
-            freed += scopes.iter_mut().map(|scope| scope.forget(query, before)).sum::<usize>();
+        let mut engine = Self::restore(Arc::clone(&self.plan), self.limits, stored)?;
+        for (state, query) in engine.queries.iter_mut().zip(&self.plan.queries) {
+            let groups: usize = state.scopes.iter_mut().map(|scope| scope.forget(query, before)).sum();
+            state.census.held -= groups;
+            freed += groups;
         }
-        Ok((Self::restore(Arc::clone(&self.plan), self.limits, stored)?, freed))
+        Ok((engine, freed))
     }
 
     /// An engine for this one's plan that goes on from `old`, and which of its queries kept their state.
@@ -147,6 +134,52 @@ impl Engine {
             engine.queries[number].census.turned_away = 0;
         }
         (engine, kept)
+    }
+}
+
+impl From<&Scope> for stored::Scope {
+    fn from(Scope { models, window, groups }: &Scope) -> Self {
+        let group = |(name, &Group { members, last_seen, ref accumulators }): (&Value, &Group)| {
+            (
+                name.into(),
+                stored::Group {
+                    members,
+                    last_seen,
+                    accumulators: accumulators.iter().map(Into::into).collect(),
+                },
+            )
+        };
+        Self {
+            models: models.iter().map(Into::into).collect(),
+            window: window
+                .events
+                .iter()
+                .map(|(time, group)| (*time, group.as_ref().map(Into::into)))
+                .collect(),
+            groups: groups.iter().map(group).collect(),
+        }
+    }
+}
+
+impl From<stored::Scope> for Scope {
+    fn from(stored::Scope { models, window, groups }: stored::Scope) -> Self {
+        let group = |(name, stored::Group { members, last_seen, accumulators }): (stored::Value, _)| {
+            (
+                name.into(),
+                Group {
+                    members,
+                    last_seen,
+                    accumulators: accumulators.into_iter().map(Into::into).collect(),
+                },
+            )
+        };
+        Self {
+            models: models.into_iter().map(Into::into).collect(),
+            window: Window {
+                events: window.into_iter().map(|(time, group)| (time, group.map(Into::into))).collect(),
+            },
+            groups: groups.into_iter().map(group).collect(),
+        }
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::value::{Row, Value};
 
 /// What one cell of a run holds. It is null until there is such an event.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Capture {
     pub operand: usize,
     pub pick: Pick,
@@ -15,7 +13,7 @@ pub struct Capture {
 }
 
 /// Which of an operand's events.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Pick {
     FromFirst(u32),
     /// The cell for each smaller number exists too, and comes before this one.

@@ -20,9 +20,8 @@ use crate::{
 pub use captures::{Capture, Pick};
 use index::Index;
 use moves::Mover;
-pub use pattern::{Equality, Operand, Operands, Pattern, Repeat, Step};
+pub use pattern::{Equality, Operand, Operands, Pattern, PatternStep, Repeat};
 use runs::{Run, RunId, Runs};
-pub use stored::StoredMatcher;
 use timers::Timers;
 pub use timers::{Clock, Timer};
 

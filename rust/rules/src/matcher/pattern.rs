@@ -2,8 +2,6 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
-use serde::{Deserialize, Serialize};
-
 use super::captures::{Capture, Write};
 use crate::expr::{Context, Expr};
 
@@ -13,7 +11,7 @@ pub struct Pattern {
     pub operands: Vec<Operand>,
     /// Each stream that it reads, with the operands of that stream.
     pub streams: Vec<(usize, Operands)>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<PatternStep>,
     pub repeats: Vec<Repeat>,
     /// What each of a run's cells holds.
     pub captures: Vec<Capture>,
@@ -50,7 +48,7 @@ pub struct Equality {
 }
 
 #[derive(Debug)]
-pub struct Step {
+pub struct PatternStep {
     pub operands: Operands,
     pub absent: Operands,
     /// The absences with `for`.
@@ -97,7 +95,7 @@ impl Operand {
     }
 }
 
-impl Step {
+impl PatternStep {
     /// Whether no run gets past this step without an event.
     pub fn always_binds(&self) -> bool {
         !self.is_optional && if self.any { self.absent.is_empty() } else { self.absent != self.operands }
@@ -105,8 +103,8 @@ impl Step {
 }
 
 /// A set of operands, by number.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Operands(u64);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Operands(pub(super) u64);
 
 impl Operands {
     pub const CAPACITY: usize = u64::BITS as usize;

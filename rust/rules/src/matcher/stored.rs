@@ -1,55 +1,26 @@
 //! A matcher's runs as they are saved. Its indexes and timers are rebuilt from them.
 
-use serde::{Deserialize, Serialize};
+use ettflow_store::latest::rules as stored;
 
-use super::{Capture, Clock, Matcher, Operands, Pattern, Run, moves::Mover};
-use crate::{
-    error::{Error, ensure_stored},
-    value::Value,
-};
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct StoredMatcher {
-    /// What the cells of the runs hold, so that a later planner is free to order them otherwise.
-    captures: Vec<Capture>,
-    pub runs: Vec<StoredRun>,
-}
-
-/// See [`Run`] for the meaning of each field.
-#[derive(Serialize, Deserialize)]
-pub struct StoredRun {
-    pub key: u32,
-    step: u8,
-    is_replaced: bool,
-    pending: Operands,
-    open: Operands,
-    owed: u64,
-    begun: u64,
-    arrived: u64,
-    first_event: Option<(u8, i64)>,
-    cells: Vec<Value>,
-    /// For each operand up to and including those of `step`, the events taken if it is counted.
-    counts: Vec<u64>,
-    /// The deadline and serial number of each pending absence with `for`.
-    timers: Vec<(i64, u64)>,
-}
+use super::{Capture, Clock, Matcher, Operands, Pattern, Pick, Run, moves::Mover};
+use crate::error::{Error, ensure_stored};
 
 impl Matcher {
-    pub fn store(&self, pattern: &Pattern) -> StoredMatcher {
+    pub fn store(&self, pattern: &Pattern) -> stored::Matcher {
         let store = |(id, run): (_, &Run)| {
             let Run { key, step, is_replaced, pending, open, owed, begun, arrived, .. } = *run;
             let first_event = run.first_operand.map(|operand| (operand, run.started));
             let (at, wait) = (&pattern.steps[usize::from(step)], |operand| self.runs.wait(id, operand));
-            let cells = self.runs.cells(id).to_vec();
+            let cells = self.runs.cells(id).iter().map(Into::into).collect();
             let counts = (0..=at.operands.last()).map(|operand| wait(operand).count).collect();
             let timers =
                 (pending & at.timed).iter().map(wait).map(|wait| (wait.deadline, wait.serial)).collect();
-            StoredRun {
+            stored::Run {
                 key,
                 step,
                 is_replaced,
-                pending,
-                open,
+                pending: pending.0,
+                open: open.0,
                 owed,
                 begun,
                 arrived,
@@ -59,23 +30,24 @@ impl Matcher {
                 timers,
             }
         };
-        StoredMatcher { captures: pattern.captures.clone(), runs: self.runs.waiting().map(store).collect() }
+        stored::Matcher { captures: captures(pattern), runs: self.runs.waiting().map(store).collect() }
     }
 
     pub fn restore(
         pattern: &Pattern,
         mut clock: Clock,
         keys: usize,
-        stored: StoredMatcher,
+        stored: stored::Matcher,
     ) -> Result<Self, Error> {
-        ensure_stored(stored.captures == pattern.captures, "its partial matches are of another query")?;
+        ensure_stored(stored.captures == captures(pattern), "its partial matches are of another query")?;
         let mut matcher = Matcher::new(pattern);
         matcher.add_seats(pattern, keys);
-        for mut stored in stored.runs {
-            ensure_stored(stored.fits(pattern, clock, keys), "a partial match does not fit its query")?;
-            let StoredRun {
+        for stored in stored.runs {
+            ensure_stored(fits(&stored, pattern, clock, keys), "a partial match does not fit its query")?;
+            let stored::Run {
                 key, step, is_replaced, pending, open, owed, begun, arrived, first_event, ..
             } = stored;
+            let (pending, open) = (Operands(pending), Operands(open));
             let (first_operand, started) = first_event.unzip();
             let (started, listed) = (started.unwrap_or_default(), Operands::NONE);
             let run = Run {
@@ -93,7 +65,12 @@ impl Matcher {
             };
             let id = matcher.runs.add(run);
             matcher.partial += usize::from(begun > 0);
-            matcher.runs.cells_mut(id).swap_with_slice(&mut stored.cells);
+            matcher
+                .runs
+                .cells_mut(id)
+                .iter_mut()
+                .zip(stored.cells)
+                .for_each(|(cell, value)| *cell = value.into());
             matcher.runs.items += matcher.runs.items_of(id);
             for (operand, count) in stored.counts.into_iter().enumerate() {
                 matcher.runs.wait_mut(id, operand).count = count;
@@ -112,25 +89,29 @@ impl Matcher {
     }
 }
 
-impl StoredRun {
-    /// Whether it is more than the empty run that a new key would get.
-    pub fn is_under_way(&self) -> bool {
-        self.begun > 0 || !self.timers.is_empty()
-    }
+fn captures(pattern: &Pattern) -> Vec<stored::Capture> {
+    let store = |&Capture { operand, pick, field }: &Capture| {
+        let pick = match pick {
+            Pick::FromFirst(number) => stored::Pick::FromFirst(number),
+            Pick::FromLast(number) => stored::Pick::FromLast(number),
+            Pick::All => stored::Pick::All,
+        };
+        stored::Capture { operand: operand as u64, pick, field: field as u64 }
+    };
+    pattern.captures.iter().map(store).collect()
+}
 
-    fn fits(&self, pattern: &Pattern, clock: Clock, keys: usize) -> bool {
-        let Some(step) = pattern.steps.get(usize::from(self.step)) else { return false };
-        let mut serials = self.timers.iter().map(|&(_, serial)| serial).chain([self.begun, self.arrived]);
-        (self.key as usize) < keys
-            && !self.pending.is_empty()
-            && (self.pending - step.operands).is_empty()
-            && (self.open - pattern.before(self.step.into())).is_empty()
-            && self
-                .first_event
-                .is_none_or(|(operand, _)| usize::from(operand) < self.counts.len() && self.begun > 0)
-            && self.cells.len() == pattern.captures.len()
-            && self.counts.len() == step.operands.last() + 1
-            && self.timers.len() == (self.pending & step.timed).iter().count()
-            && serials.all(|serial| serial <= clock.serial)
-    }
+fn fits(run: &stored::Run, pattern: &Pattern, clock: Clock, keys: usize) -> bool {
+    let Some(step) = pattern.steps.get(usize::from(run.step)) else { return false };
+    let (pending, open) = (Operands(run.pending), Operands(run.open));
+    let mut serials = run.timers.iter().map(|&(_, serial)| serial).chain([run.begun, run.arrived]);
+    (run.key as usize) < keys
+        && !pending.is_empty()
+        && (pending - step.operands).is_empty()
+        && (open - pattern.before(run.step.into())).is_empty()
+        && run.first_event.is_none_or(|(operand, _)| usize::from(operand) < run.counts.len() && run.begun > 0)
+        && run.cells.len() == pattern.captures.len()
+        && run.counts.len() == step.operands.last() + 1
+        && run.timers.len() == (pending & step.timed).iter().count()
+        && serials.all(|serial| serial <= clock.serial)
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Checked, Span},
     expr::{Comparison, Expr, Place},
-    matcher::{Capture, Equality, Operand, Operands, Pattern, Pick, Repeat, Step},
+    matcher::{Capture, Equality, Operand, Operands, Pattern, PatternStep, Pick, Repeat},
     syntax::{self, Handler, Role},
 };
 
@@ -120,10 +120,10 @@ fn plan_repeats(repeats: &[syntax::Repeat], planned: &mut Pattern) -> Checked<()
 
 fn plan_step(
     at: usize,
-    step: &syntax::Step,
+    step: &syntax::WrittenStep,
     participants: &[Participant],
     operands: &[Operand],
-) -> Checked<Step> {
+) -> Checked<PatternStep> {
     let having = |test: fn(Role) -> bool| -> Operands {
         (0..participants.len())
             .filter(|&i| participants[i].step == at && test(participants[i].role))
@@ -143,7 +143,7 @@ fn plan_step(
             _ => {}
         }
     }
-    Ok(Step {
+    Ok(PatternStep {
         operands: having(|_| true),
         absent: having(|role| matches!(role, Role::Absent(_))),
         timed: having(|role| matches!(role, Role::Absent(Some(_)))),
@@ -212,10 +212,10 @@ pub fn unbounded_every(pattern: &syntax::Pattern, planned: &Pattern) -> Option<S
         return None;
     }
     // Even `not B for T or C` can wait for ever, once a B has disabled its timer.
-    let ends_in_time = |step: &Step| step.is_optional || step.required == step.timed;
+    let ends_in_time = |step: &PatternStep| step.is_optional || step.required == step.timed;
     let piles_up = |repeat: &&syntax::Repeat| {
         // `within` counts from the first event, so it does not limit runs that have none.
-        let has_event = planned.steps[..=repeat.last].iter().any(Step::always_binds);
+        let has_event = planned.steps[..=repeat.last].iter().any(PatternStep::always_binds);
         let limited = planned.within.is_some() && has_event;
         let later_every = pattern.repeats.iter().any(|other| other.first > repeat.last);
         !limited && (later_every || !planned.steps[repeat.last + 1..].iter().all(ends_in_time))

@@ -1,5 +1,7 @@
 //! Checks the types of an expression, and compiles it.
 
+use ettflow_values::text;
+
 use super::names::Names;
 use crate::{
     error::{Checked, Span},
@@ -105,7 +107,30 @@ impl<'a> Checker<'a> {
         let Some(ty) = left.ty.common(&right.ty).filter(|ty| is_equality || *ty != Type::Bool) else {
             return Err(span.mistake(format!("cannot compare {} with {}", left.ty, right.ty)));
         };
-        Ok(Expr::Compare(comparison, Box::new([left.convert(&ty), right.convert(&ty)])))
+        let sides = [left.convert(&ty), right.convert(&ty)];
+        Ok(match (comparison, equals_either_spelling(&sides)) {
+            (Comparison::Equal, Some(equals)) => equals,
+            (Comparison::NotEqual, Some(equals)) => Expr::Not(Box::new(equals)),
+            _ => Expr::Compare(comparison, Box::new(sides)),
+        })
+    }
+}
+
+/// The text of an event comes as a name, so one that was sent as `True`, `1.0` or `''` has another spelling by
+/// now. Such a constant equals both its own, which a query may have made, and that name.
+fn equals_either_spelling(sides: &[Expr; 2]) -> Option<Expr> {
+    let ([Expr::Constant(Value::Text(written)), other] | [other, Expr::Constant(Value::Text(written))]) =
+        sides
+    else {
+        return None;
+    };
+    let equals = |text: &str| {
+        Expr::Compare(Comparison::Equal, Box::new([other.clone(), Expr::Constant(Value::Text(text.into()))]))
+    };
+    match text::name(written) {
+        Some(name) if name == written.as_str() => None,
+        Some(name) => Some(Expr::Or(vec![equals(written), equals(&name)])),
+        None => Some(Expr::Or(vec![equals(written), Expr::IsNull(Box::new(other.clone()))])),
     }
 }
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use arrow_array::Array;
+use arrow_array::{Array, LargeStringArray};
+use ettflow_store::latest::rules as stored;
 use foldhash::fast::RandomState;
+use hashbrown::HashSet;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Batch, Results, Step};
+use super::{Batch, Results};
 use crate::{
     columns::{Column, check_shape},
     error::{Error, ensure_stored},
@@ -16,8 +17,12 @@ use crate::{
     value::Type,
 };
 
-pub trait Signal: Send + Sync {
-    type State: Clone + Serialize + DeserializeOwned + Send + Sync;
+pub trait Signal: Send + Sync + 'static {
+    type State: Clone + Send + Sync;
+    type Stored;
+
+    fn store(state: &Self::State) -> Self::Stored;
+    fn restore(stored: Self::Stored) -> Self::State;
 
     fn inputs(&self) -> Vec<Type>;
     fn empty(&self) -> Self::State;
@@ -45,13 +50,7 @@ impl Slots {
 /// Each key, in the order of the states, with the clock when it was last seen.
 type Keys = IndexMap<ArcStr, Option<i64>, RandomState>;
 
-/// A new layout is a new variant, so that old files stay readable.
-#[derive(Serialize, Deserialize)]
-enum Versioned<K, S> {
-    V1(K, S),
-}
-
-pub struct Keyed<S: Signal> {
+struct Keyed<S: Signal> {
     signal: Arc<S>,
     max_keys: u32,
     keys: Keys,
@@ -59,7 +58,7 @@ pub struct Keyed<S: Signal> {
 }
 
 impl<S: Signal> Keyed<S> {
-    pub fn new(signal: S, max_keys: u32) -> Self {
+    fn new(signal: S, max_keys: u32) -> Self {
         Self { signal: Arc::new(signal), max_keys, keys: Keys::default(), states: Vec::new() }
     }
 
@@ -68,20 +67,14 @@ impl<S: Signal> Keyed<S> {
     }
 
     #[inline]
-    fn place(&mut self, key: &str, clock: Option<i64>) -> Result<u32, Error> {
+    fn place(&mut self, key: &str, clock: Option<i64>) -> u32 {
         if let Some((place, _, last_seen)) = self.keys.get_full_mut(key) {
             *last_seen = clock;
-            return Ok(place as u32);
-        }
-        if self.keys.len() >= self.max_keys as usize {
-            let limit = self.max_keys;
-            return Err(Error::Limit(format!(
-                "the step has more than max_keys={limit} keys: raise it, or forget silent keys"
-            )));
+            return place as u32;
         }
         self.keys.insert(key.into(), clock);
         self.states.push(self.signal.empty());
-        Ok(self.states.len() as u32 - 1)
+        self.states.len() as u32 - 1
     }
 }
 
@@ -103,15 +96,13 @@ impl<S: Signal> Machine for Keyed<S> {
     }
 
     fn apply(&mut self, batch: &Batch) -> Result<Results, Error> {
-        let places = match &batch.keys {
+        let places = batch.keys.as_ref().map(|keys| {
+            keys.iter().map(|key| key.map_or(u32::MAX, |key| self.place(key, batch.clock))).collect()
+        });
+        if places.is_none() {
             // With no clock, so that the one state is never forgotten.
-            None => self.place("", None).map(|_| None)?,
-            Some(keys) => {
-                let places =
-                    keys.iter().map(|key| key.map_or(Ok(u32::MAX), |key| self.place(key, batch.clock)));
-                Some(places.collect::<Result<_, _>>()?)
-            }
-        };
+            self.place("", None);
+        }
         self.signal.run(&mut self.states, &Slots { rows: batch.rows, places }, &batch.columns)
     }
 
@@ -129,17 +120,38 @@ impl<S: Signal> Machine for Keyed<S> {
     }
 }
 
-impl<S: Signal> Step for Journaled<Keyed<S>> {
-    fn apply(&mut self, batch: &Batch) -> Result<Results, Error> {
-        Journaled::apply(self, batch)
+/// A signal with a state for each key.
+pub struct PerKey<S: Signal>(Journaled<Keyed<S>>);
+
+impl<S: Signal> PerKey<S> {
+    pub fn new(signal: S, max_keys: u32) -> Self {
+        Self(Journaled::new(Keyed::new(signal, max_keys)))
     }
 
-    fn undo(&mut self) {
-        Journaled::undo(self);
+    /// The rows whose keys are new, once those before them have taken the last room.
+    pub fn without_room(&self, keys: &LargeStringArray) -> Vec<usize> {
+        let Keyed { keys: known, max_keys, .. } = self.0.state();
+        let room = (*max_keys as usize).saturating_sub(known.len());
+        let mut new = HashSet::new();
+        let mut has_room =
+            |key| known.contains_key(key) || new.contains(key) || (new.len() < room && new.insert(key));
+        let in_doubt = if keys.len() > room { keys.len() } else { 0 };
+        (0..in_doubt).filter(|&row| keys.is_valid(row) && !has_room(keys.value(row))).collect()
     }
 
-    fn forget(&mut self, before: i64) -> usize {
-        let keyed = self.state();
+    /// After an error, the state is as it was. The caller has left out the rows that are [`Self::without_room`].
+    pub fn apply(&mut self, batch: &Batch) -> Result<Results, Error> {
+        self.0.apply(batch)
+    }
+
+    /// Takes back the latest `apply`.
+    pub fn undo(&mut self) {
+        self.0.undo();
+    }
+
+    /// Frees the keys last seen when the clock was before a time, and gives their number.
+    pub fn forget(&mut self, before: i64) -> usize {
+        let keyed = self.0.state();
         let recent = keyed
             .keys
             .iter()
@@ -148,24 +160,34 @@ impl<S: Signal> Step for Journaled<Keyed<S>> {
         let (keys, states): (Keys, Vec<_>) =
             recent.map(|((key, seen), state)| ((key.clone(), *seen), state.clone())).unzip();
         let freed = keyed.keys.len() - keys.len();
-        *self = Self::new(keyed.holding(keys, states));
+        self.0 = Journaled::new(keyed.holding(keys, states));
         freed
     }
 
-    fn keys(&self) -> usize {
-        self.state().keys.len()
+    pub fn clear(&mut self) {
+        self.0 = Journaled::new(self.0.state().holding(Keys::default(), Vec::new()));
     }
 
-    fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        Ok(ettflow_store::encode(&Versioned::V1(&self.state().keys, &self.state().states))?)
+    pub fn keys(&self) -> usize {
+        self.0.state().keys.len()
     }
 
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let Versioned::<Keys, Vec<S::State>>::V1(keys, states) = ettflow_store::decode(snapshot)?;
-        let keyed = self.state();
+    /// See [`Journaled::later`].
+    pub fn store_later(&self) -> impl FnOnce() -> stored::Keyed<S::Stored> + Send + use<S> {
+        let keyed = self.0.later();
+        move || {
+            let Keyed { keys, states, .. } = keyed();
+            let keys = keys.into_iter().map(|(key, seen)| (key.to_string(), seen)).collect();
+            stored::Keyed { keys, states: states.iter().map(S::store).collect() }
+        }
+    }
+
+    pub fn restore(&mut self, stored::Keyed { keys, states }: stored::Keyed<S::Stored>) -> Result<(), Error> {
+        let keys: Keys = keys.into_iter().map(|(key, seen)| (key.into(), seen)).collect();
+        let (keyed, states) = (self.0.state(), states.into_iter().map(S::restore).collect::<Vec<_>>());
         let fits = keys.len() == states.len() && states.iter().all(|state| keyed.signal.fits(state));
         ensure_stored(fits, "a window or a model does not fit its step")?;
-        *self = Self::new(keyed.holding(keys, states));
+        self.0 = Journaled::new(keyed.holding(keys, states));
         Ok(())
     }
 }

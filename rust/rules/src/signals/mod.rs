@@ -1,4 +1,4 @@
-//! The windows and regressions of rules as table-to-table steps, with a state for each key.
+//! The windows and regressions of rules over whole columns, with a state for each key.
 
 mod formula;
 mod keyed;
@@ -7,14 +7,13 @@ mod window;
 
 use arrow_array::{ArrayRef, BooleanArray, LargeStringArray};
 
-use crate::{
-    columns::Column,
-    error::Error,
-    journal::Journaled,
-    stats::{Regression, RegressionOptions, Statistic, Task},
+pub use self::{
+    formula::{Formula, Parameter},
+    keyed::{PerKey, Signal},
+    window::PredicateWindow,
 };
-pub use formula::{Formula, Parameter};
-use keyed::Keyed;
+use crate::columns::Column;
+pub use crate::stats::Regression;
 
 /// Rows to handle in the order given.
 #[derive(Debug)]
@@ -23,7 +22,7 @@ pub struct Batch {
     /// None where all rows share one state. A row whose key is null joins nothing.
     pub keys: Option<LargeStringArray>,
     pub columns: Vec<Column>,
-    /// Noted for each key that has a row here, for [`Step::forget`].
+    /// Noted for each key that has a row here, for [`PerKey::forget`].
     pub clock: Option<i64>,
 }
 
@@ -33,40 +32,4 @@ pub struct Results {
     pub kept: BooleanArray,
     /// A value for each of those.
     pub columns: Vec<ArrayRef>,
-}
-
-pub trait Step: Send + Sync {
-    /// After an error, the state is as it was.
-    fn apply(&mut self, batch: &Batch) -> Result<Results, Error>;
-    /// Takes back the latest `apply`.
-    fn undo(&mut self);
-    /// Frees the keys last seen when the clock was before a time, and gives their number.
-    fn forget(&mut self, before: i64) -> usize;
-    fn keys(&self) -> usize;
-    fn snapshot(&self) -> Result<Vec<u8>, Error>;
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error>;
-}
-
-/// Takes a column of doubles for each of the task's arguments. Gives the stderr, the betas and the answer.
-pub fn regression(
-    task: Task,
-    regressors: usize,
-    options: RegressionOptions,
-    max_keys: u32,
-) -> Result<Box<dyn Step>, Error> {
-    Ok(Box::new(Journaled::new(Keyed::new(Regression::new(task, regressors, options)?, max_keys))))
-}
-
-/// Takes the times, the condition, and a column of doubles for each signal. Gives each statistic of the
-/// signal whose number goes with it. With `retimes`, a row that is late for its key takes the key's time.
-pub fn predicate_window(
-    duration: i64,
-    statistics: &[(Statistic, usize)],
-    retimes: bool,
-    max_keys: u32,
-) -> Box<dyn Step> {
-    Box::new(Journaled::new(Keyed::new(
-        window::PredicateWindow::new(duration, statistics, retimes),
-        max_keys,
-    )))
 }

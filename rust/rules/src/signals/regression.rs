@@ -1,6 +1,7 @@
 //! A regression over the rows of a table.
 
 use arrow_array::builder::BooleanBuilder;
+use ettflow_store::latest::rules as stored;
 
 use super::{
     Results,
@@ -13,8 +14,18 @@ use crate::{
     value::Type,
 };
 
+/// Takes a column of doubles for each of the task's arguments. Gives the stderr, the betas and the answer.
 impl Signal for Regression {
     type State = Model;
+    type Stored = stored::Model;
+
+    fn store(model: &Model) -> stored::Model {
+        model.into()
+    }
+
+    fn restore(model: stored::Model) -> Model {
+        model.into()
+    }
 
     fn inputs(&self) -> Vec<Type> {
         vec![Type::Double; self.arguments()]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use serde::{Deserialize, Serialize};
+use ettflow_store::latest::rules as stored;
 
 use super::{
     Results,
@@ -20,6 +20,7 @@ use crate::{
     value::Type,
 };
 
+/// Takes the times, the condition, and a column of doubles for each signal.
 pub struct PredicateWindow {
     extent: Extent,
     /// Each input is a signal's number.
@@ -27,7 +28,7 @@ pub struct PredicateWindow {
     retimes: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct State {
     window: Window<()>,
     accumulators: Vec<Accumulator>,
@@ -46,6 +47,7 @@ struct Moves<'a> {
 const LEFT_OUT: u32 = u32::MAX;
 
 impl PredicateWindow {
+    /// Each statistic goes with the number of its signal. With `retimes`, a late row takes its key's time.
     pub fn new(duration: i64, statistics: &[(Statistic, usize)], retimes: bool) -> Self {
         let mut aggregates = Aggregates::default();
         for &(statistic, signal) in statistics {
@@ -73,6 +75,17 @@ impl PredicateWindow {
 
 impl Signal for PredicateWindow {
     type State = State;
+    type Stored = stored::Window;
+
+    fn store(State { window, accumulators }: &State) -> stored::Window {
+        let times = window.events.iter().map(|&(time, ())| time).collect();
+        stored::Window { times, accumulators: accumulators.iter().map(Into::into).collect() }
+    }
+
+    fn restore(stored::Window { times, accumulators }: stored::Window) -> State {
+        let window = Window { events: times.into_iter().map(|time| (time, ())).collect() };
+        State { window, accumulators: accumulators.into_iter().map(Into::into).collect() }
+    }
 
     fn inputs(&self) -> Vec<Type> {
         let signals = self.aggregates.inputs.iter().map(|&(signal, _)| signal + 1).max().unwrap_or(0);

@@ -2,8 +2,6 @@
 
 use std::{cmp::Ordering, collections::VecDeque};
 
-use serde::{Deserialize, Serialize};
-
 use super::sliding::{Sliding, Summary};
 use crate::value::{Type, Value};
 
@@ -85,7 +83,7 @@ impl<Input: PartialEq> Aggregates<Input> {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub enum Accumulator {
     Tally(Sliding<Tally>),
     Moments(Sliding<Moments>),
@@ -152,10 +150,10 @@ impl Accumulator {
 }
 
 /// How many values are not null, and their exact sum if they are whole numbers.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Tally {
-    count: i64,
-    sum: i128,
+    pub(super) count: i64,
+    pub(super) sum: i128,
 }
 
 impl Tally {
@@ -181,13 +179,13 @@ impl Summary for Tally {
 }
 
 /// Deviations are summed around one of the values, so that a large common offset costs no precision.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Moments {
-    count: f64,
-    sum: f64,
-    pivot: f64,
-    deviations: f64,
-    squares: f64,
+    pub(super) count: f64,
+    pub(super) sum: f64,
+    pub(super) pivot: f64,
+    pub(super) deviations: f64,
+    pub(super) squares: f64,
 }
 
 impl Moments {
@@ -228,8 +226,8 @@ impl Summary for Moments {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Extreme<const GREATEST: bool>(Value);
+#[derive(Debug, Clone, Default)]
+pub struct Extreme<const GREATEST: bool>(pub(super) Value);
 
 impl<const GREATEST: bool> Summary for Extreme<GREATEST> {
     fn absorb(&mut self, other: &Self) {

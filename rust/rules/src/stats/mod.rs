@@ -4,6 +4,7 @@ mod aggregate;
 mod regression;
 mod scatter;
 mod sliding;
+mod stored;
 mod student;
 mod window;
 

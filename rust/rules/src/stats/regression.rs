@@ -1,7 +1,5 @@
 //! Least squares over the latest events: coefficients, forecasts and outliers.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     scatter::{Scatter, Vector},
     sliding::{Sliding, Summary},
@@ -57,22 +55,22 @@ pub struct Regression {
 }
 
 /// The state of a regression for one key.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Model {
-    blocks: Sliding<Scatter>,
+    pub(super) blocks: Sliding<Scatter>,
     /// The newest events, until they fill a block.
-    filling: Scatter,
-    since_fit: u64,
-    fit: Option<Fit>,
+    pub(super) filling: Scatter,
+    pub(super) since_fit: u64,
+    pub(super) fit: Option<Fit>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Fit {
-    points: Scatter,
-    slopes: Vector,
-    stderr: f64,
+#[derive(Debug, Clone)]
+pub(super) struct Fit {
+    pub(super) points: Scatter,
+    pub(super) slopes: Vector,
+    pub(super) stderr: f64,
     /// The intercept and the slopes, each 0 if it is not significant.
-    betas: Vector,
+    pub(super) betas: Vector,
 }
 
 impl Regression {

@@ -3,7 +3,6 @@
 //! Sums of squares and products lose half of a double's digits, which a long trend with little noise
 //! cannot spare. So this keeps their Cholesky factor, updated by Givens rotations, as a QR decomposition does.
 
-use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::sliding::Summary;
@@ -11,13 +10,13 @@ use super::sliding::Summary;
 pub type Vector = SmallVec<[f64; 4]>;
 
 /// A point has `width` coordinates: the regressors, then y.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Scatter {
-    count: u64,
-    width: usize,
+    pub(super) count: u64,
+    pub(super) width: usize,
     /// Rows of `width`: one of the points; the mean, as an offset from that point; and the upper
     /// triangular R whose RᵀR holds the sums of products about the mean.
-    cells: SmallVec<[f64; 8]>,
+    pub(super) cells: SmallVec<[f64; 8]>,
 }
 
 impl Scatter {

@@ -6,21 +6,19 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 /// What is known of a set of values. The default is the empty set.
 pub trait Summary: Clone + Default {
     /// Becomes the summary of both sets.
     fn absorb(&mut self, other: &Self);
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Sliding<S> {
     /// Oldest first. Each of the first `front` is the summary of itself and the rest of those.
-    items: VecDeque<S>,
-    front: usize,
+    pub(super) items: VecDeque<S>,
+    pub(super) front: usize,
     /// The summary of all other items.
-    back: S,
+    pub(super) back: S,
 }
 
 impl<S: Summary> Sliding<S> {

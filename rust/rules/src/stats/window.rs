@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     /// The events less than so many nanoseconds before the newest.
@@ -13,9 +11,9 @@ pub enum Extent {
 }
 
 /// The time of each event in a window, oldest first, with whatever its owner notes of it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Window<T> {
-    events: VecDeque<(i64, T)>,
+    pub events: VecDeque<(i64, T)>,
 }
 
 impl<T> Window<T> {

@@ -104,7 +104,7 @@ pub enum Handler {
 
 #[derive(Debug, Default)]
 pub struct Pattern {
-    pub steps: Vec<Step>,
+    pub steps: Vec<WrittenStep>,
     /// Inner ones come before those that contain them.
     pub repeats: Vec<Repeat>,
     /// Unknown while there is only one step.
@@ -121,7 +121,7 @@ pub struct Repeat {
 }
 
 #[derive(Debug)]
-pub struct Step {
+pub struct WrittenStep {
     pub operands: Vec<Operand>,
     /// The operands are joined by `or`.
     pub any: bool,

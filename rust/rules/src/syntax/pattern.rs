@@ -1,6 +1,6 @@
 //! What follows `from`: one stream, a pattern or a sequence.
 
-use super::{Handler, Input, Operand, Pattern, Repeat, Role, Source, Step, cursor::Cursor};
+use super::{Handler, Input, Operand, Pattern, Repeat, Role, Source, WrittenStep, cursor::Cursor};
 use crate::error::Checked;
 
 const JOINS: [(&str, &str); 7] = [
@@ -23,8 +23,9 @@ impl Cursor<'_> {
                 return Err(self.peek().span.mistake("`within` comes last, after every step"));
             }
         }
-        let is_plain =
-            |step: &mut Step| matches!(step.operands[..], [Operand { name: None, role: Role::One, .. }]);
+        let is_plain = |step: &mut WrittenStep| {
+            matches!(step.operands[..], [Operand { name: None, role: Role::One, .. }])
+        };
         if pattern.steps.len() == 1
             && pattern.repeats.is_empty()
             && pattern.within.is_none()
@@ -89,7 +90,7 @@ impl Cursor<'_> {
 
     fn term(&mut self, pattern: &mut Pattern) -> Checked<()> {
         if !self.eat("(") {
-            pattern.steps.push(Step { operands: vec![self.operand()?], any: false });
+            pattern.steps.push(WrittenStep { operands: vec![self.operand()?], any: false });
             return Ok(());
         }
         self.refuse(&[("from", "queries inside queries")])?;

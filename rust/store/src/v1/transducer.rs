@@ -1,47 +1,34 @@
-//! The stored form of a transducer in format version 1.
-//!
-//! The encoding is positional, so these structs never change. A new version gets its own, and a migration.
+//! A transducer: its model and its tokens.
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Snapshot {
-    pub(super) symbols: Vec<String>,
-    pub(super) outputs: Vec<String>,
-    /// By machine.
-    pub(super) taught: Vec<bool>,
-    pub(super) merged: bool,
-    /// The rows that are in no child. They take, in order, the ids that the children leave free.
-    pub(super) states: Vec<State>,
-    pub(super) transitions: Vec<Transition>,
-    pub(super) children: Vec<Child>,
-    /// The ids of the transitions of projected children, and how many of the last ones they gained.
-    pub(super) regular: Vec<u32>,
-    pub(super) gained: u32,
-    /// By state and by transition, shared or not.
-    pub(super) state_counts: Vec<u64>,
-    pub(super) usage: Vec<Usage>,
-    pub(super) endings: Vec<Endings>,
-    pub(super) accepted: Vec<Accepted>,
-    /// With their numbers of runs. `None` once given up.
-    pub(super) symbol_sets: Option<Vec<(Vec<u32>, u64)>>,
-    pub(super) is_learning: bool,
-    pub(super) learning: Lane<Progress>,
-    pub(super) detection: Lane<()>,
-    pub(super) monitoring: Lane<MonitoredRun>,
-}
-
-macro_rules! stored {
-    ($($(#[$doc:meta])* $name:ident $(<$run:ident>)? { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name $(<$run>)? { $($(#[$field_doc])* pub $field: $type),* }
-    )*};
-}
+use smallvec::SmallVec;
 
 stored! {
+    Transducer {
+        symbols: Vec<String>,
+        outputs: Vec<String>,
+        /// By machine.
+        taught: Vec<bool>,
+        merged: bool,
+        /// The rows that are in no child. They take, in order, the ids that the children leave free.
+        states: Vec<State>,
+        transitions: Vec<Transition>,
+        children: Vec<Child>,
+        /// The ids of the transitions of projected children, and how many of the last ones they gained.
+        regular: Vec<u32>,
+        gained: u32,
+        /// By state and by transition, shared or not.
+        state_counts: Vec<u64>,
+        usage: Vec<Usage>,
+        endings: Vec<Endings>,
+        accepted: Vec<Accepted>,
+        /// With their numbers of runs. `None` once given up.
+        symbol_sets: Option<Vec<(Vec<u32>, u64)>>,
+        is_learning: bool,
+        learning: Lane<Progress>,
+        detection: Lane<()>,
+        monitoring: Lane<MonitoredRun>,
+    }
+
     State { machine: u32, symbol: u32, outputs: Vec<u32> }
 
     Transition { source: Option<u32>, target: u32, outputs: Vec<u32> }
@@ -80,7 +67,7 @@ stored! {
     /// The key's event at `start` came `by` behind the lane's clock.
     Lag { key: String, start: i64, by: i64 }
 
-    Slot<R> { key: String, last_start: i64, tokens: Vec<Token>, run: R }
+    Slot<R> { key: String, last_start: i64, tokens: SmallVec<[Token; 1]>, run: R }
 
     /// The two greatest ids stand for the entry and for a dropped state.
     Token { state: u32, origin: u32, started: i64, ended: i64, sequence: u64, noise: u32, in_child: bool }

@@ -115,11 +115,11 @@ impl TimeReader {
         matches!(self.format, None | Some((_, Form::Count))).then_some(self.unit.1)
     }
 
-    pub fn read_integer(&self, integer: i128) -> Result<Written, Unreadable> {
-        match self.unit_of_integers() {
-            Some(unit) => self.counted(integer.saturating_mul(unit.into())),
-            None => self.read_number(&integer.to_string()),
-        }
+    pub fn read_integer(&self, integer: i64) -> Result<Written, Unreadable> {
+        let counted = self
+            .unit_of_integers()
+            .and_then(|unit| self.counted(i128::from(integer) * i128::from(unit)).ok());
+        counted.map_or_else(|| self.read_number(&integer.to_string()), Ok)
     }
 
     /// NaN is no time.

@@ -1,1 +1,0 @@
-"""From journal entries to alerts. The same steps from the same checkpoint always give the same state."""

@@ -1,1 +1,0 @@
-"""MQTT: the connection, and the source that reads streams from it."""

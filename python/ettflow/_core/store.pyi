@@ -1,6 +1,0 @@
-__all__ = ["FORMAT_VERSION", "seal", "unseal"]
-
-FORMAT_VERSION: int
-
-def seal(sections: list[tuple[str, bytes]]) -> bytes: ...
-def unseal(file: bytes) -> list[tuple[str, bytes]]: ...

@@ -1,0 +1,34 @@
+"""A progress bar on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+
+class Bar:
+    """Call it with the share of the work that is done."""
+
+    def __init__(self, display: Progress, label: str) -> None:
+        self._display, self._task = display, display.add_task(escape(label), total=1)
+
+    def __call__(self, share: float) -> None:
+        self._display.update(self._task, completed=share)
+
+    def make_way(self) -> None:
+        """Clears the bar if results are about to be printed where it is."""
+        if sys.stdout.isatty() and self._display.live.is_started:
+            self._display.stop()
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Bar]:
+    """A progress bar that shows only on a terminal, and leaves no trace."""
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as display:
+        yield Bar(display, label)

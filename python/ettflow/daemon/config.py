@@ -1,0 +1,101 @@
+"""The configuration file. docs/configuration.md describes each key."""
+
+import json
+import math
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+from pydantic import Field, model_validator
+
+from ettflow import _core
+from ettflow.daemon.mqtt.topics import Template, overlap
+from ettflow.daemon.settings.sections import Http, Limits, Mqtt
+from ettflow.daemon.settings.values import File, Name, Section
+from ettflow.daemon.sinks.kinds import AnySink
+from ettflow.daemon.sinks.mqtt import MqttSink
+from ettflow.errors import OptionError
+
+Tables = dict[Name, dict[str, Any]]
+
+
+class Config(Section):
+    # The core declares and checks the keys of these three, and fills in their defaults.
+    streams: Tables = Field(default_factory=dict)
+    detectors: Tables = Field(default_factory=dict)
+    rules: Tables = Field(default_factory=dict)
+    state_dir: File = Field(
+        default_factory=lambda: Path(os.environ.get("STATE_DIRECTORY", "state")), validate_default=True
+    )
+    http: Http = Http()
+    mqtt: Mqtt | None = None
+    sinks: dict[Name, AnySink] = Field(default_factory=dict)
+    limits: Limits = Limits()
+
+    @property
+    def spec(self) -> dict[str, Tables]:
+        """The sections that decide what events lead to. A checkpoint holds them, so they hold no secret."""
+        return {"streams": self.streams, "detectors": self.detectors, "rules": self.rules}
+
+    @property
+    def filters(self) -> list[str]:
+        return [_core.Topic(topic).filter for stream in self.streams.values() for topic in stream["topics"]]
+
+    @model_validator(mode="after")
+    def _connected(self) -> Self:
+        checked = json.loads(_core.check_spec(json.dumps(self.spec, default=str)))
+        self.streams, self.detectors, self.rules = (checked[group] for group in self.spec)
+        if not self.streams:
+            raise ValueError("there is no stream: add a section such as [streams.machines]")
+        if both := self.detectors.keys() & self.rules.keys():
+            raise ValueError(f"{min(both)!r} names both a detector and rules, so their alerts would mix")
+        for name, sink in self.sinks.items():
+            if unknown := set(sink.sources or ()) - {*self.detectors, *self.rules}:
+                raise ValueError(f"sinks.{name}: its source {min(unknown)!r} is no detector and no rules")
+            if isinstance(sink, MqttSink):
+                if self.mqtt is None:
+                    raise ValueError(f"sinks.{name}: it needs an [mqtt] section")
+                published = Template(sink.topic).filter
+                if heard := [filter for filter in self.filters if overlap(filter, published)]:
+                    raise ValueError(
+                        f"sinks.{name}: its alerts would come back as events, through {heard[0]!r}"
+                    )
+        return self
+
+
+def read(path: Path) -> Config:
+    """Reads and checks a configuration file, with its secrets. Errors name the key."""
+    try:
+        given = tomllib.loads(path.read_text("utf-8-sig"), parse_float=_float)
+        return Config.model_validate(given, context={"folder": path.absolute().parent})
+    except UnicodeError:
+        raise OptionError(f"{path} is not text in UTF-8, which TOML must be") from None
+    except tomllib.TOMLDecodeError as error:
+        raise OptionError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise OptionError(f"{path} is nested too deeply") from None
+    except pydantic.ValidationError as error:
+        lines = [
+            f"{_place(given, fault['loc'], fault['type'])}{fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        ]
+        raise OptionError("\n".join(f"{path}: {line}" for line in dict.fromkeys(lines))) from None
+
+
+def _float(text: str) -> float | str:
+    """JSON has no nan or inf, so they stay words, which the core knows."""
+    return float(text) if math.isfinite(float(text)) else text
+
+
+def _place(given: Any, location: tuple[str | int, ...], fault: str) -> str:
+    """The dotted key of a fault, without the names that pydantic gives to the branches of a union."""
+    keys = []
+    for key in location:
+        if (isinstance(given, dict) and key in given) or (isinstance(given, list) and isinstance(key, int)):
+            given = given[key]  # type: ignore[index]
+            keys.append(key)
+    if fault == "missing":
+        keys.append(location[-1])
+    return f"{'.'.join(map(str, keys))}: " if keys else ""

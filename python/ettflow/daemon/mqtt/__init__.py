@@ -1,0 +1,1 @@
+"""The protocol, for the source and the sink alike."""

@@ -1,0 +1,234 @@
+"""Starts the parts, watches over them, reloads and stops."""
+
+import asyncio
+import math
+import os
+import signal
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from ettflow.daemon import config
+from ettflow.daemon.engine.host import Host
+from ettflow.daemon.engine.worker import Worker
+from ettflow.daemon.mqtt.connection import Broker
+from ettflow.daemon.mqtt.receipts import Receipts
+from ettflow.daemon.settings.values import SECOND
+from ettflow.daemon.sinks.delivery import Delivery
+from ettflow.daemon.sources.intake import Intake
+from ettflow.daemon.sources.mqtt import MqttSource
+from ettflow.daemon.state.database import owning
+from ettflow.daemon.state.journal import Journal
+from ettflow.daemon.state.ledger import Ledger
+from ettflow.daemon.system import memory, systemd
+from ettflow.daemon.system.logs import log
+from ettflow.daemon.web.server import serving
+from ettflow.errors import Error, OptionError
+
+# How long a stop waits for the engine, and then for the sinks. What is left over waits on disk.
+_ENGINE_GRACE, _SINK_GRACE = 3.0, 2.0
+
+
+def check(path: Path) -> tuple[config.Config, list[str]]:
+    """Reads all that the daemon would, without touching its state or the network. Gives warnings too."""
+    options = config.read(path)
+    if options.mqtt:
+        Broker(options.mqtt, "")
+    return options, _warnings(options, Host(path.absolute().parent).build(options.spec).warnings())
+
+
+def _warnings(options: config.Config, of_pipeline: list[str]) -> list[str]:
+    found = of_pipeline.copy()
+    if options.filters and not options.mqtt:
+        found.append("streams have topics, but there is no [mqtt] section, so only HTTP feeds them")
+    return found
+
+
+def run(path: Path, companion: "Companion | None" = None) -> None:
+    """Runs the daemon until SIGTERM or SIGINT, or until a companion returns."""
+    options = config.read(path)
+    # The loop, the journal's writer and the engine hand work to each other far more often than every 5 ms.
+    sys.setswitchinterval(0.0005)
+    memory.prepare()
+    with ExitStack() as stack:
+        stack.enter_context(owning(options.state_dir))
+        # The ledger first: if it cannot be migrated, the release before can still open both.
+        ledger = stack.enter_context(closing(Ledger(options.state_dir)))
+        journal = stack.enter_context(closing(Journal(options.state_dir)))
+        try:
+            try:
+                asyncio.run(Service(path, options, journal, ledger).run(companion))
+            except BaseExceptionGroup as group:
+                raise group.exceptions[0] from group.exceptions[0].__cause__
+        except sqlite3.Error as error:
+            raise Error(f"the state in {options.state_dir} cannot be used: {error}") from error
+
+
+class Service:
+    def __init__(self, path: Path, options: config.Config, journal: Journal, ledger: Ledger) -> None:
+        self.path, self.options, self.ledger = path, options, ledger
+        self._host = Host(path.absolute().parent)
+        self.worker = Worker(journal, ledger, options, self._host)
+        self.intake = Intake(journal, self.worker, options)
+        self.source = MqttSource(self.intake, ledger, Receipts(journal.receipts()))
+        self.deliveries: dict[str, Delivery] = {}
+        self.expired_dead_letters = 0
+        self.url = ""
+        self.stopping = asyncio.Event()
+        self._broker = Broker(options.mqtt, ledger.instance) if options.mqtt else None
+        self._reload = asyncio.Event()
+        self._group = asyncio.TaskGroup()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    def hung(self) -> str | None:
+        """Why the daemon is not healthy."""
+        hook, since = self._host.watch.running or ("", time.monotonic())
+        if (seconds := time.monotonic() - since) > self.options.limits.hook_timeout / SECOND:
+            return f"the hook {hook} hangs: it has not returned for {seconds:.0f} s"
+        return None
+
+    def faults(self) -> list[str]:
+        """Why events are not flowing."""
+        faults = [
+            self.hung(),
+            self.intake.fault,
+            self.worker.recorder.fault,
+            self.source.fault if self._broker else None,
+            "overloaded: the backlog has reached max_backlog" if self.intake.overloaded else None,
+            None if self.worker.recovered.done() else "recovering",
+            "stopping" if self.stopping.is_set() else None,
+        ]
+        return list(filter(None, faults))
+
+    async def run(self, companion: "Companion | None") -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self.stopping.set)
+        self.worker.recorder.on_alerts = lambda: loop.call_soon_threadsafe(self._wake_deliveries)
+        self.ledger.enrol(list(self.options.sinks))
+        async with self._group:
+            storing = self._group.create_task(self.intake.run())
+            await self._connect(self._broker)
+            async with serving(self) as self.url:
+                self.worker.start()
+                self._start("engine", self._follow_worker(companion))
+                self._start("reloads", self._reloads())
+                self._start("watch", self._watch())
+                await self.stopping.wait()
+                systemd.notify("STOPPING=1")
+                await self._cancel("reloads")
+            self.intake.stop()
+            await storing
+            await self._cancel("mqtt")
+            self.worker.stop(_ENGINE_GRACE)
+            await _until(lambda: self.worker.stopped.done() or bool(self.hung()), 4 * _ENGINE_GRACE)
+            await _until(lambda: all(d.fault or not d.depth for d in self.deliveries.values()), _SINK_GRACE)
+            await self._cancel(*self._tasks)
+        if not self.worker.stopped.done():
+            log.warning("stopped with no checkpoint, as %s", self.hung() or "the engine is still busy")
+            os._exit(0)  # all is on disk, and Python cannot safely end around a thread that is in native code
+        log.info("stopped")
+
+    def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks[name] = self._group.create_task(work, name=name)
+
+    async def _cancel(self, *names: str) -> None:
+        tasks = [self._tasks.pop(name) for name in names if name in self._tasks]
+        while tasks:
+            # Again until it takes: before Python 3.12, a wait_for in aiomqtt may swallow a cancellation.
+            for task in tasks:
+                task.cancel()
+            tasks = list((await asyncio.wait(tasks, timeout=1))[1])
+
+    async def _follow_worker(self, companion: "Companion | None") -> None:
+        await _until(lambda: self.worker.recovered.done() or self.worker.stopped.done())
+        if not self.worker.stopped.done():
+            self._log_warnings()
+            log.info("running at %s", self.url)
+            systemd.notify("READY=1")
+            if companion:
+                self._start("companion", companion(self))
+        await asyncio.shield(asyncio.wrap_future(self.worker.stopped))
+
+    def _log_warnings(self) -> None:
+        for warning in _warnings(self.options, self.worker.warnings):
+            log.warning("%s", warning)
+
+    def _wake_deliveries(self) -> None:
+        for delivery in self.deliveries.values():
+            delivery.wake()
+
+    async def _connect(self, broker: Broker | None) -> None:
+        """Brings the source and the sinks in line with the configuration, leaving alone those that are."""
+        self.source.route(self.options.streams)
+        if broker is not self._broker:
+            await self._cancel("mqtt")
+        self._broker, self.intake.source = broker, self.source if broker else None
+        if broker and "mqtt" not in self._tasks:
+            self._start("mqtt", self.source.run(broker))
+        for name, delivery in list(self.deliveries.items()):
+            if self.options.sinks.get(name) != delivery.options or delivery.broker is not broker:
+                await self._cancel(f"sink {name}")
+                del self.deliveries[name]
+        for name in self.options.sinks.keys() - self.deliveries.keys():
+            self.deliveries[name] = Delivery(name, self.options.sinks[name], self.ledger, broker)
+            self._start(f"sink {name}", self.deliveries[name].run())
+
+    async def _reloads(self) -> None:
+        while await self._reload.wait():
+            self._reload.clear()
+            systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            try:
+                await self._reconfigure()
+            except Exception as error:  # no file or hook, however wrong, may stop a running daemon
+                log.error("the reload failed, and the old configuration goes on: %s", error)
+            else:
+                self._log_warnings()
+                log.info("reloaded %s", self.path)
+            systemd.notify("READY=1")
+
+    async def _reconfigure(self) -> None:
+        options, broker = await asyncio.to_thread(config.read, self.path), self._broker
+        if (options.state_dir, options.http.listen) != (self.options.state_dir, self.options.http.listen):
+            raise OptionError("a change of state_dir or http.listen needs a restart")
+        if options.mqtt != self.options.mqtt or (
+            options.mqtt and options.mqtt.tls
+        ):  # certificates get renewed
+            broker = Broker(options.mqtt, self.ledger.instance) if options.mqtt else None
+        await asyncio.to_thread(self.ledger.enrol, [*self.options.sinks | options.sinks])
+        try:
+            await self.worker.call(lambda: self.worker.reconfigure(options))
+            self.options = self.intake.config = options
+            await self._connect(broker)
+        finally:
+            with suppress(sqlite3.Error):
+                await asyncio.to_thread(self.ledger.enrol, list(self.options.sinks))
+
+    async def _watch(self) -> None:
+        """Keeps systemd informed, reports a hook that hangs, and applies the retention."""
+        period = min((systemd.watchdog_seconds() or 4) / 4, 1)
+        while True:
+            if hung := self.hung():
+                log.error("events wait in the journal, as %s", hung)
+            status = f"STATUS={'; '.join(self.faults()) or 'running'}"
+            systemd.notify(status, *([] if hung else ["WATCHDOG=1"]))
+            with suppress(sqlite3.Error):
+                if expired := await asyncio.to_thread(self.ledger.expire, self.options.limits):
+                    self.expired_dead_letters += expired
+                    log.warning("%s: %d have passed their retention", "dead letters", expired)
+            await asyncio.sleep(period)
+
+
+Companion = Callable[[Service], Coroutine[Any, Any, None]]
+
+
+async def _until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:  # noqa: ASYNC110 (other threads set the conditions)
+        await asyncio.sleep(0.01)
+    return condition()

@@ -1,0 +1,1 @@
+"""The state directory: the journal, the ledger and the checkpoint."""

@@ -1,0 +1,1 @@
+"""The process and the machine around it: clock, log, memory and systemd."""

@@ -1,0 +1,1 @@
+"""From frames and files to Arrow tables, and back."""

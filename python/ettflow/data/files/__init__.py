@@ -1,0 +1,1 @@
+"""One reader for each format of file, and the log that they feed. `formats.py` has the table of them."""

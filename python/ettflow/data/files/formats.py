@@ -1,0 +1,98 @@
+"""Opening a file, and telling its format from its first bytes, since a pipe has no name and names mislead."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import IO, Any
+
+import pyarrow as pa
+
+from ettflow.data.files import packing
+from ettflow.data.files.source import Batches, Request
+from ettflow.errors import DataError
+
+Reader = Callable[[IO[bytes], Request], Batches]
+
+XES = "xes.read"
+
+_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ": lzma.open,
+}
+_BINARY = {
+    b"PAR1\x15": "columnar.read_parquet",
+    b"ARROW1": "columnar.read_arrow_file",
+    b"\xff\xff\xff\xff": "columnar.read_arrow_stream",
+    b"PK\x03\x04": "sheets.read",
+    b"\xd0\xcf\x11\xe0": "sheets.read",
+}
+_TEXT = {rb'\{\s*["}]|\[\s*[{\]]': "records.read", rb"<[?!]|<(\w+:)?log\b": XES}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException, UnicodeError)
+
+
+def copied(stream: IO[bytes]) -> IO[bytes]:
+    """The rest of a stream in a temporary file, which can be read more than once."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        shutil.copyfileobj(stream, copy)
+    except BaseException:
+        copy.close()
+        raise
+    copy.seek(0)
+    return copy
+
+
+@contextmanager
+def unpacked(file: IO[bytes], name: str, *, check: bool) -> Iterator[tuple[IO[bytes], str]]:
+    """The file's content and its format. Whatever goes wrong in reading it is told with the file's name."""
+    try:
+        with ExitStack() as stack:
+            head = _head(stream := file)
+            for magic, decompress in _COMPRESSIONS.items():
+                if head.startswith(magic):
+                    stream = stack.enter_context(decompress(file))
+                    if check:
+                        packing.check_stream(stream, file)
+            format = _format(_head(stream), name)
+            if stream is not file and format in _BINARY.values():  # these are read out of order
+                stream = stack.enter_context(copied(stream))
+            yield stream, format
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    except _DAMAGE as error:
+        raise DataError(f"{name}: it is cut short, damaged or unreadable: {error}") from error
+
+
+def reader(format: str) -> Reader:
+    """Imported on demand, so that reading a CSV does not load the Parquet and spreadsheet libraries."""
+    module, function = format.split(".")
+    found: Reader = getattr(import_module(f"ettflow.data.files.{module}"), function)
+    return found
+
+
+def _head(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    head = stream.read(4096)
+    stream.seek(0)
+    return head
+
+
+def _format(head: bytes, name: str) -> str:
+    for magic, format in _BINARY.items():
+        if head.startswith(magic):
+            return format
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # in any encoding, less its mark
+    for start, format in _TEXT.items():
+        if re.match(start, text):
+            return format
+    if text and re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name):
+        return "records.read"
+    return "delimited.read"

@@ -1,0 +1,223 @@
+"""An app of queries, with its partial matches and timers."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from ettflow import _core, tables
+from ettflow.data.arrays import to_batch
+from ettflow.data.times import TimeReader
+from ettflow.engines.rule_result import RuleResult
+from ettflow.errors import DataError, OptionError, RuleError
+from ettflow.shaping.specs import to_json
+from ettflow.support.atomic import PathLike, write_atomically
+from ettflow.support.wording import listed, quoted
+
+_MOST_FILE_BYTES = 4 << 20
+
+
+class Rules:
+    """Runs patterns and sequences written in Siddhi's language, or in Macrometa's spelling of it.
+
+    Time is that of the events, so how they are cut into calls changes no row. A call that raises leaves
+    the rules as they were.
+
+    >>> rules = Rules('''
+    ...     define stream Request (id int);
+    ...     define stream Reply (id int);
+    ...     from every r=Request -> not Reply[id == r.id] for 1 min
+    ...     select r.id insert into Unanswered;
+    ... ''')
+    >>> requests, replies = {"id": [1, 2], "ts": [0, 10]}, {"id": [1], "ts": [30]}
+    >>> rules.process({"Request": requests, "Reply": replies}, time="ts")
+    <RuleResult with the rows {'Unanswered': 0}>
+    >>> rules.advance(70)["Unanswered"]["id"].to_pylist()
+    [2]
+
+    A filter that equates a field with an earlier step's, as above, is indexed. With no such equality and
+    no partition, each event is tried on every waiting run, which is slow when there are thousands.
+
+    Args:
+        text: The app. A mistake in it is a `RuleError` that shows the line.
+        max_partial_matches: The most that one query may hold, over all its keys.
+        max_keys: The most keys that one partition may hold, and the most `group by` groups of one query.
+        max_burst: The most timers and rows that may follow one another with no event between. It stops
+            a repeating absence from filling memory when time jumps by years.
+        overflow: At the first two limits, "raise" a `LimitError`, or "drop" the query's oldest partial
+            match, or the new key's event. The result then counts them in `dropped` and `turned_away`.
+        late: For an event before the time reached, "raise" a `LateError`, or "retime" it to that time.
+        time_unit: The unit of times that are numbers: "s", "ms", "us" or "ns".
+        time_format: The `strptime` format of times that are text, if they have no usual spelling.
+        timezone: The zone of times that have none.
+
+    Attributes:
+        streams: The fields of every stream, inner ones aside. `process` takes events of any of them.
+        inputs: Those of `streams` that the app reads and does not fill itself.
+        outputs: The names of the streams marked as sinks or, with no mark, of those that no query reads.
+        queries: The name of each query: that of its `@info`, or else "query 1", "query 2" and so on.
+        warnings: A message for each query with an `every` whose partial matches have no time bound.
+    """
+
+    def __init__(self, text: str, **options: Any) -> None:
+        if not isinstance(text, str):
+            raise OptionError(f"text must be a string, not {quoted(text)}; Rules.from_file reads a file")
+        try:
+            self._wrap(_core.Rules(text, to_json(options)))
+        except UnicodeEncodeError as error:
+            raise RuleError(f"the text is not valid Unicode, at character {error.start}") from None
+
+    def _wrap(self, core: _core.Rules) -> Self:
+        self._core, self.text, described = core, core.text, core.streams()
+        self._reader = TimeReader.of(self.options)
+        self.streams: Mapping[str, pa.Schema] = {name: pa.schema(fields) for name, fields, _ in described}
+        self.inputs: Mapping[str, pa.Schema] = {
+            name: self.streams[name] for name, _, roles in described if "input" in roles
+        }
+        self.outputs = tuple(name for name, _, roles in described if "output" in roles)
+        self.queries, self.warnings = tuple(core.queries()), tuple(core.warnings())
+        return self
+
+    @classmethod
+    def from_file(cls, path: PathLike, **options: Any) -> Self:
+        """The rules in a text file. An error in them names the file."""
+        with Path(path).open("rb") as file:
+            content = file.read(_MOST_FILE_BYTES)
+        try:
+            return cls(_core.Rules.decoded(content), **options)
+        except RuleError as error:
+            raise RuleError(f"{path}: {error}") from None
+
+    def process(self, data: tables.Data, time: str | Mapping[str, str]) -> RuleResult:
+        """Handles events in time order, and fires the timers between them.
+
+        Args:
+            data: A table for each stream, by name; events with one time follow the order of this dict.
+                An app with one input also takes a lone table. Columns are matched by name and cast to
+                the declared types, from text too.
+            time: The column that holds each event's time, or one for each stream.
+        """
+        given = [self._given(name, events, time) for name, events in self._named(data).items()]
+        return RuleResult(self._core.process(given))
+
+    def typed(self, stream: str, events: tables.Data, time: str) -> pa.Table:
+        """A stream's events as `process` reads them: in the declared types, with their times in `_time`."""
+        return self._core.typed(*self._given(stream, events, time))
+
+    def advance(self, time: object) -> RuleResult:
+        """Lets time pass with no event, and fires the timers due up to and including `time`.
+
+        A time that has already been reached changes nothing.
+        """
+        return self.advance_nanos(self._reader.instant(time))
+
+    def advance_nanos(self, nanos: int) -> RuleResult:
+        """As `advance`, to nanoseconds since 1970. It takes microseconds when no timer is due."""
+        return RuleResult(self._core.advance(nanos))
+
+    @property
+    def reached(self) -> int | None:
+        """The time reached, in nanoseconds since 1970, or None before the first event or `advance`."""
+        return self._core.reached
+
+    @property
+    def partial_matches(self) -> dict[str, int]:
+        """For each query, the runs that have taken an event or passed a step, and are not yet complete."""
+        return dict(zip(self.queries, self._core.partial_matches(), strict=True))
+
+    @property
+    def live_keys(self) -> int:
+        """The number of keys that all partitions hold, and of `group by` groups that all queries do."""
+        return self._core.live_keys
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments, other than the text."""
+        return dict(json.loads(self._core.options))
+
+    def columns(self, stream: str, time: str) -> tables.Columns:
+        """The columns to read from a file of a stream's events. A time that is a field stays as written."""
+        schema = self._schema(stream)
+        return tables.Columns(
+            text=tuple(field.name for field in schema if field.type == pa.string()),
+            times=() if time in schema.names else (time,),
+            other=tuple(field.name for field in schema if field.type != pa.string()),
+            reader=self._reader,
+        )
+
+    def forget(self, before: object) -> int:
+        """Frees the partition keys and `group by` groups silent since `before`, and gives their number.
+
+        A key with a partial match or a timer stays. One that is freed loses its aggregates, windows and
+        regressions, and is new if it comes again. This takes time in proportion to the whole state.
+        """
+        return self._core.forget(self._reader.instant(before))
+
+    def adopt(self, old: "Rules") -> tuple[str, ...]:
+        """Goes on from the rules before an edit, and gives the names of the queries that kept their state.
+
+        Those are the queries whose words, input fields and partition keys are unchanged; layout, comments
+        and annotations do not count. The others start empty, at the time reached. `old` is left as it is.
+        """
+        return tuple(self._core.adopt(old._core.copy() if old is self else old._core))
+
+    def copy(self) -> Self:
+        """Independent rules in the same state."""
+        return object.__new__(type(self))._wrap(self._core.copy())
+
+    def save(self, path: PathLike) -> None:
+        """Writes the text, the options and the state, for `ettflow.load`. The file is replaced whole."""
+        write_atomically(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes, for `ettflow.loads`."""
+        return self._core.to_bytes()
+
+    @classmethod
+    def from_bytes(cls, file: bytes, **overrides: Any) -> Self:
+        """As `ettflow.loads`."""
+        return object.__new__(cls)._wrap(_core.Rules.from_bytes(file, to_json(overrides)))
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Rules from {', '.join(self.inputs)} to {', '.join(self.outputs)}: "
+            f"queries={len(self.queries)}, partial_matches={sum(self._core.partial_matches())}>"
+        )
+
+    def _named(self, data: tables.Data) -> Mapping[str, Any]:
+        if isinstance(data, Mapping) and (len(self.inputs) != 1 or data.keys() <= self.streams.keys()):
+            return data
+        if len(self.inputs) != 1:
+            raise DataError(f"pass a dict with a table for each stream: the inputs are {listed(self.inputs)}")
+        [(name, fields)] = self.inputs.items()
+        # A dict is one of columns if it has any of the stream's fields.
+        return data if isinstance(data, Mapping) and data.keys().isdisjoint(fields.names) else {name: data}
+
+    def _schema(self, stream: str) -> pa.Schema:
+        if stream not in self.streams:
+            raise DataError(
+                f"the rules have no stream {quoted(stream)}; their inputs are {listed(self.inputs)}"
+            )
+        return self.streams[stream]
+
+    def _given(
+        self, stream: str, events: Any, time: str | Mapping[str, str]
+    ) -> tuple[str, pa.RecordBatch, str]:
+        schema, name = self._schema(stream), time.get(stream) if isinstance(time, Mapping) else time
+        if not isinstance(name, str):
+            raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
+        if not isinstance(events, pa.Table):
+            try:
+                events = tables.to_table(events, self.columns(stream, name))
+            except DataError as error:
+                error.add_note(f"In the stream {stream!r}.")
+                raise
+        return stream, to_batch(events, [name, *schema.names]), name

@@ -1,0 +1,1 @@
+"""What every layer needs, and none should decide for itself. Nothing here is slow to load."""

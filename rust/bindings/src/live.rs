@@ -1,0 +1,208 @@
+//! The daemon's pipeline. Nothing here touches pyarrow, unless a hook does.
+
+use std::sync::{Mutex, PoisonError};
+
+use ettflow_pipeline::{
+    Error, Later, Reason,
+    decode::{self, payload},
+    live::{self, DeadLetter, Moment, Spec},
+    spec::Json,
+};
+use ettflow_store::{latest::checkpoint, open};
+use pyo3::{PyTraverseError, PyVisit, prelude::*, pybacked::PyBackedBytes};
+
+use crate::{errors::Outcome, hooks::Loaded, spec};
+
+/// A stream, a topic, a payload, a reason, a detail and a source.
+type Letter = (String, String, Vec<u8>, String, String, Option<String>);
+
+/// The spec with every default filled in.
+#[pyfunction]
+pub fn check_spec(spec: &str) -> Outcome<String> {
+    Ok(Json::from(Spec::configured(&spec::options(spec)?)?.written()).to_string())
+}
+
+#[pyfunction]
+pub fn count_events(py: Python, payload: &[u8]) -> Outcome<(usize, usize)> {
+    let refused = |fault: payload::Fault| if fault.reason() == Reason::TooLarge { Error::Limit } else { Error::Data }(fault.to_string());
+    Ok(py.detach(|| payload::count_events(payload)).map_err(refused)?)
+}
+
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Topic(decode::Topic);
+
+#[pymethods]
+impl Topic {
+    #[new]
+    fn new(text: &str) -> Outcome<Self> {
+        Ok(Self(decode::Topic::new(text)?))
+    }
+
+    #[getter]
+    fn filter(&self) -> String {
+        self.0.filter()
+    }
+
+    fn matches(&self, topic: &str) -> bool {
+        self.0.matches(topic)
+    }
+}
+
+#[pyclass(frozen, get_all, module = "ettflow._core")]
+pub struct Outputs {
+    alerts: Vec<(String, String)>,
+    dead_letters: Vec<Letter>,
+    replayed: Vec<u64>,
+    notes: Vec<(bool, &'static str, String, String)>,
+    /// Whether there is anything to commit.
+    is_due: bool,
+}
+
+impl From<live::Outputs> for Outputs {
+    fn from(live::Outputs { alerts, dead_letters, replayed, notes, .. }: live::Outputs) -> Self {
+        let letter = |DeadLetter { stream, topic, payload, reason, detail, source }| {
+            (stream, topic, payload, reason, detail, source)
+        };
+        Self {
+            is_due: !(alerts.is_empty() && dead_letters.is_empty() && replayed.is_empty()),
+            alerts,
+            dead_letters: dead_letters.into_iter().map(letter).collect(),
+            replayed,
+            notes: notes
+                .into_iter()
+                .map(|note| (note.is_warning, note.kind, note.subject, note.text))
+                .collect(),
+        }
+    }
+}
+
+/// The state of a pipeline at one time, which any thread may turn into a file, once.
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Checkpoint(Mutex<Option<Later<checkpoint::Checkpoint>>>);
+
+#[pymethods]
+impl Checkpoint {
+    fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
+        let later = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let later = later.ok_or_else(|| Error::Option("this checkpoint has been taken".into()))?;
+        py.detach(|| Ok(later()?.into_bytes()?))
+    }
+}
+
+#[pyclass(module = "ettflow._core")]
+pub struct Pipeline {
+    pipeline: live::Pipeline,
+    hooks: Loaded,
+    /// What there was to say of building it.
+    #[pyo3(get)]
+    built: Py<Outputs>,
+}
+
+impl Pipeline {
+    fn of(
+        py: Python,
+        host: &Py<PyAny>,
+        build: impl FnOnce(&dyn live::Host, &mut live::Outputs) -> ettflow_pipeline::Result<live::Pipeline> + Send,
+    ) -> Outcome<Self> {
+        let mut outputs = live::Outputs::default();
+        let (pipeline, hooks) = py.detach(|| Loaded::with(host, |host| build(host, &mut outputs)))?;
+        Ok(Self { pipeline, hooks, built: Py::new(py, Outputs::from(outputs))? })
+    }
+}
+
+#[pymethods]
+impl Pipeline {
+    #[new]
+    #[pyo3(signature = (spec, host, earlier=None))]
+    fn new(py: Python, spec: &str, host: Py<PyAny>, earlier: Option<&[u8]>) -> Outcome<Self> {
+        let spec = Spec::configured(&spec::options(spec)?)?;
+        Self::of(py, &host, |host, outputs| {
+            live::Pipeline::new(spec, host, earlier.map(open::checkpoint).transpose()?, outputs)
+        })
+    }
+
+    #[staticmethod]
+    fn resume(py: Python, checkpoint: &[u8], host: Py<PyAny>) -> Outcome<Self> {
+        Self::of(py, &host, |host, _| live::Pipeline::resume(open::checkpoint(checkpoint)?, host))
+    }
+
+    fn turn(
+        &mut self,
+        py: Python,
+        entries: Vec<(i64, PyBackedBytes)>,
+        now: i64,
+        unheard: Vec<String>,
+        is_catching_up: bool,
+    ) -> Outcome<Outputs> {
+        let entries: Vec<_> = entries.iter().map(|(arrival, messages)| (*arrival, &**messages)).collect();
+        Ok(py.detach(|| self.pipeline.turn(&entries, &Moment { now, unheard, is_catching_up }))?.into())
+    }
+
+    fn replay(&mut self, py: Python, letters: Vec<(u64, Letter)>, now: i64) -> Outcome<Outputs> {
+        let letter = |(number, (stream, topic, payload, reason, detail, source))| {
+            (number, DeadLetter { stream, topic, payload, reason, detail, source })
+        };
+        let letters: Vec<_> = letters.into_iter().map(letter).collect();
+        Ok(py.detach(|| self.pipeline.replay(&letters, now))?.into())
+    }
+
+    fn checkpoint(&self, py: Python) -> Outcome<Checkpoint> {
+        Ok(Checkpoint(Mutex::new(Some(py.detach(|| self.pipeline.save())?))))
+    }
+
+    fn take_displaced(&mut self) -> Vec<(String, Vec<u8>)> {
+        self.pipeline.take_displaced()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.pipeline.warnings()
+    }
+
+    fn figures(&self) -> Vec<(Vec<String>, f64)> {
+        self.pipeline.figures()
+    }
+
+    fn count_tokens(&mut self, py: Python) {
+        py.detach(|| self.pipeline.count_tokens());
+    }
+
+    fn summaries(&self) -> String {
+        self.pipeline.summaries().to_string()
+    }
+
+    fn accept(&mut self, py: Python, detector: &str, finding: &str) -> Outcome<()> {
+        let finding = spec::options(finding)?;
+        Ok(py.detach(|| self.pipeline.watcher(detector)?.detector.accept(&finding))?)
+    }
+
+    fn model(&mut self, py: Python, detector: &str) -> Outcome<Vec<u8>> {
+        Ok(py.detach(|| self.pipeline.watcher(detector)?.model())?)
+    }
+
+    fn look_up(&mut self, detector: &str, key: &str) -> Outcome<String> {
+        Ok(self.pipeline.watcher(detector)?.look_up(key).to_string())
+    }
+
+    /// Its machines, states and transitions, each as a JSON list of rows.
+    fn listings(&mut self, py: Python, detector: &str) -> Outcome<String> {
+        py.detach(|| {
+            let detector = &self.pipeline.watcher(detector)?.detector;
+            let listed = |table: ettflow_pipeline::table::Table| {
+                (0..table.len())
+                    .map(|row| Json::from(table.json_row(row)).to_string())
+                    .collect::<Vec<_>>()
+                    .join(",")
+            };
+            Ok(format!(
+                "[[{}],[{}],[{}]]",
+                listed(detector.machines()),
+                listed(detector.states()),
+                listed(detector.transitions())
+            ))
+        })
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.hooks.traverse(&visit)
+    }
+}

@@ -1,0 +1,204 @@
+//! Rules, and the result of one call.
+
+use std::sync::Arc;
+
+use arrow_pyarrow::ToPyArrow;
+use ettflow_pipeline::{
+    Pass,
+    rules::{self, TIME_COLUMN, decoded, table_of},
+    spec::Setting,
+    table::{Column, Table},
+};
+use ettflow_rules::{self as engine, Field, Plan, data_type};
+use pyo3::prelude::*;
+
+use crate::{
+    errors::{Outcome, warn_at},
+    spec,
+    tables::{Batch, Given},
+};
+
+/// A stream's name, its fields with their Arrow types, and what it is to the app.
+type Described<'py> = (String, Vec<(String, Bound<'py, PyAny>)>, Vec<&'static str>);
+
+#[pyclass(module = "ettflow._core")]
+pub struct Rules(rules::Rules);
+
+impl Rules {
+    fn output(&self, output: engine::Output) -> Output {
+        Output { output, plan: Arc::clone(self.0.engine().plan()) }
+    }
+}
+
+#[pymethods]
+impl Rules {
+    #[new]
+    fn new(py: Python, text: &str, options: &str) -> Outcome<Self> {
+        let options = spec::read(options, "the options")?;
+        Ok(Self(py.detach(|| rules::Rules::new(text, options))?))
+    }
+
+    #[staticmethod]
+    fn decoded(file: &[u8]) -> Outcome<&str> {
+        Ok(decoded(file)?)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, file: &[u8], overrides: &str) -> Outcome<Self> {
+        let overrides = spec::options(overrides)?;
+        Ok(Self(py.detach(|| rules::Rules::load(file, &overrides))?))
+    }
+
+    fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
+        Ok(py.detach(|| self.0.save()())?)
+    }
+
+    fn copy(&self, py: Python) -> Self {
+        Self(py.detach(|| self.0.copy()))
+    }
+
+    #[getter]
+    fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    #[getter]
+    fn options(&self) -> String {
+        self.0.options.write().to_string()
+    }
+
+    fn streams<'py>(&self, py: Python<'py>) -> PyResult<Vec<Described<'py>>> {
+        let field = |Field { name, ty }: &Field| Ok((name.clone(), data_type(ty).to_pyarrow(py)?));
+        let describe = |(_, stream): (_, &engine::Stream)| {
+            let roles = [("input", stream.is_input()), ("output", stream.is_output)];
+            let roles = roles.into_iter().filter_map(|(role, holds)| holds.then_some(role)).collect();
+            Ok((stream.name.clone(), stream.fields.iter().map(field).collect::<PyResult<_>>()?, roles))
+        };
+        self.0.streams().map(describe).collect()
+    }
+
+    fn queries(&self) -> Vec<String> {
+        self.0.engine().plan().queries.iter().map(|query| query.name.clone()).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.engine().plan().warnings.clone()
+    }
+
+    #[getter]
+    fn reached(&self) -> Option<i64> {
+        self.0.engine().time()
+    }
+
+    fn partial_matches(&self) -> Vec<usize> {
+        self.0.engine().partial_matches()
+    }
+
+    #[getter]
+    fn live_keys(&self) -> usize {
+        self.0.engine().keys()
+    }
+
+    /// Each of `given` is a stream's name, its events, and the name of their time.
+    fn process(&mut self, py: Python, given: Vec<(String, Batch, String)>) -> Outcome<Output> {
+        let given = given
+            .into_iter()
+            .map(|(stream, Batch(table), time)| rules::Given { stream, table, time })
+            .collect();
+        let warn = warn_at(2);
+        let output = py.detach(|| self.0.process(given, &mut Pass::strict(&warn)))?;
+        Ok(self.output(output))
+    }
+
+    /// A stream's events in its declared types, with their times last.
+    fn typed(&self, py: Python, stream: String, events: Batch, time: String) -> Outcome<Given> {
+        let fields = &self.0.stream(&stream)?.1.fields;
+        let typed =
+            py.detach(|| self.0.typed(rules::Given { stream, table: events.0, time }, &mut Pass::plain()))?;
+        let columns = fields
+            .iter()
+            .zip(&typed.columns)
+            .map(|(field, column)| Column::new(&*field.name, column.array()));
+        Ok(Given(Table::new(
+            columns.chain([Column::of_times(TIME_COLUMN, &typed.times)]).collect(),
+            typed.times.len(),
+        )))
+    }
+
+    fn advance(&mut self, py: Python, time: i64) -> Outcome<Output> {
+        let output = py.detach(|| self.0.advance(time))?;
+        Ok(self.output(output))
+    }
+
+    fn forget(&mut self, py: Python, before: i64) -> Outcome<usize> {
+        Ok(py.detach(|| self.0.forget(before))?)
+    }
+
+    fn adopt(&mut self, py: Python, old: &Self) -> Vec<String> {
+        py.detach(|| self.0.adopt(&old.0))
+    }
+}
+
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Output {
+    output: engine::Output,
+    plan: Arc<Plan>,
+}
+
+impl Output {
+    /// The streams whose rows are handed back, with any that they got.
+    fn reported(&self) -> impl Iterator<Item = (&engine::Stream, Option<&engine::Rows>)> {
+        let streams = self.plan.streams.iter().enumerate().filter(|(_, stream)| stream.is_reported());
+        streams.map(|(number, stream)| (stream, self.output.streams.get(number).and_then(Option::as_ref)))
+    }
+
+    fn of<T>(&self, name: &str, read: impl FnOnce(&engine::Stream, &engine::Rows) -> T) -> Option<T> {
+        let (stream, rows) = self.reported().find(|(stream, _)| stream.name == name)?;
+        Some(if let Some(rows) = rows {
+            read(stream, rows)
+        } else {
+            read(stream, &engine::Rows::none(stream))
+        })
+    }
+}
+
+#[pymethods]
+impl Output {
+    fn counts(&self) -> Vec<(&str, usize)> {
+        self.reported().map(|(stream, rows)| (&*stream.name, rows.map_or(0, engine::Rows::count))).collect()
+    }
+
+    fn table(&self, stream: &str) -> Option<Given> {
+        self.of(stream, table_of).map(Given)
+    }
+
+    fn origins(&self, stream: &str) -> Option<Given> {
+        self.of(stream, |_, rows| {
+            Given(Table::of([
+                Column::new("key", Arc::new(rows.keys())),
+                Column::new("order", Arc::new(rows.order())),
+            ]))
+        })
+    }
+
+    #[getter]
+    fn skipped(&self) -> usize {
+        self.output.skipped
+    }
+
+    #[getter]
+    fn retimed(&self) -> usize {
+        self.output.retimed
+    }
+
+    fn dropped(&self) -> Vec<(&str, usize)> {
+        let counts =
+            self.plan.queries.iter().map(|query| &*query.name).zip(self.output.dropped.iter().copied());
+        counts.filter(|&(_, count)| count > 0).collect()
+    }
+
+    #[getter]
+    fn turned_away(&self) -> usize {
+        self.output.turned_away
+    }
+}

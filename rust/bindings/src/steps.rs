@@ -1,0 +1,116 @@
+//! A step or a classifier by itself, outside a detector.
+
+use ettflow_pipeline::{
+    Pass,
+    classify::{self, Symbol},
+    spec::Setting,
+    steps::{self, StepSpec},
+};
+use pyo3::{PyTraverseError, PyVisit, prelude::*};
+
+use crate::{
+    errors::{Outcome, warn_at},
+    hooks::Loaded,
+    spec,
+    tables::{Batch, Given, Values},
+};
+
+/// The columns that something reads, each with whether it reads it as names.
+pub type Needs = Vec<(String, bool)>;
+
+pub fn needs(needs: Vec<steps::Need>) -> Needs {
+    needs.into_iter().map(|need| (need.name, need.is_text)).collect()
+}
+
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Classifier {
+    classifier: Box<dyn classify::Classifier>,
+    hooks: Loaded,
+    #[pyo3(get)]
+    spec: String,
+}
+
+#[pymethods]
+impl Classifier {
+    #[new]
+    fn new(spec: &str, hooks: Py<PyAny>) -> Outcome<Self> {
+        let symbol: Symbol = spec::read(spec, "symbol")?;
+        let (classifier, hooks) = Loaded::with(&hooks, |hooks| symbol.build(hooks))?;
+        Ok(Self { classifier, hooks, spec: symbol.write().to_string() })
+    }
+
+    fn needs(&self) -> Needs {
+        needs(self.classifier.needs())
+    }
+
+    fn classify(&self, py: Python, table: Batch) -> Outcome<Values> {
+        Ok(Values(py.detach(|| self.classifier.classify(&table.0, &mut Pass::plain())?.plain())?))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.hooks.traverse(&visit)
+    }
+}
+
+#[pyclass(module = "ettflow._core")]
+pub struct Step {
+    step: Box<dyn steps::Step>,
+    hooks: Loaded,
+    #[pyo3(get)]
+    spec: String,
+}
+
+#[pymethods]
+impl Step {
+    #[new]
+    fn new(spec: &str, hooks: Py<PyAny>) -> Outcome<Self> {
+        let spec: StepSpec = spec::read(spec, "a step")?;
+        let (step, hooks) = Loaded::with(&hooks, |hooks| spec.build(hooks))?;
+        Ok(Self { step, hooks, spec: spec.write().to_string() })
+    }
+
+    fn needs(&self) -> Needs {
+        needs(self.step.uses().reads)
+    }
+
+    #[getter]
+    fn key(&self) -> Option<Vec<String>> {
+        self.step.uses().key
+    }
+
+    #[pyo3(signature = (table, clock))]
+    fn apply(&mut self, py: Python, table: Batch, clock: Option<i64>) -> Outcome<Given> {
+        let warn = warn_at(2);
+        let apply = || {
+            let mut pass = Pass::strict(&warn);
+            pass.clock = clock;
+            self.step.apply(table.0, &mut pass)
+        };
+        Ok(Given(py.detach(apply)?))
+    }
+
+    fn undo(&mut self, py: Python) {
+        py.detach(|| self.step.memory_mut().map(|memory| memory.undo()));
+    }
+
+    fn forget(&mut self, py: Python, before: i64) -> usize {
+        py.detach(|| self.step.memory_mut().map_or(0, |memory| memory.forget(before)))
+    }
+
+    #[getter]
+    fn live_keys(&self) -> usize {
+        self.step.memory().map_or(0, |memory| memory.live_keys())
+    }
+
+    fn snapshot(&self, py: Python) -> Outcome<Vec<u8>> {
+        Ok(py.detach(|| self.step.memory().map_or(Ok(Vec::new()), |memory| memory.save()?()))?)
+    }
+
+    fn restore(&mut self, py: Python, snapshot: &[u8]) -> Outcome<()> {
+        Ok(py.detach(|| self.step.memory_mut().map_or(Ok(()), |memory| memory.restore(snapshot)))?)
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.hooks.traverse(&visit)
+    }
+}

@@ -1,0 +1,187 @@
+//! Finds the events in a payload: an object, an array, JSON lines, SenML or a bare value.
+
+use ettflow_values::number;
+use serde_json::value::RawValue;
+
+use super::{json, senml};
+use crate::Reason;
+
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_EVENTS: usize = 200_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("it is not text in UTF-8")]
+    Binary,
+    #[error("it is not valid JSON: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("it is nested more than {0} deep")]
+    TooDeep(usize),
+    #[error("it holds more than {MAX_EVENTS} events")]
+    TooMany,
+    #[error("it is larger than max_payload, and only its start was kept")]
+    TooLarge,
+}
+
+impl Fault {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Binary | Self::Malformed(_) => Reason::BadPayload,
+            Self::TooDeep(_) | Self::TooMany | Self::TooLarge => Reason::TooLarge,
+        }
+    }
+}
+
+pub enum Part<'a> {
+    /// Valid JSON.
+    Event(&'a str),
+    /// What was sent, and why it is no event.
+    Bad(&'a [u8], Fault),
+}
+
+/// The numbers of events and of bad lines in a payload that has any event, or else what is wrong with it.
+pub fn count_events(payload: &[u8]) -> Result<(usize, usize), Fault> {
+    let (mut events, mut bad, mut first_fault) = (0, 0, None);
+    split(payload, 0, &mut |part| match part {
+        Part::Event(_) => events += 1,
+        Part::Bad(_, fault) => {
+            bad += 1;
+            first_fault.get_or_insert(fault);
+        }
+    });
+    first_fault.filter(|_| events == 0).map_or(Ok((events, bad)), Err)
+}
+
+/// Hands each part of a payload to `visit`. A bad line among JSON lines spoils no other.
+pub fn split(payload: &[u8], arrival: i64, visit: &mut impl FnMut(Part)) {
+    let body = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
+    let body = unpadded(body);
+    let mut room = MAX_EVENTS;
+    let Err(fault) = split_whole(body, arrival, &mut room, visit) else { return };
+    let lines = || body.split(|&byte| byte == b'\n').map(unpadded).filter(|line| !line.is_empty());
+    let is_object = |line: &[u8]| line[0] == b'{' && split_whole(line, 0, &mut 1, &mut |_| ()).is_ok();
+    if matches!(fault, Fault::TooMany) || lines().count() > MAX_EVENTS {
+        visit(Part::Bad(payload, Fault::TooMany));
+    } else if lines().any(is_object) {
+        for line in lines() {
+            let outcome = match line[0] {
+                b'{' | b'[' => split_whole(line, arrival, &mut room, visit),
+                _ => Err(serde_json::from_slice::<serde_json::Map<_, _>>(line)
+                    .map_or_else(Fault::from, |_| Fault::Binary)),
+            };
+            if let Err(fault) = outcome {
+                visit(Part::Bad(line, fault));
+            }
+        }
+    } else {
+        visit(Part::Bad(payload, fault));
+    }
+}
+
+/// Firmware in C sends a string's terminator, or all of the buffer that holds it.
+fn unpadded(mut bytes: &[u8]) -> &[u8] {
+    while let [rest @ .., 0 | b' ' | b'\t'..=b'\r'] = bytes {
+        bytes = rest;
+    }
+    bytes.trim_ascii_start()
+}
+
+/// Visits every event of `body` and takes their number from `room`, or visits none.
+fn split_whole(
+    body: &[u8],
+    arrival: i64,
+    room: &mut usize,
+    visit: &mut impl FnMut(Part),
+) -> Result<(), Fault> {
+    let text = str::from_utf8(body).map_err(|_| Fault::Binary)?;
+    if !text.starts_with(['{', '[']) && !text.contains('\n') {
+        visit(Part::Event(&bare(text)?));
+        return Ok(());
+    }
+    // Lines of bare numbers are each what they would be alone.
+    if text.lines().all(|line| matches!(number::float(line), Ok(Some(_))) || line.trim().is_empty()) {
+        let lines: Vec<_> =
+            text.lines().map(str::trim).filter(|line| !line.is_empty()).take(*room + 1).collect();
+        *room = room.checked_sub(lines.len()).ok_or(Fault::TooMany)?;
+        return lines.into_iter().try_for_each(|line| bare(line).map(|event| visit(Part::Event(&event))));
+    }
+    let text = json::tidy(text, MAX_DEPTH)?;
+    let (mut events, mut too_many) = (Vec::new(), false);
+    let mut add = |event| if events.len() < *room { events.push(event) } else { too_many = true };
+    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+        match value?.get() {
+            array if array.starts_with('[') => json::for_each_member(array, |_, element| add(element))?,
+            single => add(single),
+        }
+    }
+    if too_many {
+        return Err(Fault::TooMany);
+    }
+    *room -= events.len();
+    match text.starts_with('[').then(|| senml::parse(&events)).flatten() {
+        Some(pack) => senml::resolve(pack, arrival).for_each(|event| visit(Part::Event(&event))),
+        None => events.into_iter().for_each(|event| visit(Part::Event(event))),
+    }
+    Ok(())
+}
+
+/// A value such as `21.5` or `ON`, as JSON. Nothing says that it is typed, so `1.10` stays as it is written.
+fn bare(text: &str) -> Result<String, Fault> {
+    if text.contains(|letter: char| letter.is_control() && letter != '\t') {
+        Err(Fault::Binary)
+    } else if text.is_empty() || text == "null" {
+        Ok("null".into())
+    } else if text.starts_with('"') && serde_json::from_str::<&RawValue>(text).is_ok() {
+        Ok(text.into())
+    } else {
+        Ok(serde_json::to_string(text)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parts(payload: &[u8]) -> Vec<String> {
+        let mut found = Vec::new();
+        split(payload, 0, &mut |part| match part {
+            Part::Event(json) => found.push(json.to_owned()),
+            Part::Bad(sent, _) => found.push(format!("bad {}", String::from_utf8_lossy(sent))),
+        });
+        found
+    }
+
+    #[test]
+    fn each_form_gives_its_events() {
+        let rows: [(&[u8], &[&str]); 11] = [
+            (b"ON", &["\"ON\""]),
+            (b" 21.5\r\n", &["\"21.5\""]),
+            (b"007\0\0 \0", &["\"007\""]),
+            (b"null", &["null"]),
+            (b"12E3\n1.10", &["\"12E3\"", "\"1.10\""]),
+            (b"{}\0\0\n{}\0", &["{}", "{}"]),
+            (b"\xef\xbb\xbf{\n}", &["{\n}"]),
+            (b"[{}, 2]", &["{}", "2"]),
+            (b"{}\r\n{\"a\":\n\xff\n{}", &["{}", "bad {\"a\":", "bad \u{fffd}", "{}"]),
+            (b"[\n {}\n", &["bad [\n {}\n"]),
+            (b"\x01\x02", &["bad \x01\x02"]),
+        ];
+        for (payload, expected) in rows {
+            assert_eq!(parts(payload), expected);
+        }
+    }
+
+    #[test]
+    fn a_senml_pack_may_have_extensions() {
+        let pack = parts(br#"[{"bn": "a:", "n": "t", "vs": "on", "ct": "0"}]"#);
+        assert_eq!(pack, [r#"{"bn":"a:","ct":"0","n":"a:t","t":0.0,"value":"on","vs":"on"}"#]);
+        assert_eq!(parts(br#"[{"n":"t","v":1,"room":2}]"#), [r#"{"n":"t","v":1,"room":2}"#]);
+    }
+
+    #[test]
+    fn limits_refuse_the_whole_payload() {
+        assert!(matches!(count_events("[".repeat(1 << 20).as_bytes()), Err(Fault::TooDeep(_))));
+        assert!(matches!(count_events("{}\n".repeat(MAX_EVENTS + 1).as_bytes()), Err(Fault::TooMany)));
+        assert_eq!(count_events("{}\n".repeat(MAX_EVENTS).as_bytes()).unwrap(), (MAX_EVENTS, 0));
+    }
+}

@@ -1,0 +1,137 @@
+//! A detector to and from its stored form.
+
+use std::collections::BTreeMap;
+
+use ettflow_ett::{Late, Transducer};
+use ettflow_store::latest as stored;
+
+use super::{Detector, Mode, Options};
+use crate::{
+    Error, Later, Result,
+    spec::{Declared, Object, Setting},
+};
+
+const CLASSIFIER: &str = "classifier";
+/// Far above any real count, and low enough to add to.
+const MOST_ROWS: u64 = 1 << 62;
+
+impl Detector {
+    pub fn save(&self) -> Result<Later<stored::Detector>> {
+        let (header, states, transducer) = (self.header(), self.save_states()?, self.transducer.clone());
+        Ok(Box::new(move || {
+            Ok(stored::Detector { header, states: states()?, transducer: transducer.snapshot() })
+        }))
+    }
+
+    /// Without the dead keys, which depend on how the events were sliced.
+    pub fn save_swept(&self) -> Result<stored::Detector> {
+        let mut transducer = self.transducer.clone();
+        transducer.sweep();
+        Ok(stored::Detector {
+            header: self.header(),
+            states: self.save_states()?()?,
+            transducer: transducer.snapshot(),
+        })
+    }
+
+    /// The model alone, for the library: with no tokens, nothing that steps remember, and the default `late`.
+    pub fn save_model(&self) -> Result<stored::Detector> {
+        let (mut header, mut transducer) = (self.header(), self.transducer.clone());
+        header.options.insert("late".into(), Late::Raise.write());
+        transducer.reset_tokens();
+        let hook = self.classifier.hook().filter(|hook| hook.has_state());
+        let states = hook
+            .map(|hook| Ok((CLASSIFIER.to_owned(), hook.snapshot()?)))
+            .into_iter()
+            .collect::<Result<_>>()?;
+        Ok(stored::Detector { header, states, transducer: transducer.snapshot() })
+    }
+
+    fn header(&self) -> stored::DetectorHeader {
+        let [learn, detect, monitor] = self.lanes.each_ref().map(|lane| lane.rows);
+        stored::DetectorHeader {
+            options: self.options.stored(),
+            rows: stored::Rows { learn, detect, monitor },
+        }
+    }
+
+    /// Those of steps and hooks.
+    fn save_states(&self) -> Result<Later<BTreeMap<String, Vec<u8>>>> {
+        let chains = Mode::ALL.into_iter().filter(|&mode| !self.chain(mode).is_empty());
+        let chains = chains
+            .map(|mode| Ok((mode.name(), self.chain(mode).save_whole()?)))
+            .collect::<Result<Vec<_>>>()?;
+        let hook =
+            self.classifier.hook().filter(|hook| hook.has_state()).map(|hook| hook.snapshot()).transpose()?;
+        Ok(Box::new(move || {
+            let chains = chains.into_iter().map(|(mode, state)| Ok((mode.to_owned(), state()?)));
+            chains.chain(hook.map(|state| Ok((CLASSIFIER.to_owned(), state)))).collect()
+        }))
+    }
+
+    /// Goes on from a stored detector, under this one's options.
+    pub fn restore(
+        &mut self,
+        stored::Detector { header, transducer, states }: stored::Detector,
+    ) -> Result<()> {
+        self.transducer = Transducer::from_snapshot(transducer, self.for_engine.clone())?;
+        // Only a migrated model has the empty symbol, which no event has now.
+        self.transducer.bypass("");
+        self.restore_around(&header, &states)
+    }
+
+    /// Goes on from where another is, under this one's options.
+    pub fn take_over(&mut self, other: &Self) -> Result<()> {
+        self.transducer = other.transducer.clone().configured(self.for_engine.clone());
+        self.restore_around(&other.header(), &other.save_states()?()?)
+    }
+
+    /// Takes on what lies outside the transducer, but for the state of steps or times that are no longer the same.
+    fn restore_around(
+        &mut self,
+        header: &stored::DetectorHeader,
+        states: &BTreeMap<String, Vec<u8>>,
+    ) -> Result<()> {
+        let stored::Rows { learn, detect, monitor } = header.rows;
+        if learn.max(detect).max(monitor) > MOST_ROWS {
+            return Err(Error::corrupted("a count is out of range"));
+        }
+        let has_same_steps = self.options.agree_with(&header.options, "preprocess");
+        for ((lane, mode), rows) in self.lanes.iter_mut().zip(Mode::ALL).zip([learn, detect, monitor]) {
+            lane.rows = rows;
+            if let Some(state) = states.get(mode.name()).filter(|_| has_same_steps) {
+                lane.chain.restore_whole(state)?;
+            }
+        }
+        if let Some((hook, state)) =
+            self.classifier.hook().filter(|hook| hook.has_state()).zip(states.get(CLASSIFIER))
+        {
+            hook.restore(state)?;
+        }
+        if header.options.get("time").is_some_and(|time| time.is_null()) != self.options.time.is_none() {
+            self.transducer.reset_tokens();
+        }
+        Ok(())
+    }
+
+    /// Leaves out of a stored detector the state of its classifier, which means nothing to another.
+    pub(crate) fn drop_classifier(stored: &mut stored::Detector) {
+        stored.states.remove(CLASSIFIER);
+    }
+
+    /// Whether the tokens of a stored detector would mean the same in this one.
+    pub fn continues(&self, stored: &stored::Detector) -> Result<bool> {
+        let mut theirs = Transducer::from_snapshot(stored.transducer.clone(), self.for_engine.clone())?;
+        theirs.bypass("");
+        let agrees = |name| self.options.agree_with(&stored.header.options, name);
+        Ok(["symbol", "key", "preprocess"].into_iter().all(agrees) && theirs.has_model_of(&self.transducer))
+    }
+}
+
+impl Options {
+    /// Whether a stored option is the same, however it was spelled. Two that held code are.
+    fn agree_with(&self, stored: &Object, name: &str) -> bool {
+        let theirs = stored.get(name).map(|value| Self::respell(name, value).unwrap_or_default());
+        theirs.as_ref() == self.stored().get(name)
+    }
+}

@@ -1,0 +1,196 @@
+//! One call's way through the pipeline, and what becomes of the rows that cannot be used.
+
+use std::sync::Arc;
+
+use ettflow_values::wording::quoted;
+
+use crate::{
+    Error, Result,
+    hook::{Hook, Role},
+    table::{Column, Origins, Streams, Table},
+};
+
+/// Why an event was rejected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    BadPayload,
+    TooLarge,
+    BadTime,
+    NoKey,
+    NoSymbol,
+    BadValue,
+    HookError,
+    Limit,
+    UnknownStream,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BadPayload => "bad_payload",
+            Self::TooLarge => "too_large",
+            Self::BadTime => "bad_time",
+            Self::NoKey => "no_key",
+            Self::NoSymbol => "no_symbol",
+            Self::BadValue => "bad_value",
+            Self::HookError => "hook_error",
+            Self::Limit => "limit",
+            Self::UnknownStream => "unknown_stream",
+        }
+    }
+}
+
+pub(crate) struct Reject {
+    /// Its row in the call's input.
+    pub origin: u32,
+    pub reason: Reason,
+    pub detail: String,
+}
+
+pub(crate) type Warn<'a> = &'a (dyn Fn(&str) -> Result<()> + Sync);
+
+enum Manner<'a> {
+    /// The first bad row is the call's error.
+    Strict(Warn<'a>),
+    /// A bad row is a reject, and the others go on.
+    Lenient,
+    /// Likewise, but no state changes and no hook runs. It finds bad rows before a step remembers them.
+    Rehearsal,
+}
+
+pub struct Pass<'a> {
+    manner: Manner<'a>,
+    pub(crate) rejects: Vec<Reject>,
+    /// The bad values that [`Self::sift`] has yet to take out, each with its row in the table at hand.
+    faults: Vec<(usize, Reason, String)>,
+    /// The hooks that have run, with their states before.
+    hooks: Vec<(Arc<dyn Hook>, Vec<u8>)>,
+    /// The latest time among the rows given to steps, by which they later tell which keys are silent.
+    pub clock: Option<i64>,
+    /// The rows that steps have left out for lack of a time or a key.
+    pub(crate) skipped: usize,
+}
+
+impl<'a> Pass<'a> {
+    fn new(manner: Manner<'a>) -> Self {
+        Self { manner, rejects: Vec::new(), faults: Vec::new(), hooks: Vec::new(), clock: None, skipped: 0 }
+    }
+
+    /// `warn` is told of skipped rows. If it fails, so does the call.
+    pub fn strict(warn: Warn<'a>) -> Self {
+        Self::new(Manner::Strict(warn))
+    }
+
+    /// A strict one for reading a column, which warns of nothing.
+    pub fn plain() -> Self {
+        Self::strict(&|_| Ok(()))
+    }
+
+    pub(crate) fn lenient() -> Self {
+        Self::new(Manner::Lenient)
+    }
+
+    pub(crate) fn rehearsal() -> Self {
+        Self::new(Manner::Rehearsal)
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        matches!(self.manner, Manner::Strict(_))
+    }
+
+    pub(crate) fn is_rehearsal(&self) -> bool {
+        matches!(self.manner, Manner::Rehearsal)
+    }
+
+    /// Whether what is being read will be thrown away, so that no hook should see it.
+    pub(crate) fn is_tentative(&self) -> bool {
+        self.is_rehearsal() || !self.faults.is_empty()
+    }
+
+    pub(crate) fn warn(&self, message: impl FnOnce() -> String) -> Result<()> {
+        if let Manner::Strict(warn) = self.manner { warn(&message()) } else { Ok(()) }
+    }
+
+    /// Notes a value that cannot be read. Its reader then goes on as if it were null.
+    #[cold]
+    pub(crate) fn fault(&mut self, column: &Column, row: usize, problem: impl ToString) -> Result<()> {
+        let cell = column.bad_cell(row, problem.to_string());
+        if self.is_strict() {
+            return Err(Error::Cell(cell));
+        }
+        self.faults.push((row, Reason::BadValue, cell.of_event()));
+        Ok(())
+    }
+
+    /// Notes the rows whose keys a step has no room for.
+    pub(crate) fn no_room(&mut self, rows: Vec<usize>, step: &str, max_keys: usize) -> Result<()> {
+        let detail = || {
+            format!(
+                "the step {} would pass max_keys={max_keys}: raise it, or forget silent keys",
+                quoted(step)
+            )
+        };
+        if self.is_strict() && !rows.is_empty() {
+            return Err(Error::Limit(detail()));
+        }
+        self.faults.extend(rows.into_iter().map(|row| (row, Reason::Limit, detail())));
+        Ok(())
+    }
+
+    /// Reads columns of a table, and gives what was read of the rows that have no bad value, with those rows.
+    pub(crate) fn sift<T>(
+        &mut self,
+        mut table: Table,
+        mut read: impl FnMut(&Table, &mut Self) -> Result<T>,
+    ) -> Result<(Table, T)> {
+        loop {
+            let columns = read(&table, self).map_err(|error| table.traced(error))?;
+            if self.faults.is_empty() {
+                return Ok((table, columns));
+            }
+            let mut keeps = vec![true; table.len()];
+            for (row, reason, detail) in std::mem::take(&mut self.faults) {
+                if std::mem::take(&mut keeps[row]) {
+                    self.reject(&table, row, reason, detail)?;
+                }
+            }
+            table = table.filter(&keeps)?;
+        }
+    }
+
+    /// Rejects a row of a table, which the caller then leaves out.
+    pub(crate) fn reject(&mut self, table: &Table, row: usize, reason: Reason, detail: String) -> Result<()> {
+        let origin = table.origins.get(row).ok_or(Error::Apart(Vec::new()))?;
+        self.rejects.push(Reject { origin, reason, detail });
+        Ok(())
+    }
+
+    /// Runs a hook, whose state [`Self::undo_hooks`] can put back.
+    pub(crate) fn call(&mut self, hook: &Arc<dyn Hook>, role: Role, given: Streams) -> Result<Streams> {
+        if hook.has_state() {
+            self.hooks.push((Arc::clone(hook), hook.snapshot()?));
+        }
+        let mut made = hook.call(role, given.clone())?;
+        made.iter_mut().for_each(|(_, table)| table.origins = Origins::of_made(table, &given));
+        Ok(made)
+    }
+
+    /// As [`Self::call`], for a role that gives a column.
+    pub(crate) fn call_for_column(
+        &mut self,
+        hook: &Arc<dyn Hook>,
+        role: Role,
+        table: &Table,
+    ) -> Result<Column> {
+        let made = self.call(hook, role, vec![(String::new(), table.clone())])?;
+        let column = made.into_iter().flat_map(|(_, table)| table.columns).next();
+        column
+            .filter(|column| column.len() == table.len())
+            .ok_or_else(|| Error::Data("a hook gave no value for some rows".into()))
+    }
+
+    /// Takes back what the hooks of a failed call have done.
+    pub(crate) fn undo_hooks(&mut self) -> Result<()> {
+        self.hooks.drain(..).rev().try_for_each(|(hook, state)| hook.restore(&state))
+    }
+}

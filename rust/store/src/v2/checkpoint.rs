@@ -1,0 +1,96 @@
+//! The daemon's checkpoint. Each detector, set of rules, slicer and step in it is a file with its own version.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::v1::checkpoint::{Seen, Trace};
+use crate::{
+    Error, File, Options,
+    encoding::{decode, encode},
+};
+
+pub struct Checkpoint {
+    /// The spec that was in force, with every default filled in.
+    pub spec: Options,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FieldType {
+    Number,
+    Flag,
+    Text,
+}
+
+stored! {
+    State {
+        /// Each under a figure's name and its labels.
+        counts: Vec<(Vec<String>, u64)>,
+        /// By stream.
+        seen: BTreeMap<String, Seen>,
+        rules: BTreeMap<String, (Source, Matching)>,
+        detectors: BTreeMap<String, (Source, Detection)>,
+    }
+
+    /// What detectors and rules have in common.
+    Source {
+        #[serde(with = "serde_bytes")]
+        slicer: Vec<u8>,
+        forgot_at: Option<i64>,
+        inputs: BTreeMap<String, Input>,
+        /// The type that each hook gets each field in, by the hook's place and name.
+        field_types: BTreeMap<String, BTreeMap<String, FieldType>>,
+    }
+
+    /// One stream's way in: the fields that hooks get beside the named ones, and the steps.
+    Input { other_fields: Vec<String>, chain: Vec<Part> }
+
+    /// A step's options as JSON, and its state.
+    Part {
+        options: String,
+        #[serde(with = "serde_bytes")]
+        state: Vec<u8>,
+    }
+
+    Matching {
+        #[serde(with = "serde_bytes")]
+        rules: Vec<u8>,
+        /// What was lost at a limit since the last alert that said so.
+        unreported: Vec<(String, u64)>,
+        reported_at: Option<i64>,
+    }
+
+    Detection {
+        #[serde(with = "serde_bytes")]
+        detector: Vec<u8>,
+        model_file: Option<Digest>,
+        chain: Vec<Part>,
+        trails: Vec<Trace>,
+        /// Oldest first.
+        alerted: Vec<Alerted>,
+        /// The watermark of the rules behind each stream that rules produce.
+        promised: BTreeMap<String, i64>,
+        mode: String,
+        learning: Learning,
+    }
+
+    /// The SHA-256, in hexadecimal, of `prefix` followed by a file.
+    Digest { prefix: String, sha256: String }
+
+    Alerted { key: Option<String>, output: Option<String>, time: i64 }
+
+    Learning { since: Option<i64>, first_heard: Option<i64>, reached: Option<i64>, is_over: bool }
+}
+
+impl Checkpoint {
+    pub fn into_bytes(self) -> Result<Vec<u8>, Error> {
+        let state = encode(&self.state)?;
+        drop(self.state);
+        File::new("checkpoint", self.spec)?.with("state", state).seal()
+    }
+
+    pub(crate) fn read(mut file: File) -> Result<Self, Error> {
+        Ok(Self { spec: file.header_as()?, state: decode(&file.take("state")?)? })
+    }
+}

@@ -1,0 +1,12 @@
+//! Format version 2. Every key, symbol and label in it is spelled by the one rule of `ettflow_values::text`.
+//!
+//! A struct that is laid out as in version 1 is that version's. To change one, declare it anew here.
+
+pub mod checkpoint;
+mod files;
+
+pub use self::files::DetectorJson;
+pub use crate::v1::{
+    files::{Chain, Detector, DetectorHeader, Held, Latest, Progress, Rows, Rules, Signal, Slicer},
+    rules, transducer,
+};
