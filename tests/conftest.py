@@ -2,14 +2,16 @@ import os
 from pathlib import Path
 
 import pytest
+from daemon_rig import MOSQUITTO, Broker, Daemon
+from engine_rig import HOOKS, Bench
 from hypothesis import HealthCheck, settings
+from project import ROOT
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
 
-ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(os.environ.get("ETTFLOW_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -23,3 +25,39 @@ def real_data():
         return REAL_DATA / name
 
     return path_of
+
+
+@pytest.fixture
+def installed():
+    """Skips a test for want of a program, except in CI, where every test must run."""
+
+    def require(path, name):
+        if not path:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
+
+    return require
+
+
+@pytest.fixture
+def broker(tmp_path, installed):
+    installed(MOSQUITTO, "Mosquitto")
+    broker = Broker(tmp_path / "broker")
+    yield broker
+    broker.close()
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    daemon = Daemon(tmp_path / "daemon")
+    yield daemon
+    daemon.kill()
+    if daemon.process:
+        print(daemon.log)
+        assert "Traceback" not in daemon.log
+
+
+@pytest.fixture
+def bench(tmp_path):
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    return lambda text: Bench(tmp_path, text)

@@ -1,6 +1,7 @@
 """rust/bindings. Options cross as JSON text, and one column as a batch of one."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self, TypeAlias, final
 
 import pyarrow as pa
@@ -226,6 +227,7 @@ class Outputs:
 
 @final
 class Checkpoint:
+    def write(self, path: Path) -> None: ...
     def to_bytes(self) -> bytes: ...
 
 @final

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
@@ -173,3 +174,19 @@ def test_the_demo_shows_sequences_and_findings_and_stops_by_itself():
     demo = command("demo", "--seconds", 8)
     outputs = {line.split()[2] for line in demo.stdout.splitlines() if "(injected)" not in line}
     assert (demo.returncode, outputs >= {"jam", "unexpected", "stalled"}) == (0, True), demo
+
+
+def test_with_no_hook_it_never_loads_pyarrow_or_numpy(daemon):
+    daemon.write("rooms.csv", "device,room\nm1,hall\n")
+    daemon.write("r.siddhi", "define stream s (room string); from s select room insert into Seen;")
+    lookup = 'preprocess = [{ type = "lookup", column = "device", table = "rooms.csv" }]'
+    daemon.start(f'[streams.s]\n{lookup}{PAIRS}[rules.r]\nfile = "r.siddhi"').post(
+        "s", [*events("m1", "ab"), {}]
+    )
+    assert {alert["data"].get("room") for alert in daemon.alerts(3)} == {"hall", None}
+    for path in ("model", "graph", "key?key=m1"):
+        assert daemon.get(f"/v1/detectors/pairs/{path}").status == 200
+    assert daemon.request("POST", "/v1/dead-letters/replay").status == daemon.get("/metrics").status == 200
+    assert daemon.reload()
+    loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()
+    assert ("ettflow/_core" in loaded, "pyarrow" in loaded, "numpy" in loaded) == (True, False, False)

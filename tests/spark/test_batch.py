@@ -119,3 +119,12 @@ def test_mistakes_are_named_before_any_task_runs(session):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_the_spellings_of_one_key_meet_in_one_bucket(session):
+    spellings = {"load": "{}", "run": " {}.0", "unload": "{}\0"}
+    events = [
+        (form.format(n), state, at) for n in range(20) for at, (state, form) in enumerate(spellings.items())
+    ]
+    frame = session.createDataFrame(events, "Device string, state string, ts long")
+    assert spark.detect(taught(), frame, buckets=8).count() == 20

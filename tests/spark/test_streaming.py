@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from fleets import START, fleet, learned, rows, taught
+from project import ROOT
 
 from ettflow import Changes, Decay, OptionError, spark
 from ettflow.spark.job import Job
@@ -133,3 +134,13 @@ def test_another_number_of_buckets_is_refused():
     state, _ = take(None, at(1, "load"))
     with pytest.raises(OptionError, match="made with buckets=1, not 2"):
         take(state, at(2, "run"), buckets=2)
+
+
+def test_a_bucket_of_format_version_1_goes_on():
+    """It has had "load" and "run", and "unload" waits for the watermark."""
+    state = (ROOT / "tests/stored/old_spellings/spark_bucket.ett").read_bytes()
+    _, found = take(state, at(60, "idle"), taught(preprocess=[Changes("state", key="device")]))
+    assert [(event["symbol"], event["outputs"]) for event in found] == [
+        ("unload", ["no cooling"]),
+        ("idle", []),
+    ]

@@ -4,35 +4,33 @@ import json
 import math
 import os
 import tomllib
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
-
-import pydantic
-from pydantic import Field, model_validator
+from typing import Annotated, Any
 
 from ettflow import _core
 from ettflow.daemon.mqtt.topics import Template, overlap
+from ettflow.daemon.settings.reading import Section, table
 from ettflow.daemon.settings.sections import Http, Limits, Mqtt
-from ettflow.daemon.settings.values import File, Name, Section
+from ettflow.daemon.settings.values import File
 from ettflow.daemon.sinks.kinds import AnySink
 from ettflow.daemon.sinks.mqtt import MqttSink
 from ettflow.errors import OptionError
 
-Tables = dict[Name, dict[str, Any]]
+Tables = dict[str, Annotated[dict[str, Any], table]]
 
 
+@dataclass(kw_only=True)
 class Config(Section):
     # The core declares and checks the keys of these three, and fills in their defaults.
-    streams: Tables = Field(default_factory=dict)
-    detectors: Tables = Field(default_factory=dict)
-    rules: Tables = Field(default_factory=dict)
-    state_dir: File = Field(
-        default_factory=lambda: Path(os.environ.get("STATE_DIRECTORY", "state")), validate_default=True
-    )
-    http: Http = Http()
+    streams: Tables = field(default_factory=dict)
+    detectors: Tables = field(default_factory=dict)
+    rules: Tables = field(default_factory=dict)
+    state_dir: File
+    http: Http = field(default_factory=Http)
     mqtt: Mqtt | None = None
-    sinks: dict[Name, AnySink] = Field(default_factory=dict)
-    limits: Limits = Limits()
+    sinks: dict[str, AnySink] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
 
     @property
     def spec(self) -> dict[str, Tables]:
@@ -43,8 +41,7 @@ class Config(Section):
     def filters(self) -> list[str]:
         return [_core.Topic(topic).filter for stream in self.streams.values() for topic in stream["topics"]]
 
-    @model_validator(mode="after")
-    def _connected(self) -> Self:
+    def __post_init__(self) -> None:
         checked = json.loads(_core.check_spec(json.dumps(self.spec, default=str)))
         self.streams, self.detectors, self.rules = (checked[group] for group in self.spec)
         if not self.streams:
@@ -62,40 +59,25 @@ class Config(Section):
                     raise ValueError(
                         f"sinks.{name}: its alerts would come back as events, through {heard[0]!r}"
                     )
-        return self
 
 
 def read(path: Path) -> Config:
     """Reads and checks a configuration file, with its secrets. Errors name the key."""
     try:
         given = tomllib.loads(path.read_text("utf-8-sig"), parse_float=_float)
-        return Config.model_validate(given, context={"folder": path.absolute().parent})
+        return Config.read(
+            {"state_dir": os.environ.get("STATE_DIRECTORY") or "state"} | given, path.absolute().parent
+        )
     except UnicodeError:
         raise OptionError(f"{path} is not text in UTF-8, which TOML must be") from None
     except tomllib.TOMLDecodeError as error:
         raise OptionError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
         raise OptionError(f"{path} is nested too deeply") from None
-    except pydantic.ValidationError as error:
-        lines = [
-            f"{_place(given, fault['loc'], fault['type'])}{fault['msg'].removeprefix('Value error, ')}"
-            for fault in error.errors()
-        ]
-        raise OptionError("\n".join(f"{path}: {line}" for line in dict.fromkeys(lines))) from None
+    except ValueError as error:
+        raise OptionError(f"{path}: {error}") from None
 
 
 def _float(text: str) -> float | str:
     """JSON has no nan or inf, so they stay words, which the core knows."""
     return float(text) if math.isfinite(float(text)) else text
-
-
-def _place(given: Any, location: tuple[str | int, ...], fault: str) -> str:
-    """The dotted key of a fault, without the names that pydantic gives to the branches of a union."""
-    keys = []
-    for key in location:
-        if (isinstance(given, dict) and key in given) or (isinstance(given, list) and isinstance(key, int)):
-            given = given[key]  # type: ignore[index]
-            keys.append(key)
-    if fault == "missing":
-        keys.append(location[-1])
-    return f"{'.'.join(map(str, keys))}: " if keys else ""

@@ -1,6 +1,10 @@
 //! The daemon's pipeline. Nothing here touches pyarrow, unless a hook does.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    fs::File,
+    path::PathBuf,
+    sync::{Mutex, OnceLock, PoisonError},
+};
 
 use ettflow_pipeline::{
     Error, Later, Reason,
@@ -76,16 +80,31 @@ impl From<live::Outputs> for Outputs {
     }
 }
 
-/// The state of a pipeline at one time, which any thread may turn into a file, once.
+/// The state of a pipeline at one time, which any thread may turn into a file.
 #[pyclass(frozen, module = "ettflow._core")]
-pub struct Checkpoint(Mutex<Option<Later<checkpoint::Checkpoint>>>);
+pub struct Checkpoint {
+    later: Mutex<Option<Later<checkpoint::Checkpoint>>>,
+    stored: OnceLock<checkpoint::Checkpoint>,
+}
+
+impl Checkpoint {
+    fn stored(&self) -> Outcome<&checkpoint::Checkpoint> {
+        if let Some(later) = self.later.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            _ = self.stored.set(later()?);
+        }
+        Ok(self.stored.get().ok_or_else(|| Error::Stored("the checkpoint could not be made".into()))?)
+    }
+}
 
 #[pymethods]
 impl Checkpoint {
     fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
-        let later = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let later = later.ok_or_else(|| Error::Option("this checkpoint has been taken".into()))?;
-        py.detach(|| Ok(later()?.into_bytes()?))
+        py.detach(|| Ok(self.stored()?.to_bytes()?))
+    }
+
+    /// Unlike `to_bytes`, this holds no second copy of the state.
+    fn write(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        py.detach(|| Ok(self.stored()?.write(File::create(path)?)?))
     }
 }
 
@@ -147,7 +166,10 @@ impl Pipeline {
     }
 
     fn checkpoint(&self, py: Python) -> Outcome<Checkpoint> {
-        Ok(Checkpoint(Mutex::new(Some(py.detach(|| self.pipeline.save())?))))
+        Ok(Checkpoint {
+            later: Mutex::new(Some(py.detach(|| self.pipeline.save())?)),
+            stored: OnceLock::new(),
+        })
     }
 
     fn take_displaced(&mut self) -> Vec<(String, Vec<u8>)> {

@@ -31,5 +31,5 @@ pub fn kind_of(file: &[u8]) -> Outcome<String> {
 
 #[pyfunction]
 pub fn migrate_checkpoint(py: Python, sections: BTreeMap<String, Vec<u8>>) -> Outcome<Vec<u8>> {
-    Ok(py.detach(|| open::checkpoint_rows(sections)?.into_bytes())?)
+    Ok(py.detach(|| open::checkpoint_rows(sections)?.to_bytes())?)
 }

@@ -1,23 +1,39 @@
 //! Turns state into bytes and back, without trusting the bytes.
 
-use std::panic::catch_unwind;
+use std::{
+    io::{self, Write},
+    panic::catch_unwind,
+};
 
 use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::{reader::StreamDecoder, writer::StreamWriter};
 use arrow_schema::SchemaRef;
-use bincode::config::standard;
-use serde::{Serialize, de::DeserializeOwned};
+use bincode::{config::standard, error::EncodeError};
+use serde::{Serialize, Serializer, de::DeserializeOwned};
 
 use crate::Error;
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    append(value, &mut bytes).map(|()| bytes)
+    append(value, &mut bytes).map(|_| bytes).map_err(Error::unencodable)
 }
 
-pub(crate) fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<(), Error> {
-    bincode::serde::encode_into_std_write(value, bytes, standard()).map(drop).map_err(Error::unencodable)
+/// Gives the number of bytes.
+pub(crate) fn append(value: &impl Serialize, out: &mut impl Write) -> io::Result<usize> {
+    bincode::serde::encode_into_std_write(value, out, standard()).map_err(|error| match error {
+        EncodeError::Io { inner, .. } => inner,
+        other => io::Error::other(other.to_string()),
+    })
+}
+
+/// Stands for a `Vec` in writing. Each item is made as it is written, so that they never all take memory.
+pub struct Streamed<T, F>(pub Vec<T>, pub F);
+
+impl<T, F: Fn(&T) -> Item, Item: Serialize> Serialize for Streamed<T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(&self.1))
+    }
 }
 
 /// Decodes all of `bytes`. A length field that lies cannot ask for memory out of proportion to them.

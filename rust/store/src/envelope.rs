@@ -1,5 +1,7 @@
 //! The frame around every stored file: magic, format version, length, payload, checksum.
 
+use std::io::{self, BufWriter, Write};
+
 use crate::Error;
 
 /// The version that is written. Every earlier one is still read.
@@ -9,17 +11,30 @@ const MAGIC: &[u8; 8] = b"\x89ETTFLOW";
 const HEADER: usize = MAGIC.len() + size_of::<u32>() + size_of::<u64>();
 const CHECKSUM: usize = size_of::<u32>();
 
-/// A file around the payload that `append` adds to it, which takes about `size` bytes.
-pub fn seal(size: usize, append: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>) -> Result<Vec<u8>, Error> {
-    let mut file = Vec::with_capacity(HEADER + size + CHECKSUM);
-    file.extend(MAGIC);
-    file.extend(FORMAT_VERSION.to_le_bytes());
-    file.extend(0u64.to_le_bytes());
+/// Writes a file around the payload that `append` gives, which has `length` bytes.
+pub fn seal<W: Write>(
+    length: usize,
+    out: W,
+    append: impl FnOnce(&mut BufWriter<Summed<W>>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 16, Summed(out, crc32fast::Hasher::new()));
+    file.write_all(&[MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &(length as u64).to_le_bytes()].concat())?;
     append(&mut file)?;
-    let length = (file.len() - HEADER) as u64;
-    file[HEADER - size_of::<u64>()..HEADER].copy_from_slice(&length.to_le_bytes());
-    file.extend(crc32fast::hash(&file).to_le_bytes());
-    Ok(file)
+    let Summed(mut out, sum) = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+    out.write_all(&sum.finalize().to_le_bytes())
+}
+
+/// Keeps the checksum of what passes through it.
+pub struct Summed<W>(W, crc32fast::Hasher);
+
+impl<W: Write> Write for Summed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&written| self.1.update(&bytes[..written]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// The format version and the payload of a file that [`seal`] made.
@@ -54,11 +69,9 @@ mod tests {
     use super::*;
 
     fn sealed(payload: &[u8]) -> Vec<u8> {
-        let append = |file: &mut Vec<u8>| {
-            file.extend(payload);
-            Ok(())
-        };
-        seal(0, append).unwrap()
+        let mut file = Vec::new();
+        seal(payload.len(), &mut file, |file| file.write_all(payload)).unwrap();
+        file
     }
 
     #[test]

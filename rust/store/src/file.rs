@@ -1,13 +1,20 @@
 //! What lies inside the envelope: a JSON header, and named sections of bytes.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
 use ettflow_values::wording::quoted;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteBuf, Bytes};
 use serde_json::Value;
 
-use crate::{Error, FORMAT_VERSION, encoding, envelope};
+use crate::{
+    Error, FORMAT_VERSION,
+    encoding::{self, append},
+    envelope,
+};
 
 pub struct File<'a> {
     pub version: u32,
@@ -36,12 +43,28 @@ impl<'a> File<'a> {
     }
 
     pub fn seal(&self) -> Result<Vec<u8>, Error> {
-        let head = serde_json::to_vec(&Head { kind: &self.kind, options: &self.header })
-            .map_err(Error::unencodable)?;
-        let mut sections = vec![("", Bytes::new(&head))];
-        sections.extend(self.sections.iter().map(|(name, section)| (name.as_str(), Bytes::new(section))));
-        let size = sections.iter().map(|(name, section)| name.len() + section.len() + 32).sum();
-        envelope::seal(size, |file| encoding::append(&sections, file))
+        in_memory(|file| self.write(None::<(_, &())>, file))
+    }
+
+    /// A `large` section is encoded straight into the file, so that its bytes are not held twice.
+    pub(crate) fn write(&self, large: Option<(&str, &impl Serialize)>, out: impl Write) -> io::Result<()> {
+        let head = serde_json::to_vec(&Head { kind: &self.kind, options: &self.header })?;
+        let mut small = vec![("", Bytes::new(&head))];
+        small.extend(self.sections.iter().map(|(name, section)| (name.as_str(), Bytes::new(section))));
+        let size = large.map_or(Ok(0), |(_, section)| append(section, &mut io::sink()))?;
+        // As bincode lays out a list of names and bytes, up to the bytes of the large one.
+        let start = |mut out: &mut dyn Write| {
+            let mut length = append(&(small.len() + usize::from(large.is_some())), &mut out)?;
+            for section in &small {
+                length += append(section, &mut out)?;
+            }
+            large.map_or(Ok(length), |(name, _)| Ok(length + append(&(name, size), &mut out)?))
+        };
+        let length: io::Result<usize> = start(&mut io::sink());
+        envelope::seal(length? + size, out, |file| {
+            start(file)?;
+            large.map_or(Ok(()), |(_, section)| append(section, file).map(drop))
+        })
     }
 
     pub fn open(file: &[u8]) -> Result<Self, Error> {
@@ -71,4 +94,9 @@ impl<'a> File<'a> {
         let at = at.ok_or_else(|| Error::corrupted(format!("it has no section {}", quoted(name))))?;
         Ok(self.sections.remove(at).1.into_owned())
     }
+}
+
+pub(crate) fn in_memory(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>, Error> {
+    let mut file = Vec::new();
+    write(&mut file).map(|()| file).map_err(Error::unencodable)
 }

@@ -22,7 +22,7 @@ pub mod open;
 mod v1;
 pub mod v2;
 
-pub use self::{envelope::FORMAT_VERSION, file::File, v2 as latest};
+pub use self::{encoding::Streamed, envelope::FORMAT_VERSION, file::File, v2 as latest};
 
 /// Options, which are stored as JSON under their names.
 pub type Options = serde_json::Map<String, serde_json::Value>;

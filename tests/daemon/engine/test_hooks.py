@@ -76,3 +76,29 @@ def test_the_manuals_predicate_window(bench):
     assert engine.turn(0, topic="plant/oven/temperature", s={"celsius": 200}) == []
     assert engine.turn(60, topic="plant/oven/temperature", s={"celsius": 230}) == []
     assert engine.turn(310, topic="plant/oven/temperature", s={"celsius": 215}) == [("oven", "event")]
+
+
+TYPE_OF = """
+def type_of(table):
+    return [str(table["v"].type) if "v" in table.column_names else "absent"] * len(table)
+"""
+
+
+@pytest.mark.parametrize(
+    ("values", "types"),
+    [
+        (["5", 6, "high", None, "7.5"], ["double", "double", "absent", "double", "double"]),
+        (["high", 6, "7", None, True], ["string"] * 5),
+        ([True, "false", None, 1, "TRUE"], ["bool", "bool", "bool", "absent", "bool"]),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_column_keeps_one_type_however_events_are_batched(bench, tmp_path, values, types, size):
+    (tmp_path / "types.py").write_text(TYPE_OF)
+    lessons = ", ".join(f'{{ sequence = ["{kind}"], output = "{kind}" }}' for kind in {*types})
+    engine = bench(
+        f'[streams.s]\n[detectors.d]\nstreams = ["s"]\nclassifier = "types.py:type_of"\nteach = [{lessons}]'
+    )
+    for start in range(0, len(values), size):
+        engine.turn(s=[{"v": value} for value in values[start : start + size]])
+    assert [alert["output"] for alert in engine.alerts] == types

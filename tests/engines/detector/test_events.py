@@ -239,3 +239,15 @@ def test_importing_loads_no_frame_library_and_no_daemon():
     heavy = "{'pandas', 'polars', 'pygraphviz', 'aiohttp', 'ettflow.daemon'}"
     code = f"import sys, ettflow.cli; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("preprocess", [None, [ettflow.Changes("state", key="device")]])
+def test_the_table_has_a_files_other_columns(tmp_path, preprocess):
+    (tmp_path / "log.csv").write_text("ts,device,state,operator,dose\n1,m1,a,x,1.5\n2,m1,a,y,2\n3,m1,b,z,3\n")
+    model = ettflow.Detector("state", "device", "ts", preprocess=preprocess)
+    model.teach(["a", "b"], "pair")
+    result = model.detect(tmp_path / "log.csv")
+    assert result.table.column_names == ["ts", "device", "state", "operator", "dose"]
+    assert result.table.take(result.alerts["row"]).select(["operator", "dose"]).to_pylist() == [
+        {"operator": "z", "dose": 3}
+    ]

@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 
 import accuracy
 import numpy as np
@@ -241,3 +243,22 @@ def test_injected_faults_are_found_and_clean_cycles_are_left_alone():
 
 def test_hdfs_blocks(real_data):
     assert accuracy.on_hdfs(real_data("hdfs_train.parquet"), real_data("hdfs_test.parquet"))["F1"] >= 0.97
+
+
+def test_findings_are_plain_python_without_pandas():
+    program = """
+import random, sys
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ImportError
+sys.meta_path.insert(0, NoPandas())
+import ettflow
+chance, detector = random.Random(1), ettflow.Detector("state", "device", "ts")
+cycles = [{"device": n, "state": s, "ts": round(at + chance.random(), 3)}
+          for n in range(999) for at, s in enumerate("abc")]
+detector.learn(cycles, complete=True)
+detector.monitor([{"device": "x", "state": "a", "ts": 10}])
+print(*(finding["kind"] for finding in detector.advance(10**6).anomalies.to_pylist()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["stalled"]

@@ -89,7 +89,7 @@ class Recorder:
     def _write(self, checkpoint: Checkpoint, position: Position, outputs: Outputs | None) -> None:
         self._insist(
             "the checkpoint",
-            partial(self._ledger.commit_checkpoint, checkpoint.to_bytes(), position, outputs),
+            partial(self._ledger.commit_checkpoint, checkpoint, position, outputs),
         )
         memory.release()
         with suppress(sqlite3.Error):  # on a full disk it waits for the next checkpoint

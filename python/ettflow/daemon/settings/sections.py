@@ -1,11 +1,10 @@
 """The sections `[http]`, `[mqtt]` and `[limits]`."""
 
 import ipaddress
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, field
+from typing import Annotated
 
-import pydantic
-from pydantic import BeforeValidator, Field, model_validator
-
+from ettflow.daemon.settings.reading import Section
 from ettflow.daemon.settings.values import (
     DAY,
     MEGABYTE,
@@ -13,12 +12,15 @@ from ettflow.daemon.settings.values import (
     Duration,
     File,
     Limit,
-    Section,
     Size,
-    Tokened,
+    Text,
+    one_of,
     read_secret,
+    require,
     split_url,
 )
+
+_LARGEST_MESSAGE = 256 * MEGABYTE
 
 
 def is_loopback(host: str) -> bool:
@@ -28,9 +30,20 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+@dataclass(kw_only=True)
+class Tokened(Section):
+    token_file: File | None = None
+    token_env: Text | None = None
+    token: str | None = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.token = read_secret("token", self.token_file, self.token_env)
+
+
+@dataclass(kw_only=True)
 class Http(Tokened):
-    listen: str = "127.0.0.1:8080"
-    max_body: Annotated[Size, Field(le=256 * MEGABYTE)] = pydantic.ByteSize(8 * MEGABYTE)
+    listen: Text = "127.0.0.1:8080"
+    max_body: Size = 8 * MEGABYTE
 
     @property
     def address(self) -> tuple[str, int]:
@@ -41,26 +54,27 @@ class Http(Tokened):
             )
         return host.strip("[]"), int(port)
 
-    @model_validator(mode="after")
-    def _guarded(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.max_body <= _LARGEST_MESSAGE, "max_body must be at most 256MiB")
         if not is_loopback(self.address[0]) and not self.token:
             raise ValueError(f"to listen on {self.listen}, beyond loopback, give token_file or token_env")
-        return self
 
 
+@dataclass(kw_only=True)
 class Mqtt(Section):
-    url: str
-    protocol: Annotated[Literal["5", "3.1.1"] | None, BeforeValidator(str)] = None
-    client_id: Annotated[str, Field(min_length=1)] | None = None
-    username: str | None = None
+    url: Text
+    protocol: Annotated[str, one_of("5", "3.1.1")] | None = None
+    client_id: Text | None = None
+    username: Text | None = None
     password_file: File | None = None
-    password_env: str | None = None
+    password_env: Text | None = None
     ca_file: File | None = None
     cert_file: File | None = None
     key_file: File | None = None
-    keepalive: Annotated[Duration, Field(ge=SECOND, le=3600 * SECOND)] = 30 * SECOND
-    max_payload: Annotated[Size, Field(le=256 * MEGABYTE)] = pydantic.ByteSize(MEGABYTE)
-    _password: str | None = None
+    keepalive: Duration = 30 * SECOND
+    max_payload: Size = MEGABYTE
+    password: str | None = field(init=False, repr=False)
 
     @property
     def address(self) -> tuple[str, int]:
@@ -71,28 +85,28 @@ class Mqtt(Section):
     def tls(self) -> bool:
         return self.url.lower().startswith("mqtts:")
 
-    @property
-    def password(self) -> str | None:
-        return self._password
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def __post_init__(self) -> None:
+        require(SECOND <= self.keepalive <= 3600 * SECOND, "keepalive must be from a second to an hour")
+        require(self.max_payload <= _LARGEST_MESSAGE, "max_payload must be at most 256MiB")
         if "@" in self.url or not self.address:
             raise ValueError(
                 "url must hold no user or password: give username, and password_file or password_env"
             )
         if not self.tls and (self.ca_file or self.cert_file or self.key_file):
             raise ValueError("certificates need a url that starts with mqtts://")
-        self._password = read_secret("password", self.password_file, self.password_env)
-        if self._password and not self.username:
+        self.password = read_secret("password", self.password_file, self.password_env)
+        if self.password and not self.username:
             raise ValueError("a password needs a username")
-        return self
 
 
+@dataclass(kw_only=True)
 class Limits(Section):
-    max_backlog: Size = pydantic.ByteSize(64 * MEGABYTE)
+    max_backlog: Size = 64 * MEGABYTE
     keep_alerts: Duration = 30 * DAY
     max_alerts: Limit = 1_000_000
     keep_dead_letters: Duration = 30 * DAY
     max_dead_letters: Limit = 100_000
-    hook_timeout: Annotated[Duration, Field(gt=0)] = 10 * SECOND
+    hook_timeout: Duration = 10 * SECOND
+
+    def __post_init__(self) -> None:
+        require(self.hook_timeout, "hook_timeout must be above 0")

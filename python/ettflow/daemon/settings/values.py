@@ -1,14 +1,12 @@
-"""The kinds of value that keys have, and the base of every section."""
+"""The kinds of value that keys have. Each is a type, with the function that reads it from TOML."""
 
-import difflib
 import json
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
-
-import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from ettflow._core import duration_nanos
 
@@ -17,36 +15,54 @@ DAY = 86_400 * SECOND
 MEGABYTE = 2**20
 
 
-def _name(name: str) -> str:
-    if not (name.isascii() and name.replace("-", "_").replace("_", "a").isalnum() and len(name) <= 64):
-        raise ValueError("a name has up to 64 letters, digits, _ and -")
-    return name
+def require(holds: object, otherwise: str) -> None:
+    """No message quotes a value, which may be a secret."""
+    if not holds:
+        raise ValueError(otherwise)
 
 
-def _in_folder(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context["folder"], path) if info.context else path
+def _text(given: object) -> str:
+    require(isinstance(given, str) and given, "it must be text")
+    return str(given)
 
 
-Duration = Annotated[int, BeforeValidator(lambda text: duration_nanos(json.dumps(text, default=str), "it"))]
-Name = Annotated[str, AfterValidator(_name)]
-Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-File = Annotated[Path, AfterValidator(_in_folder)]
-Size = Annotated[pydantic.ByteSize, Field(gt=0)]
-Limit = Annotated[int, Field(gt=0, strict=True)]
+def _flag(given: object) -> bool:
+    require(isinstance(given, bool), "it must be true or false")
+    return bool(given)
 
 
-class Section(pydantic.BaseModel, extra="forbid", hide_input_in_errors=True):
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: object) -> object:
-        for key in given if isinstance(given, dict) else ():
-            if f"{key}_file" in cls.model_fields and key not in cls.model_fields:
-                raise ValueError(f"{key} is a secret: give {key}_file or {key}_env")
-            if key not in cls.model_fields:
-                near = difflib.get_close_matches(key, cls.model_fields, n=1)
-                hint = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}. {hint}")
-        return given
+def _limit(given: object) -> object:
+    require(type(given) is int and given > 0, "it must be a whole number above 0")
+    return given
+
+
+def _size(given: object) -> int:
+    """
+    >>> _size(512), _size("1.5 kB"), _size("8MiB")
+    (512, 1500, 8388608)
+    """
+    if not (found := re.fullmatch(r"(\d*\.?\d+) *(?:([kmgt])(i?))?b?", str(given).strip().lower())):
+        raise ValueError('it must be a number of bytes, or text such as "8MiB"')
+    size = int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
+    require(size, "it must be above 0")
+    return size
+
+
+def one_of(*words: str) -> Callable[[object], str]:
+    def read(given: object) -> str:
+        require(str(given) in words, f"it must be one of {', '.join(map(repr, words))}")
+        return str(given)
+
+    return read
+
+
+Text = Annotated[str, _text]
+Texts = Annotated[list[str], lambda given: list(map(_text, given if isinstance(given, list) else [given]))]
+Flag = Annotated[bool, _flag]
+Limit = Annotated[int, _limit]
+Size = Annotated[int, _size]
+Duration = Annotated[int, lambda given: duration_nanos(json.dumps(given, default=str), "it")]
+File = Annotated[Path, lambda given: Path(_text(given))]
 
 
 def read_secret(name: str, file: Path | None, variable: str | None) -> str | None:
@@ -65,21 +81,6 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
             f"{file or f'the environment variable {variable}'} must hold the {name}, on one line"
         )
     return secret
-
-
-class Tokened(Section):
-    token_file: File | None = None
-    token_env: str | None = None
-    _token: str | None = None
-
-    @model_validator(mode="after")
-    def _read_token(self) -> Self:
-        self._token = read_secret("token", self.token_file, self.token_env)
-        return self
-
-    @property
-    def token(self) -> str | None:
-        return self._token
 
 
 def split_url(text: str, *schemes: str) -> SplitResult:

@@ -1,1 +1,1 @@
-"""Where alerts go. A new kind of sink is a file, and a name in `kinds.py`."""
+"""Where alerts go. A new kind of sink is a file, and a line in `kinds.py`."""

@@ -92,7 +92,9 @@ class Delivery:
     async def _skip_expired(self, limit: int = 1) -> tuple[list[Alert], int]:
         """Moves past the alerts that are gone. Gives the next ones, and the number that they reach."""
         last = self._ledger.last_alert
-        alerts = await asyncio.to_thread(self._ledger.alerts, self.done, limit)
+        alerts = list(self._ledger.latest)
+        if self.fault or not alerts or alerts[0].seq != self.done + 1:
+            alerts = await asyncio.to_thread(self._ledger.alerts, self.done, limit)
         gone = alerts[0].seq - 1 if alerts else last
         if gone > self.done:
             self._miss(self.done + 1, gone, "they passed their retention before it took them")

@@ -8,12 +8,14 @@ import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Thread
-from typing import BinaryIO, Literal
+from typing import Annotated, BinaryIO
 
 from ettflow.daemon.mqtt.connection import Broker
-from ettflow.daemon.settings.values import File
+from ettflow.daemon.settings.values import File, one_of
 from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
 from ettflow.support.wording import printable
 
@@ -21,17 +23,17 @@ _ALERT_START = b'{"id": "'
 _LONGEST_TORN_LINE = 2**16
 
 
+@dataclass(kw_only=True)
 class FileSink(Sink):
-    type: Literal["file"]
     path: File
 
     def connect(self, name: str, broker: Broker | None) -> AbstractAsyncContextManager[Send]:
         return _lines(lambda lines: _append(self.path, lines))
 
 
+@dataclass(kw_only=True)
 class StdoutSink(Sink):
-    type: Literal["stdout"]
-    format: Literal["json", "text"] = "json"
+    format: Annotated[str, one_of("json", "text")] = "json"
 
     def connect(self, name: str, broker: Broker | None) -> AbstractAsyncContextManager[Send]:
         return _lines(_print, _readable if self.format == "text" else str)
@@ -39,24 +41,29 @@ class StdoutSink(Sink):
 
 @asynccontextmanager
 async def _lines(write: Callable[[bytes], None], line: Callable[[str], str] = str) -> AsyncIterator[Send]:
-    def attempt(lines: bytes, outcome: Future[None]) -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                write(lines)
-                outcome.set_result(None)
-            except OSError as error:
-                outcome.set_exception(UnavailableError(str(error)))
+    due: SimpleQueue[tuple[bytes, Future[None]] | None] = SimpleQueue()
+
+    def work() -> None:
+        for lines, outcome in iter(due.get, None):
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    write(lines)
+                    outcome.set_result(None)
+                except Exception as error:
+                    outcome.set_exception(UnavailableError(str(error)))
 
     async def send(alerts: Sequence[str]) -> int:
-        # A thread of its own, so that a full pipe or a dead mount cannot hold up our exit.
         outcome: Future[None] = Future()
-        Thread(
-            target=attempt, args=("\n".join([*map(line, alerts), ""]).encode(), outcome), daemon=True
-        ).start()
+        due.put(("\n".join([*map(line, alerts), ""]).encode(), outcome))
         await asyncio.wrap_future(outcome)
         return len(alerts)
 
-    yield send
+    # A thread of its own, so that a full pipe or a dead mount cannot hold up our exit.
+    Thread(target=work, name="sink", daemon=True).start()
+    try:
+        yield send
+    finally:
+        due.put(None)
 
 
 def _readable(alert: str) -> str:

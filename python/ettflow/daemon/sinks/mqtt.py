@@ -4,22 +4,23 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
 
 import aiomqtt
 
 from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.mqtt.topics import Template
+from ettflow.daemon.settings.values import Flag, Text
 from ettflow.daemon.sinks.base import RefusedError, Send, Sink, UnavailableError
 
 _MAX_PUBLISHING = 20
 
 
+@dataclass(kw_only=True)
 class MqttSink(Sink):
-    type: Literal["mqtt"]
-    topic: str = "ettflow/alerts/{source}"
-    retain: bool = False
+    topic: Text = "ettflow/alerts/{source}"
+    retain: Flag = False
 
     @asynccontextmanager
     async def connect(self, name: str, broker: Broker | None) -> AsyncIterator[Send]:

@@ -3,13 +3,13 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, field
 
 import aiohttp
-from pydantic import Field, model_validator
 
 from ettflow.daemon.mqtt.connection import Broker
-from ettflow.daemon.settings.values import SECOND, Duration, File, Tokened, read_secret, split_url
+from ettflow.daemon.settings.sections import Tokened
+from ettflow.daemon.settings.values import SECOND, Duration, File, Text, read_secret, require, split_url
 from ettflow.daemon.sinks.base import RefusedError, Send, Sink, UnavailableError
 from ettflow.daemon.system.backoff import Backoff
 
@@ -19,23 +19,23 @@ _REFUSALS = (400, 413, 422)
 _TRIES_WHEN_REFUSED = 7
 
 
+@dataclass(kw_only=True)
 class WebhookSink(Sink, Tokened):
-    type: Literal["webhook"]
-    url: str | None = None
+    url: Text | None = None
     url_file: File | None = None
-    url_env: str | None = None
-    timeout: Annotated[Duration, Field(gt=0)] = 10 * SECOND
-    _target: str = ""
+    url_env: Text | None = None
+    timeout: Duration = 10 * SECOND
+    _target: str = field(init=False, repr=False)
 
-    @model_validator(mode="after")
-    def _read_url(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.timeout, "timeout must be above 0")
         secret = read_secret("url", self.url_file, self.url_env)
         if bool(secret) == bool(self.url):
             raise ValueError("give one of url, url_file and url_env")
         self._target = secret or self.url or ""
         if split_url(self._target, "http", "https").username and self.token:
             raise ValueError("give a token or a user in the url, not both")
-        return self
 
     @asynccontextmanager
     async def connect(self, name: str, broker: Broker | None) -> AsyncIterator[Send]:

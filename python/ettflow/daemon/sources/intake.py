@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -21,6 +22,7 @@ from ettflow.errors import Error
 TICK = 0.1
 # A longer gap between turns means that the process was stopped, or that the clock jumped.
 _STALL = 2 * SECOND
+_QUICK_WRITE = 0.003
 _MAX_BATCH_BYTES = MEGABYTE
 _MAX_BATCH_MESSAGES = 4096
 
@@ -65,6 +67,7 @@ class Intake:
         self._journal, self._worker = journal, worker
         self._clock = Clock(max(journal.ended, worker.now))
         self._last_turn = 0
+        self._usual_write = _QUICK_WRITE
         self._freeing: Future[None] | None = None
         self._was_refusing = False
         self._wake = asyncio.Event()
@@ -122,10 +125,7 @@ class Intake:
             return
         if messages or batch.receipts or self.fault:
             try:
-                append = self._journal.append
-                await asyncio.get_running_loop().run_in_executor(
-                    writer, append, arrival, messages, batch.receipts
-                )
+                await self._append(writer, arrival, messages, batch.receipts)
             except sqlite3.Error as error:
                 self._fail(batch, error)
                 await asyncio.sleep(TICK)
@@ -140,6 +140,21 @@ class Intake:
         catching_up = bool(self.source and self.source.catching_up())
         turn = Turn(self._journal.last_seq, arrival + len(messages), self._unheard(arrival), catching_up)
         self._worker.submit(turn, sum(map(len, messages)))
+
+    async def _append(
+        self, writer: ThreadPoolExecutor, arrival: int, messages: list[bytes], receipts: list[bytes]
+    ) -> None:
+        """On a quick disk, handing the write to a thread and back would take longer than the write."""
+
+        def append() -> None:
+            began = time.monotonic()
+            self._journal.append(arrival, messages, receipts)
+            self._usual_write += (time.monotonic() - began - self._usual_write) / 16
+
+        if self._usual_write < _QUICK_WRITE and not self._journal.is_busy:
+            append()
+        else:
+            await asyncio.get_running_loop().run_in_executor(writer, append)
 
     def _resume(self) -> None:
         if self.source and self.has_room:

@@ -46,6 +46,8 @@ class Database:
                 # So that freeing space needs next to none: it writes no zeros, and no temporary file.
                 "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;"
             )
+            for connection in (self._writer, self._reader):  # the system's cache has the pages too
+                connection.execute("PRAGMA cache_size = -256")
             for reached, migrate in enumerate(migrations[version:], version + 1):
                 with self.transaction() as database:
                     migrate(database, path.parent)
@@ -53,6 +55,10 @@ class Database:
         except (sqlite3.Error, ModelFileError) as error:
             self.close()
             raise ModelFileError(f"{path} cannot be opened: {error}") from None
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing.locked()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -3,6 +3,7 @@
 import shutil
 import struct
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,8 @@ _LOG_BYTES_PER_ENTRY = 8192
 # New entries wait while old ones are dropped, so that is done this many bytes at a time.
 _TRIMMED_AT_ONCE = MEGABYTE
 _BYTES_PER_ROW = 1024
+# An engine that keeps up reads no file.
+_ENTRIES_AT_HAND, _LARGEST_AT_HAND = 8, MEGABYTE // 8
 _RESERVE_BYTES, _PIECE = 16 * MEGABYTE, 2**16
 
 
@@ -31,8 +34,14 @@ class Journal:
         last = self._database.read("SELECT seq, ended, receipted FROM entries ORDER BY seq DESC LIMIT 1")
         self.last_seq, self.ended, self._receipted = map(int, last[0] if last else (0, 0, 0))
         self._unchecked = 0
+        self._latest: deque[tuple[int, int, bytes]] = deque(maxlen=_ENTRIES_AT_HAND)
         self._reserve = folder / "reserve"
         self._make_reserve()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether an entry may have to wait for more than its own flush."""
+        return self._database.is_writing
 
     def append(self, arrival: int, messages: list[bytes], receipts: list[bytes]) -> None:
         """Stores an entry. One that failed may yet have reached the disk, so the next replaces it."""
@@ -43,6 +52,8 @@ class Journal:
             self._database.write("PRAGMA wal_checkpoint(PASSIVE)")
             self._unchecked = 0
         self._database.write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", *row)
+        if len(row[-1]) < _LARGEST_AT_HAND:
+            self._latest.append((seq, arrival, row[-1]))
         self.last_seq, self.ended, self._receipted = seq, ended, receipted
         self._unchecked += len(row[-1]) + _LOG_BYTES_PER_ENTRY
         if not self._reserved:
@@ -50,8 +61,13 @@ class Journal:
 
     def entries(self, after: int, last: int) -> list[tuple[int, bytes]]:
         """The arrival time and the messages of each entry in a range."""
+        at_hand = [
+            (arrival, messages) for seq, arrival, messages in self._latest.copy() if after < seq <= last
+        ]
+        if len(at_hand) >= last - after:
+            return at_hand
         query = "SELECT arrival, messages FROM entries WHERE seq > ? AND seq <= ? ORDER BY seq"
-        return self._database.read(query, after, last) if last > after else []
+        return self._database.read(query, after, last)
 
     def sizes(self, after: int) -> list[tuple[int, int, int]]:
         """The number, the time of the last message and the size of each entry from one on."""

@@ -15,19 +15,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ettflow._core import Outputs
+from ettflow._core import Checkpoint, Outputs
 from ettflow.daemon.settings.sections import Limits
 from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.state import versions
 from ettflow.daemon.state.database import Database
 from ettflow.daemon.system.clock import iso
 from ettflow.errors import ModelFileError
-from ettflow.support.atomic import write_atomically
+from ettflow.support.atomic import replacing
 
 MAX_ALERT_BYTES = 1024 * MEGABYTE
 MAX_DEAD_LETTER_BYTES = 256 * MEGABYTE
 MAX_READ_BYTES = 4 * MEGABYTE
 
+_KEPT_AT_HAND = 100
 _LETTER = "stream, topic, payload, reason, detail, source"
 
 
@@ -67,6 +68,8 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         self._folder, self._database = folder, Database(folder / "ledger.db", versions.LEDGER)
         number, *position = next(iter(self._database.read("SELECT * FROM checkpoint")), (0,))
+        self.latest: Sequence[Alert] = ()
+        """The alerts of the last commit that had any, so that a sink that keeps up reads no file."""
         self._checkpoints: int = number
         self.checkpointed = Position(*position)
         # Part of every alert's id, so that two gateways, or two lives of one, never share an id.
@@ -106,10 +109,11 @@ class Ledger:
         with self._storing(outputs) as database:
             database.execute("INSERT INTO turns VALUES (?, ?)", (reached.turns, json.dumps(turns)))
 
-    def commit_checkpoint(self, content: bytes, reached: Position, outputs: Outputs | None) -> None:
+    def commit_checkpoint(self, checkpoint: Checkpoint, reached: Position, outputs: Outputs | None) -> None:
         """Stores a checkpoint, with any outputs that it covers. Later turns may be committed meanwhile."""
         number = self._checkpoints + 1
-        write_atomically(path := self._checkpoint_file(number), content)
+        with replacing(path := self._checkpoint_file(number)) as scratch:
+            checkpoint.write(scratch)
         with self._storing(outputs) as database:
             database.execute("DELETE FROM checkpoint")
             database.execute("INSERT INTO checkpoint VALUES (?, ?, ?, ?)", (number, *reached))
@@ -130,8 +134,7 @@ class Ledger:
         now, alerts = time.time_ns(), outputs.alerts if outputs else []
         with self._database.transaction() as database:
             yield database
-            if alerts:
-                self._add_alerts(database, alerts, now)
+            added = self._add_alerts(database, alerts, now) if alerts else []
             if outputs and (letters := outputs.dead_letters):
                 size = _size(database, "dead_letters")
                 database.executemany(
@@ -142,16 +145,19 @@ class Ledger:
                 database.executemany(
                     "DELETE FROM dead_letters WHERE seq = ?", ((seq,) for seq in outputs.replayed)
                 )
-        if alerts:  # only the engine's thread has any
-            self.last_alert += len(alerts)
+        if added:  # only the engine's thread has any
+            self.latest, self.last_alert = added[:_KEPT_AT_HAND], added[-1].seq
 
-    def _add_alerts(self, database: sqlite3.Connection, alerts: list[tuple[str, str]], now: int) -> None:
+    def _add_alerts(
+        self, database: sqlite3.Connection, alerts: list[tuple[str, str]], now: int
+    ) -> list[Alert]:
         size, rows = _size(database, "alerts"), []
         for seq, (source, alert) in enumerate(alerts, self.last_alert + 1):
             text = json.dumps({"id": f"{self.instance}-{seq}", **json.loads(alert)})
             size += len(text)
             rows.append((seq, now, size, source, text))
         database.executemany("INSERT INTO alerts VALUES (?, ?, ?, ?, ?)", rows)
+        return [Alert(seq, source, text) for seq, _, _, source, text in rows]
 
     def alerts(self, after: int | None, limit: int) -> list[Alert]:
         """The first alerts after a number, or else the latest. Oldest first."""

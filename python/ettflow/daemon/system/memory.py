@@ -4,15 +4,16 @@ import ctypes
 import gc
 
 _LIBC = ctypes.CDLL(None)
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def prepare() -> None:
     """Call it once, before the first thread starts."""
     if mallopt := getattr(_LIBC, "mallopt", None):
         # glibc would raise this threshold as large blocks are freed, and then keep a checkpoint's buffers.
-        mallopt(_M_MMAP_THRESHOLD, 2**18)
-        mallopt(_M_ARENA_MAX, 2)
+        mallopt(_M_MMAP_THRESHOLD, 2**19)
+        # Or each turn would give back the pages that the next one needs.
+        mallopt(_M_TRIM_THRESHOLD, 2**21)
     gc.freeze()  # or each full collection would spend 30 ms on the modules
 
 

@@ -25,7 +25,7 @@ _MAX_LIST = 10_000
 # Bodies that are being received or stored may take this many times max_body between them.
 _BODIES_AT_ONCE = 4
 _BODY_SECONDS = 60
-_CHECKED_INLINE = MEGABYTE // 16
+_CHECKED_INLINE = MEGABYTE // 4
 _ENGINE_SECONDS = 20
 
 

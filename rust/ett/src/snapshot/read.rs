@@ -248,7 +248,7 @@ fn monitored_run(stored: stored::MonitoredRun, model: &Model) -> Result<Monitore
 }
 
 fn lane<S, R: Clone + Default>(
-    stored: stored::Lane<S>,
+    stored: stored::Lane<Vec<stored::Slot<S>>>,
     model: &Model,
     is_possible: impl Fn(&Token) -> bool,
     run: impl Fn(S) -> Result<R>,

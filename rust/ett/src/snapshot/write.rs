@@ -1,10 +1,12 @@
-use ettflow_store::latest::transducer as stored;
+use ettflow_store::{Streamed, latest::transducer as stored};
 use smallvec::SmallVec;
 
 use crate::{
     ids::{StateId, TransitionId, numbered},
-    keys::Lane,
+    keys::{Lane, Slot},
+    learn::LearningRun,
     model::{Durations, Model, Names, Outputs, Role, SymbolSet},
+    monitor::MonitoredRun,
     reshape::Child,
     run::Progress,
     token::Token,
@@ -24,6 +26,24 @@ impl Transducer {
 
     /// Equal states give equal snapshots, whatever the hash seeds.
     pub fn snapshot(&self) -> stored::Transducer {
+        self.around(
+            by_key(&self.learning).into_iter().map(learning_slot).collect(),
+            by_key(&self.detection).into_iter().map(detection_slot).collect(),
+            by_key(&self.monitoring).into_iter().map(monitoring_slot).collect(),
+        )
+    }
+
+    /// It encodes as [`Self::snapshot`] does, and takes next to no memory for the keys.
+    pub fn streamed(&self) -> impl serde::Serialize {
+        self.around(
+            Streamed(by_key(&self.learning), |slot: &&_| learning_slot(slot)),
+            Streamed(by_key(&self.detection), |slot: &&_| detection_slot(slot)),
+            Streamed(by_key(&self.monitoring), |slot: &&_| monitoring_slot(slot)),
+        )
+    }
+
+    /// All else, with these as the slots of each lane.
+    fn around<L, D, M>(&self, learning: L, detection: D, monitoring: M) -> stored::Transducer<L, D, M> {
         let model = &self.model;
         let (mut shared_state, mut shared_transition) =
             (vec![false; model.states.len()], vec![false; model.transitions.len()]);
@@ -65,17 +85,9 @@ impl Transducer {
                 .collect(),
             symbol_sets: (!model.symbol_sets.given_up).then_some(symbol_sets),
             is_learning: self.is_learning,
-            learning: lane(&self.learning, |run| progress(&run.progress)),
-            detection: lane(&self.detection, |_| ()),
-            monitoring: lane(&self.monitoring, |run| stored::MonitoredRun {
-                progress: progress(&run.progress),
-                events: run.events,
-                findings: run.findings,
-                took_frequent: run.took_frequent,
-                took_other: run.took_other,
-                joined: run.joined,
-                stalled: run.stalled,
-            }),
+            learning: lane(&self.learning, learning),
+            detection: lane(&self.detection, detection),
+            monitoring: lane(&self.monitoring, monitoring),
         }
     }
 }
@@ -149,7 +161,30 @@ fn progress(progress: &Progress) -> stored::Progress {
     stored::Progress { since: progress.since, seen: symbol_set(&progress.seen) }
 }
 
-fn lane<R: Clone, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> stored::Lane<S> {
+fn by_key<R: Clone>(lane: &Lane<R>) -> Vec<&Slot<R>> {
+    let mut slots: Vec<_> = lane.slots().collect();
+    slots.sort_unstable_by(|a, b| a.key.cmp_text(&b.key));
+    slots
+}
+
+fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::Progress> {
+    slot(live, progress(&live.run.progress))
+}
+
+fn detection_slot<R>(live: &Slot<R>) -> stored::Slot<()> {
+    slot(live, ())
+}
+
+fn monitoring_slot(live: &Slot<MonitoredRun>) -> stored::Slot<stored::MonitoredRun> {
+    let MonitoredRun { events, findings, took_frequent, took_other, joined, stalled, .. } = live.run;
+    let progress = progress(&live.run.progress);
+    slot(
+        live,
+        stored::MonitoredRun { progress, events, findings, took_frequent, took_other, joined, stalled },
+    )
+}
+
+fn slot<R, S>(slot: &Slot<R>, run: S) -> stored::Slot<S> {
     let token = |&Token { state, origin, started, ended, sequence, noise, in_child }: &Token| stored::Token {
         state: state.0,
         origin: origin.0,
@@ -159,13 +194,12 @@ fn lane<R: Clone, S>(lane: &Lane<R>, run: impl Fn(&R) -> S) -> stored::Lane<S> {
         noise,
         in_child,
     };
-    let slots = lane.slots().map(|slot| {
-        let mut tokens: SmallVec<[_; 1]> = slot.tokens.iter().map(token).collect();
-        tokens.sort_unstable_by_key(|token| (token.state, token.in_child, token.origin));
-        stored::Slot { key: slot.key.text(), last_start: slot.last_start, tokens, run: run(&slot.run) }
-    });
-    let mut slots: Vec<_> = slots.collect();
-    slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    let mut tokens: SmallVec<[_; 1]> = slot.tokens.iter().map(token).collect();
+    tokens.sort_unstable_by_key(|token| (token.state, token.in_child, token.origin));
+    stored::Slot { key: slot.key.text(), last_start: slot.last_start, tokens, run }
+}
+
+fn lane<R: Clone, Slots>(lane: &Lane<R>, slots: Slots) -> stored::Lane<Slots> {
     let lags = lane.lags().map(|(key, lag)| stored::Lag { key: key.into(), start: lag.start, by: lag.by });
     let mut lags: Vec<_> = lags.collect();
     lags.sort_unstable_by(|a, b| a.key.cmp(&b.key));

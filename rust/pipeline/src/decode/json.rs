@@ -94,6 +94,29 @@ pub fn for_each_member<'a>(json: &'a str, visit: impl FnMut(&str, &'a str)) -> s
     serde_json::Deserializer::from_str(json).deserialize_any(Members(visit))
 }
 
+/// Calls `visit` with the JSON of each element of an array, which must be all of the text.
+pub fn for_each_element<'a>(json: &'a str, visit: impl FnMut(&'a str)) -> serde_json::Result<()> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.deserialize_seq(Elements(visit)).and_then(|()| reader.end())
+}
+
+struct Elements<F>(F);
+
+impl<'a, F: FnMut(&'a str)> de::Visitor<'a> for Elements<F> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an array")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
+        while let Some(value) = elements.next_element::<&RawValue>()? {
+            self.0(value.get());
+        }
+        Ok(())
+    }
+}
+
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -113,13 +136,9 @@ impl<'a, F: FnMut(&str, &'a str)> de::Visitor<'a> for Members<F> {
         Ok(())
     }
 
-    fn visit_seq<A: de::SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
-        let mut index = 0usize;
-        while let Some(value) = elements.next_element::<&RawValue>()? {
-            self.0(&index.to_string(), value.get());
-            index += 1;
-        }
-        Ok(())
+    fn visit_seq<A: de::SeqAccess<'a>>(mut self, elements: A) -> Result<(), A::Error> {
+        let mut indices = 0usize..;
+        Elements(|value| self.0(&indices.next().unwrap_or_default().to_string(), value)).visit_seq(elements)
     }
 }
 

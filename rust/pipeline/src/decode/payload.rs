@@ -105,24 +105,39 @@ fn split_whole(
         *room = room.checked_sub(lines.len()).ok_or(Fault::TooMany)?;
         return lines.into_iter().try_for_each(|line| bare(line).map(|event| visit(Part::Event(&event))));
     }
-    let text = json::tidy(text, MAX_DEPTH)?;
-    let (mut events, mut too_many) = (Vec::new(), false);
-    let mut add = |event| if events.len() < *room { events.push(event) } else { too_many = true };
-    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
-        match value?.get() {
-            array if array.starts_with('[') => json::for_each_member(array, |_, element| add(element))?,
-            single => add(single),
+    // Sound JSON needs no tidying, and an event with few brackets cannot be deep. So most take one pass.
+    let is_shallow = |event: &&str| event.bytes().filter(|byte| byte | 0x20 == b'{').count() < MAX_DEPTH;
+    let tidied;
+    let events = match events_in(text, *room) {
+        Ok(events) if events.iter().all(is_shallow) => events,
+        _ => {
+            tidied = json::tidy(text, MAX_DEPTH)?;
+            events_in(&tidied, *room)?
         }
-    }
-    if too_many {
-        return Err(Fault::TooMany);
-    }
+    };
     *room -= events.len();
     match text.starts_with('[').then(|| senml::parse(&events)).flatten() {
         Some(pack) => senml::resolve(pack, arrival).for_each(|event| visit(Part::Event(&event))),
         None => events.into_iter().for_each(|event| visit(Part::Event(event))),
     }
     Ok(())
+}
+
+/// The elements of an array, or of several one after another, and any other value itself.
+fn events_in(text: &str, room: usize) -> Result<Vec<&str>, Fault> {
+    let mut events = Vec::new();
+    let mut add = |event| events.extend((events.len() <= room).then_some(event));
+    if !text.starts_with('[') || json::for_each_element(text, &mut add).is_err() {
+        events.clear();
+        for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+            let mut add = |event| events.extend((events.len() <= room).then_some(event));
+            match value?.get() {
+                array if array.starts_with('[') => json::for_each_element(array, add)?,
+                single => add(single),
+            }
+        }
+    }
+    if events.len() > room { Err(Fault::TooMany) } else { Ok(events) }
 }
 
 /// A value such as `21.5` or `ON`, as JSON. Nothing says that it is typed, so `1.10` stays as it is written.

@@ -16,10 +16,11 @@ const CLASSIFIER: &str = "classifier";
 const MOST_ROWS: u64 = 1 << 62;
 
 impl Detector {
-    pub fn save(&self) -> Result<Later<stored::Detector>> {
+    pub fn save(&self) -> Result<Later<Vec<u8>>> {
         let (header, states, transducer) = (self.header(), self.save_states()?, self.transducer.clone());
         Ok(Box::new(move || {
-            Ok(stored::Detector { header, states: states()?, transducer: transducer.snapshot() })
+            Ok(stored::Detector { header, states: states()?, transducer: transducer.streamed() }
+                .into_bytes()?)
         }))
     }
 

@@ -35,7 +35,7 @@ impl Alerting {
         source: &str,
         presenter: Presenter,
         cooldown: i64,
-        trails: Vec<stored::Trace>,
+        trails: stored::Trails,
         alerted: Vec<stored::Alerted>,
     ) -> Self {
         let alerted: VecDeque<_> =

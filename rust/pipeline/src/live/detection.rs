@@ -144,10 +144,10 @@ impl Detection {
 
     pub fn save(&self) -> Result<Later<(stored::Source, stored::Detection)>> {
         let Watcher { detector, chain, learning, alerting, .. } = &self.watcher;
-        let (source, detector, chain, trails) =
-            (self.inlet.save()?, detector.save()?, save_parts(chain)?, alerting.trails.store_later());
+        let (source, detector, chain) = (self.inlet.save()?, detector.save()?, save_parts(chain)?);
         let state = stored::Detection {
             model_file: self.model_file.clone(),
+            trails: alerting.trails.store(),
             alerted: alerting.store_alerted(),
             promised: self.promised.clone(),
             mode: self.watcher.mode().name().to_owned(),
@@ -155,15 +155,7 @@ impl Detection {
             ..stored::Detection::default()
         };
         Ok(Box::new(|| {
-            Ok((
-                source()?,
-                stored::Detection {
-                    detector: detector()?.into_bytes()?,
-                    chain: chain()?,
-                    trails: trails(),
-                    ..state
-                },
-            ))
+            Ok((source()?, stored::Detection { detector: detector()?, chain: chain()?, ..state }))
         }))
     }
 }
@@ -188,7 +180,7 @@ impl Watcher {
                 name,
                 detector.presenter(),
                 running.cooldown.nanos,
-                Vec::new(),
+                stored::Trails::default(),
                 Vec::new(),
             ),
             expects_symbols: detector.options.symbol.column().is_some()

@@ -69,8 +69,10 @@ impl Input {
         let clocked = spec.filter(|spec| spec.is_clocked() && wanted.end.is_some());
         let sent_times = clocked.and_then(|spec| Some((spec.time.clone()?, spec.reader().ok()?)));
         let needs = wanted.needs.into_iter().chain(sent_times.iter().map(|(time, _)| Need::any(time)));
+        let needs: Vec<_> = needs.collect();
+        let chain = chain.followed_by(needs.clone());
         let mut named: IndexSet<String> =
-            chain.needs(needs.collect(), false).into_iter().map(|need| need.name).collect();
+            chain.needs(needs, false).into_iter().map(|need| need.name).collect();
         let others = (wanted.has_hook || chain.has_hook()).then(|| {
             named.extend(spec.into_iter().flat_map(StreamSpec::named_fields).map(String::from));
             earlier.other_fields.into_iter().filter(|field| !named.contains(field)).collect::<Vec<_>>()

@@ -1,9 +1,10 @@
 //! The latest events of a detector, linked by key, to show the path that led to an alert.
 
-use std::{collections::VecDeque, iter, num::NonZeroU64, sync::Arc};
+use std::{collections::VecDeque, iter, num::NonZeroU32};
 
 use ettflow_store::latest::checkpoint as stored;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::{DefaultHashBuilder, HashMap};
+use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 const CAPACITY: usize = 100_000;
@@ -22,10 +23,11 @@ pub struct Stop<'a> {
 
 struct Event {
     key: u64,
-    symbol: Arc<str>,
+    /// Its place in `symbols`.
+    symbol: u32,
     time: i64,
     /// How many events back its key's previous one is.
-    back: Option<NonZeroU64>,
+    back: Option<NonZeroU32>,
 }
 
 /// Events are numbered from 0 as they are pushed.
@@ -36,7 +38,7 @@ pub struct Trails {
     first: u64,
     /// The latest event of each key that has one in `events`.
     latest: HashMap<u64, u64>,
-    symbols: HashSet<Arc<str>>,
+    symbols: IndexSet<String, DefaultHashBuilder>,
     /// When they were last counted.
     symbols_in_use: usize,
 }
@@ -54,11 +56,13 @@ impl Trails {
     /// The path up to an event, oldest first, among the events of its key in a span of time.
     pub fn path(&self, last: u64, since: i64, until: i64) -> Vec<Stop<'_>> {
         let event = |number: u64| self.events.get(usize::try_from(number.checked_sub(self.first)?).ok()?);
-        let numbers = iter::successors(Some(last), |&later| Some(later - event(later)?.back?.get()));
+        let numbers =
+            iter::successors(Some(last), |&later| Some(later - u64::from(event(later)?.back?.get())));
         let walk = numbers.map_while(event).take(MAX_WALK);
         let mut path: Vec<Stop> = Vec::new();
         for Event { symbol, time, .. } in walk.filter(|e| e.time <= until).take_while(|e| e.time >= since) {
-            if let Some(stop) = path.last_mut().filter(|stop| stop.symbol == &**symbol) {
+            let symbol = &*self.symbols[*symbol as usize];
+            if let Some(stop) = path.last_mut().filter(|stop| stop.symbol == symbol) {
                 (stop.time, stop.count) = (*time, stop.count + 1);
             } else if path.len() < MAX_STOPS {
                 path.push(Stop { symbol, time: *time, count: 1 });
@@ -81,36 +85,37 @@ impl Trails {
             self.first += 1;
         }
         if self.symbols.len() > 2 * self.symbols_in_use + MAX_WALK {
-            self.symbols.retain(|symbol| Arc::strong_count(symbol) > 1);
+            let mut in_use = IndexSet::<u32, DefaultHashBuilder>::default();
+            self.events.iter_mut().for_each(|event| event.symbol = in_use.insert_full(event.symbol).0 as u32);
+            self.symbols = in_use.iter().map(|&old| self.symbols[old as usize].clone()).collect();
             self.symbols_in_use = self.symbols.len();
         }
     }
 
-    pub fn store_later(&self) -> impl FnOnce() -> Vec<stored::Trace> + Send + use<> {
-        let events: Vec<_> =
-            self.events.iter().map(|event| (event.key, event.symbol.clone(), event.time)).collect();
-        || {
-            events
-                .into_iter()
-                .map(|(key, symbol, time)| stored::Trace { key, symbol: symbol.to_string(), time })
-                .collect()
-        }
+    pub fn store(&self) -> stored::Trails {
+        let events =
+            self.events.iter().map(|&Event { key, symbol, time, .. }| stored::Trace { key, symbol, time });
+        stored::Trails { symbols: self.symbols.iter().cloned().collect(), events: events.collect() }
     }
 
-    pub fn restore(traces: Vec<stored::Trace>) -> Self {
+    pub fn restore(stored::Trails { symbols, events }: stored::Trails) -> Self {
         let mut trails = Self::default();
-        traces.into_iter().for_each(|trace| _ = trails.link(trace.key, &trace.symbol, trace.time));
+        for stored::Trace { key, symbol, time } in events {
+            trails.link(key, symbols.get(symbol as usize).map_or("", String::as_str), time);
+        }
         trails
     }
 
     fn link(&mut self, key: u64, symbol: &str, time: i64) -> u64 {
         let number = self.first + self.events.len() as u64;
-        let symbol = self.symbols.get_or_insert_with(symbol, |symbol| symbol.into()).clone();
+        let known = self.symbols.get_index_of(symbol);
+        let symbol = known.unwrap_or_else(|| self.symbols.insert_full(symbol.to_owned()).0) as u32;
         if self.events.len() == self.events.capacity() {
             // Doubling would take a third more than the capacity needs.
             self.events.reserve_exact(self.events.len().clamp(16, CAPACITY / 10));
         }
-        let back = self.latest.insert(key, number).and_then(|previous| NonZeroU64::new(number - previous));
+        let back =
+            self.latest.insert(key, number).and_then(|previous| NonZeroU32::new((number - previous) as u32));
         self.events.push_back(Event { key, symbol, time, back });
         number
     }
@@ -126,7 +131,7 @@ mod tests {
         for (time, (key, symbol)) in (0..).zip([("k", "a"), ("k", "b"), ("j", "x"), ("k", "b"), ("k", "c")]) {
             trails.push(key, symbol, time);
         }
-        let trails = Trails::restore(trails.store_later()());
+        let trails = Trails::restore(trails.store());
         let path = trails.path(trails.latest("k").unwrap(), 1, 9);
         assert_eq!(path, [Stop { symbol: "b", time: 1, count: 2 }, Stop { symbol: "c", time: 4, count: 1 }]);
     }

@@ -4,6 +4,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, LargeStringArray, UInt32Array, 
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::{concat::concat, nullif::nullif, take::take};
+use ettflow_values::number::reading;
 use indexmap::IndexMap;
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{
     Pass, Result,
     hook::Hooks,
     spec::{Builds, Json, Names, Setting, Whole, wrong},
-    table::{Column, Table, array_of, common_type, stack_arrays},
+    table::{Column, Table, Texts, array_of, common_type, stack_arrays},
 };
 
 pub const KIND: &str = "carry";
@@ -31,6 +32,8 @@ options! {
 struct Carry {
     /// Each with its value for a key that has had none yet, as an array of one.
     fields: Vec<(String, Option<ArrayRef>)>,
+    /// Those that are only read as numbers, among which a word such as "n/a" is a gap.
+    readings: Vec<String>,
     latest: Latest,
 }
 
@@ -44,7 +47,11 @@ impl Builds<Box<dyn Step>> for Options {
             Ok((name.clone(), initial.get(name).map(|value| array_of(&[value], name)).transpose()?))
         };
         let latest = Latest::new(KIND, self.key, self.max_keys.size(), self.column.len(), Vec::new())?;
-        Ok(Box::new(Carry { fields: self.column.iter().map(field).collect::<Result<_>>()?, latest }))
+        Ok(Box::new(Carry {
+            fields: self.column.iter().map(field).collect::<Result<_>>()?,
+            readings: Vec::new(),
+            latest,
+        }))
     }
 }
 
@@ -52,7 +59,9 @@ impl Step for Carry {
     fn apply(&mut self, table: Table, pass: &mut Pass) -> Result<Table> {
         self.latest.begin();
         let (mut table, (fields, keys)) = pass.sift(table, |table, pass| {
-            let fields = self.fields.iter().map(|(name, _)| carriable(&table.column_or_nulls(name)?, pass));
+            let fields = self.fields.iter().map(|(name, _)| {
+                carriable(&table.column_or_nulls(name)?, self.readings.contains(name), pass)
+            });
             Ok((fields.collect::<Result<Vec<_>>>()?, self.latest.keys(table, pass)?))
         })?;
         if pass.is_rehearsal() {
@@ -84,6 +93,11 @@ impl Step for Carry {
         }
     }
 
+    fn precedes(&mut self, later: &[Need]) {
+        let is_text = |name: &String| later.iter().any(|need| need.is_text && need.name == *name);
+        self.readings = later.iter().map(|need| need.name.clone()).filter(|name| !is_text(name)).collect();
+    }
+
     fn memory(&self) -> Option<&dyn Memory> {
         Some(&self.latest)
     }
@@ -94,7 +108,7 @@ impl Step for Carry {
 }
 
 /// The column in a type that comes back from text unchanged, with NaN and empty text as null.
-fn carriable(column: &Column, pass: &mut Pass) -> Result<Column> {
+fn carriable(column: &Column, is_reading: bool, pass: &mut Pass) -> Result<Column> {
     let column = column.plain()?;
     let values = match column.values.data_type() {
         float if float.is_floating() => {
@@ -104,6 +118,9 @@ fn carriable(column: &Column, pass: &mut Pass) -> Result<Column> {
             column.values.clone()
         }
         number if number.is_numeric() => column.values.clone(),
+        _ if is_reading => {
+            column.written(pass)?.iter().map(|text| reading(text?)).collect::<Texts>().plain()?
+        }
         _ => column.tidied(pass)?.plain()?,
     };
     Ok(Column::new(column.name, values))

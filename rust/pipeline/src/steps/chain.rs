@@ -90,6 +90,12 @@ impl Chain {
 
     /// Says which columns are read after it.
     pub fn followed_by(mut self, afterwards: Vec<Need>) -> Self {
+        for at in 0..self.links.len() {
+            let later = needs_of(&self.links[at + 1..], afterwards.clone(), false);
+            if let Link::BuiltIn(step) = &mut self.links[at].1 {
+                step.precedes(&later);
+            }
+        }
         let time = self.clock.iter().map(|(time, _)| time.clone());
         self.named = self.needs(afterwards, false).into_iter().map(|need| need.name).chain(time).collect();
         self
@@ -132,12 +138,7 @@ impl Chain {
     /// The columns of the input that are read: by built-in steps, and then by what reads `afterwards`.
     /// Past a hook, that is so only `through_hooks`, as it may be the hook that makes them.
     pub fn needs(&self, afterwards: Vec<Need>, through_hooks: bool) -> Vec<Need> {
-        self.links.iter().rfold(afterwards, |mut later, (_, link)| {
-            let Link::BuiltIn(step) = link else { return if through_hooks { later } else { Vec::new() } };
-            let uses = step.uses();
-            later.retain(|need| !uses.makes.contains(&need.name));
-            [uses.reads, later].concat()
-        })
+        needs_of(&self.links, afterwards, through_hooks)
     }
 
     /// The columns that built-in steps read as names.
@@ -346,4 +347,13 @@ impl Link {
 
 fn kind_of(spec: &StepSpec) -> &str {
     spec.kind().unwrap_or("callable")
+}
+
+fn needs_of(links: &[(StepSpec, Link)], afterwards: Vec<Need>, through_hooks: bool) -> Vec<Need> {
+    links.iter().rfold(afterwards, |mut later, (_, link)| {
+        let Link::BuiltIn(step) = link else { return if through_hooks { later } else { Vec::new() } };
+        let uses = step.uses();
+        later.retain(|need| !uses.makes.contains(&need.name));
+        [uses.reads, later].concat()
+    })
 }

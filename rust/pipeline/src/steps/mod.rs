@@ -40,6 +40,9 @@ pub trait Step: Send + Sync {
 
     fn uses(&self) -> Uses;
 
+    /// Tells it which columns are read after it, and how.
+    fn precedes(&mut self, _later: &[Need]) {}
+
     fn memory(&self) -> Option<&dyn Memory> {
         None
     }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use ettflow_values::{joined::Shape, text};
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::detector::{key_shape, step};
@@ -8,9 +9,12 @@ use crate::{
     Error, File, Options,
     encoding::decode,
     open,
-    v1::{checkpoint::Checkpoint as Old, files::DetectorHeader},
+    v1::{
+        checkpoint::{Checkpoint as Old, Trace as OldTrace},
+        files::DetectorHeader,
+    },
     v2::checkpoint::{
-        Alerted, Checkpoint, Detection, Digest, Input, Learning, Matching, Part, Source, State,
+        Alerted, Checkpoint, Detection, Digest, Input, Learning, Matching, Part, Source, State, Trace, Trails,
     },
 };
 
@@ -120,7 +124,7 @@ fn detection(old: &mut Old, path: &str, options: &mut Options) -> Result<Detecti
         detector,
         model_file: options.contains_key("model").then_some(digest),
         chain: chain(old, &at("chain"), options)?,
-        trails: decode(&old.section(&at("trails"))?)?,
+        trails: trails(decode(&old.section(&at("trails"))?)?),
         alerted: alerted(old.data(&at("alerted_at"))?, key.as_ref()),
         promised: old.data(&at("promised"))?,
         mode: old.data(&at("mode"))?,
@@ -178,6 +182,17 @@ fn python_json(value: &Value) -> String {
             value.to_string().encode_utf16().map(ascii).collect()
         }
     }
+}
+
+fn trails(old: Vec<OldTrace>) -> Trails {
+    let mut symbols = IndexSet::new();
+    let events = old.into_iter().map(|old| Trace {
+        key: old.key,
+        symbol: symbols.insert_full(old.symbol).0 as u32,
+        time: old.time,
+    });
+    let events = events.collect();
+    Trails { symbols: symbols.into_iter().collect(), events }
 }
 
 #[cfg(test)]

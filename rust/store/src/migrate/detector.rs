@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::rekeyed;
 use crate::{
     Error, Options, v1,
-    v2::{self, transducer::Lane},
+    v2::{
+        self,
+        transducer::{Lane, Slot},
+    },
 };
 
 /// A blank symbol, whose events are now skipped, gets the empty name. The transducer then steps over it.
@@ -94,7 +97,7 @@ fn renumber<'a>(ids: impl IntoIterator<Item = &'a mut u32>, new: &[u32]) -> Resu
     Ok(())
 }
 
-fn rekey<R>(lane: &mut Lane<R>, shape: Option<&Shape>) {
+fn rekey<R>(lane: &mut Lane<Vec<Slot<R>>>, shape: Option<&Shape>) {
     lane.slots =
         rekeyed(std::mem::take(&mut lane.slots), shape, |slot| &mut slot.key, |slot| slot.last_start);
     lane.lags = rekeyed(std::mem::take(&mut lane.lags), shape, |lag| &mut lag.key, |lag| lag.start);

@@ -40,9 +40,9 @@ stored! {
     Held { key: String, seen: Option<i64>, values: Vec<Option<String>> }
 }
 
-pub struct Detector {
+pub struct Detector<T = Transducer> {
     pub header: DetectorHeader,
-    pub transducer: Transducer,
+    pub transducer: T,
     /// A [`Chain`] under the name of each mode, and under "classifier" the state of a callable.
     pub states: BTreeMap<String, Vec<u8>>,
 }

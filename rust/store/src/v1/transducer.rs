@@ -2,33 +2,50 @@
 
 use smallvec::SmallVec;
 
-stored! {
-    Transducer {
-        symbols: Vec<String>,
-        outputs: Vec<String>,
-        /// By machine.
-        taught: Vec<bool>,
-        merged: bool,
-        /// The rows that are in no child. They take, in order, the ids that the children leave free.
-        states: Vec<State>,
-        transitions: Vec<Transition>,
-        children: Vec<Child>,
-        /// The ids of the transitions of projected children, and how many of the last ones they gained.
-        regular: Vec<u32>,
-        gained: u32,
-        /// By state and by transition, shared or not.
-        state_counts: Vec<u64>,
-        usage: Vec<Usage>,
-        endings: Vec<Endings>,
-        accepted: Vec<Accepted>,
-        /// With their numbers of runs. `None` once given up.
-        symbol_sets: Option<Vec<(Vec<u32>, u64)>>,
-        is_learning: bool,
-        learning: Lane<Progress>,
-        detection: Lane<()>,
-        monitoring: Lane<MonitoredRun>,
-    }
+/// The parameters are its lists of slots, which a writer may give as [`crate::Streamed`].
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Transducer<L = Vec<Slot<Progress>>, D = Vec<Slot<()>>, M = Vec<Slot<MonitoredRun>>> {
+    pub symbols: Vec<String>,
+    pub outputs: Vec<String>,
+    /// By machine.
+    pub taught: Vec<bool>,
+    pub merged: bool,
+    /// The rows that are in no child. They take, in order, the ids that the children leave free.
+    pub states: Vec<State>,
+    pub transitions: Vec<Transition>,
+    pub children: Vec<Child>,
+    /// The ids of the transitions of projected children, and how many of the last ones they gained.
+    pub regular: Vec<u32>,
+    pub gained: u32,
+    /// By state and by transition, shared or not.
+    pub state_counts: Vec<u64>,
+    pub usage: Vec<Usage>,
+    pub endings: Vec<Endings>,
+    pub accepted: Vec<Accepted>,
+    /// With their numbers of runs. `None` once given up.
+    pub symbol_sets: Option<Vec<(Vec<u32>, u64)>>,
+    pub is_learning: bool,
+    pub learning: Lane<L>,
+    pub detection: Lane<D>,
+    pub monitoring: Lane<M>,
+}
 
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lane<Slots> {
+    pub handled: u64,
+    pub last_event: i64,
+    pub now: i64,
+    pub reached: i64,
+    pub swept: (i64, u64),
+    /// Sorted by key.
+    pub slots: Slots,
+    /// Likewise.
+    pub lags: Vec<Lag>,
+}
+
+stored! {
     State { machine: u32, symbol: u32, outputs: Vec<u32> }
 
     Transition { source: Option<u32>, target: u32, outputs: Vec<u32> }
@@ -51,18 +68,6 @@ stored! {
     Endings { state: u32, count: u64, stays: Durations, silences: Durations, may_end: bool, may_rest: bool }
 
     Accepted { transition: u32, never_rare: bool, gap: i64 }
-
-    Lane<R> {
-        handled: u64,
-        last_event: i64,
-        now: i64,
-        reached: i64,
-        swept: (i64, u64),
-        /// Sorted by key.
-        slots: Vec<Slot<R>>,
-        /// Likewise.
-        lags: Vec<Lag>,
-    }
 
     /// The key's event at `start` came `by` behind the lane's clock.
     Lag { key: String, start: i64, by: i64 }

@@ -1,14 +1,11 @@
 //! The daemon's checkpoint. Each detector, set of rules, slicer and step in it is a file with its own version.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io};
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::v1::checkpoint::{Seen, Trace};
-use crate::{
-    Error, File, Options,
-    encoding::{decode, encode},
-};
+pub use crate::v1::checkpoint::Seen;
+use crate::{Error, File, Options, encoding::decode, file::in_memory};
 
 pub struct Checkpoint {
     /// The spec that was in force, with every default filled in.
@@ -66,7 +63,7 @@ stored! {
         detector: Vec<u8>,
         model_file: Option<Digest>,
         chain: Vec<Part>,
-        trails: Vec<Trace>,
+        trails: Trails,
         /// Oldest first.
         alerted: Vec<Alerted>,
         /// The watermark of the rules behind each stream that rules produce.
@@ -74,6 +71,12 @@ stored! {
         mode: String,
         learning: Learning,
     }
+
+    /// The latest events, oldest first.
+    Trails { symbols: Vec<String>, events: Vec<Trace> }
+
+    /// `key` is a hash, and `symbol` an index.
+    Trace { key: u64, symbol: u32, time: i64 }
 
     /// The SHA-256, in hexadecimal, of `prefix` followed by a file.
     Digest { prefix: String, sha256: String }
@@ -84,10 +87,14 @@ stored! {
 }
 
 impl Checkpoint {
-    pub fn into_bytes(self) -> Result<Vec<u8>, Error> {
-        let state = encode(&self.state)?;
-        drop(self.state);
-        File::new("checkpoint", self.spec)?.with("state", state).seal()
+    pub fn write(&self, out: impl io::Write) -> io::Result<()> {
+        File::new("checkpoint", &self.spec)
+            .map_err(io::Error::other)?
+            .write(Some(("state", &self.state)), out)
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        in_memory(|out| self.write(out))
     }
 
     pub(crate) fn read(mut file: File) -> Result<Self, Error> {

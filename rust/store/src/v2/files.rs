@@ -11,6 +11,7 @@ use super::{Chain, Detector, DetectorHeader, Latest, Rows, Rules, Signal, Slicer
 use crate::{
     Error, FORMAT_VERSION, File, Options,
     encoding::{decode, encode, pack, unpack},
+    file::in_memory,
     v1::files::{ChainHeader, SlicerHeader},
 };
 
@@ -19,13 +20,15 @@ stored! {
     DetectorJson { format: u32, options: Options, rows: Rows, model: Transducer, sections: BTreeMap<String, String> }
 }
 
-impl Detector {
+impl<T: Serialize> Detector<T> {
     pub fn into_bytes(self) -> Result<Vec<u8>, Error> {
-        let file = File::new("detector", self.header)?.with("engine", encode(&self.transducer)?);
-        drop(self.transducer);
-        self.states.into_iter().fold(file, |file, (name, state)| file.with(name, state)).seal()
+        let file = File::new("detector", self.header)?;
+        let file = self.states.into_iter().fold(file, |file, (name, state)| file.with(name, state));
+        in_memory(|out| file.write(Some(("engine", &self.transducer)), out))
     }
+}
 
+impl Detector {
     pub fn into_json(self) -> DetectorJson {
         let DetectorHeader { options, rows } = self.header;
         let sections =
