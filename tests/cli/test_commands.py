@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import ettflow
-from ettflow.cli import app
+from ettflow.cli.commands import app
 from ettflow.data.files import ordering
 
 COLUMNS = "--key device --symbol state --time ts"

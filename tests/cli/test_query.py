@@ -7,7 +7,7 @@ from rules_rig import STREAMS, feed, rows
 from typer.testing import CliRunner
 
 from ettflow import Rules
-from ettflow.cli import app
+from ettflow.cli.commands import app
 from ettflow.data.files import ordering
 
 SILENCE = "from every a=A -> not B[k == a.k] for 5 sec select a.k insert into Out;"

@@ -129,7 +129,7 @@ def test_steps_take_polars_frames_and_pickle(case):
         pa.array([Decimal("1.50"), None]),
         pa.array([date(2026, 1, 2), None]),
         pa.array([1_700_000_000_123_456_789, None], pa.timestamp("ns", "Europe/Zagreb")),
-        pa.array([" 1.10", None]),
+        pa.array(["1.10", None]),
     ],
     ids=lambda values: str(values.type),
 )

@@ -11,7 +11,7 @@ from project import ROOT
 
 from ettflow import Changes, Decay, OptionError, spark
 from ettflow.spark.job import Job
-from ettflow.spark.parcels import Delivery
+from ettflow.spark.parcels import Share
 from ettflow.spark.streaming import Bucket, Timing
 
 S = 10**9
@@ -102,7 +102,7 @@ def take(state, events, detector=None, buckets=1, forget_after=None):
     """One micro-batch of one bucket, without Spark. Gives the new state and the rows of `events`."""
     job = Job(detector or taught(), "detect", buckets, "events")
     bucket = Bucket(job, Timing(0, None, forget_after), state)
-    found = bucket.take(Delivery(events, events["ts"][-1].value * 1000), now=2 * START * S)
+    found = bucket.take(Share(events, events["ts"][-1].value * 1000), now=2 * START * S)
     return bucket.snapshot(), found.to_pylist()
 
 

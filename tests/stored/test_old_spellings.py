@@ -31,7 +31,23 @@ def slicer():
     return ettflow.Slicer({"s": ettflow.Stream(lateness="5s", recorded=True)}, "ts")
 
 
+def every_step():
+    return [
+        ettflow.Lookup("key", {"k": "hall"}, into="room"),
+        ettflow.Keep("room", ["hall", None]),
+        ettflow.Carry("v", key="key"),
+        ettflow.Changes(ettflow.Bins("ts", min=0, max=3, names=["a", "b", "c"]), key="key"),
+        ettflow.signals.PredicateWindow("v", duration="1m", time="ts", statistics="count"),
+        ettflow.signals.PredicateWindow(
+            "ts", duration="1m", time="ts", condition="v > low", parameters={"low": 1}
+        ),
+    ]
+
+
 def record():
+    stepped = ettflow.Detector("room", "key", "ts", preprocess=every_step())
+    stepped.detect([{"key": "k", "v": 5, "ts": 0}])
+    stepped.save(FOLDER / "stepped.ett")
     taught = ettflow.Detector("state", "key", "ts", preprocess=[ettflow.Changes("state", key="key")])
     taught.teach(ODD, "odd")
     taught.teach(["single", "", "single"], "double")
@@ -101,3 +117,9 @@ def test_a_slicer_and_a_step_go_on():
     assert (waiting.watermark, waiting.flush()["s"]["state"].to_pylist()) == (10**9, list("cdefg"))
     carry.restore((FOLDER / "carry.ett").read_bytes())
     assert carry([{"key": 7}]).to_pylist() == [{"key": 7, "state": "RUN", "ts": 5}]
+
+
+def test_steps_that_are_given_again_are_known_for_the_same():
+    stepped = ettflow.load(FOLDER / "stepped.ett", preprocess=every_step())
+    [row] = stepped.detect([{"key": "k", "ts": 1}]).table.to_pylist()
+    assert (row["v"], row["v_count"], row["ts_values"]) == (5, 2, [0, 1])

@@ -1,79 +1,20 @@
 """The `ettflow` command."""
 
-import os
 import sys
-from importlib import import_module
-from typing import Annotated, Any
+from pathlib import Path
 
-import typer
-from typer.core import TyperGroup
-
-from ettflow._core import VERSION
-from ettflow.cli.console import note
-from ettflow.errors import Error
-
-# The commands of each module, which is loaded only when one of them is asked for.
-_MODULES = {
-    "learning": ("learn",),
-    "watching": ("detect", "monitor"),
-    "models": ("show", "merge", "project", "compress"),
-    "query": ("query",),
-    "service": ("run", "check", "unit", "demo"),
-}
-_BAD_INPUT = 2
-_CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
-
-
-class _Commands(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return [name for names in _MODULES.values() for name in names]
-
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        # A mistyped name loads them all, so that the nearest can be suggested.
-        for module in [module for module, names in _MODULES.items() if cmd_name in names] or _MODULES:
-            self.commands.update(typer.main.get_group(import_module(f"{__name__}.{module}").app).commands)
-        return self.commands.get(cmd_name)
-
-    def invoke(self, ctx: Any) -> Any:
-        """The one place where bad input becomes a message. Any other exception is a bug."""
-        try:
-            result = super().invoke(ctx)
-            sys.stdout.flush()
-            return result
-        except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(_CLOSED_PIPE) from None
-        except Error as error:
-            note(f"error: {error}")
-        except OSError as error:
-            note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
-        raise typer.Exit(_BAD_INPUT)
-
-
-app = typer.Typer(
-    cls=_Commands,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"ettflow {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
-    """Find sequences in event streams."""
+from ettflow.cli.console import reporting
 
 
 def main() -> None:
-    app(prog_name="ettflow")
+    match sys.argv[1:]:
+        case ["run", configuration] if not configuration.startswith("-"):
+            # Past the parser, whose libraries would stay in the daemon's memory and take a tenth of it.
+            from ettflow.daemon import service
+
+            with reporting():
+                service.serve(Path(configuration))
+        case _:
+            from ettflow.cli.commands import app
+
+            app(prog_name="ettflow")

@@ -1,9 +1,34 @@
 """What commands say on standard error, which leaves standard output to results."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from ettflow.errors import Error
 from ettflow.support.wording import printable
+
+_BAD_INPUT = 2
+_CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
 def note(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """The one place where bad input becomes a message. Any other exception is a bug and keeps its trace."""
+    try:
+        yield
+        sys.stdout.flush()
+        return
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_CLOSED_PIPE)
+    except Error as error:
+        note(f"error: {error}")
+    except OSError as error:
+        note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    sys.exit(_BAD_INPUT)

@@ -16,10 +16,8 @@ Configuration = Annotated[Path, typer.Argument(metavar="ETTFLOW.TOML", help="The
 def run(configuration: Configuration) -> None:
     """Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops."""
     from ettflow.daemon import service
-    from ettflow.daemon.system import logs
 
-    logs.start()
-    service.run(configuration)
+    service.serve(configuration)
 
 
 @app.command()

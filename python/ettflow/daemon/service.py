@@ -24,7 +24,7 @@ from ettflow.daemon.sources.mqtt import MqttSource
 from ettflow.daemon.state.database import owning
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger
-from ettflow.daemon.system import memory, systemd
+from ettflow.daemon.system import logs, memory, systemd
 from ettflow.daemon.system.logs import log
 from ettflow.daemon.web.server import serving
 from ettflow.errors import Error, OptionError
@@ -46,6 +46,12 @@ def _warnings(options: config.Config, of_pipeline: list[str]) -> list[str]:
     if options.filters and not options.mqtt:
         found.append("streams have topics, but there is no [mqtt] section, so only HTTP feeds them")
     return found
+
+
+def serve(path: Path) -> None:
+    """As `run`, with the log on standard error."""
+    logs.start()
+    run(path)
 
 
 def run(path: Path, companion: "Companion | None" = None) -> None:

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -87,10 +87,14 @@ class Translator:
             case timedelta():
                 nanos = value // timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
                 return f"{nanos}ns"
+            case np.timedelta64():
+                return f"{value.astype('m8[ns]').astype(int)}ns"
             case Integral():
                 return int(value) if -(2**63) <= int(value) < 2**64 else str(value)
             case float() | np.floating():
                 return float(str(value)) if math.isfinite(value) else _name(value)
+            case Real():
+                return float(value)
             case Configured() if type(value).__call__.__module__.startswith(f"{__package__}."):
                 return self._plain(value.config())
             case Mapping():

@@ -28,7 +28,7 @@ _PARCEL = pa.schema(
 )
 
 
-class Delivery(NamedTuple):
+class Share(NamedTuple):
     """What one bucket gets of a DataFrame or a micro-batch."""
 
     events: pa.Table | None
@@ -50,13 +50,13 @@ def by_bucket(frame: DataFrame, job: Job) -> GroupedData:
     return parcels.withColumn("now", functions.unix_micros(functions.current_timestamp())).groupBy("bucket")
 
 
-def unwrap(parcels: Iterable[dict[str, Any]]) -> Delivery:
+def unwrap(parcels: Iterable[dict[str, Any]]) -> Share:
     in_order = sorted(parcels, key=lambda parcel: parcel["place"])
     parts = [
         to_batch(pa.ipc.open_stream(parcel["events"]).read_all()) for parcel in in_order if parcel["events"]
     ]
     times = (int.from_bytes(parcel["latest"], signed=True) for parcel in in_order if parcel["latest"])
-    return Delivery(_core.stack(parts) if parts else None, max(times, default=None))
+    return Share(_core.stack(parts) if parts else None, max(times, default=None))
 
 
 def _found(frame: DataFrame, name: str) -> str:

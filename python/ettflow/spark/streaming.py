@@ -21,7 +21,7 @@ from ettflow.errors import OptionError
 from ettflow.shaping import Slicer, Stream
 from ettflow.shaping.specs import duration_nanos
 from ettflow.spark.job import Job, timestamp
-from ettflow.spark.parcels import Delivery, unwrap
+from ettflow.spark.parcels import Share, unwrap
 
 _KIND = "spark bucket"
 _STREAM = "events"
@@ -75,12 +75,12 @@ class Bucket:
         """Whether the passing of time alone may still give a result."""
         return bool(self._slicer.buffered or (self._job.verb == "monitor" and self._detector.live_keys))
 
-    def take(self, delivery: Delivery, now: int) -> pa.Table:
+    def take(self, share: Share, now: int) -> pa.Table:
         results = []
-        if delivery.events is not None and len(late := self._slicer.push(_STREAM, delivery.events, now)):
+        if share.events is not None and len(late := self._slicer.push(_STREAM, share.events, now)):
             results.append(self._job.run(self._detector, late))
-        if delivery.latest is not None:
-            self._slicer.promise(_STREAM, min(delivery.latest, now) - self._timing.lateness, now)
+        if share.latest is not None:
+            self._slicer.promise(_STREAM, min(share.latest, now) - self._timing.lateness, now)
         return self._job.rows([*results, *self._release(now)])
 
     def snapshot(self) -> bytes:
@@ -128,12 +128,12 @@ class BucketProcessor(StatefulProcessor):
     def handleExpiredTimer(
         self, key: Any, timerValues: TimerValues, expiredTimerInfo: ExpiredTimerInfo
     ) -> Iterator[Any]:
-        return self._step(Delivery(None, None), timerValues.getCurrentProcessingTimeInMs() * _MILLISECOND)
+        return self._step(Share(None, None), timerValues.getCurrentProcessingTimeInMs() * _MILLISECOND)
 
-    def _step(self, delivery: Delivery, now: int) -> Iterator[Any]:
+    def _step(self, share: Share, now: int) -> Iterator[Any]:
         stored = self._state.get()
         bucket = Bucket(self._job, self._timing, None if stored is None else bytes(stored[0]))
-        rows = bucket.take(delivery, now)
+        rows = bucket.take(share, now)
         self._state.update((bucket.snapshot(),))
         if (idle_after := self._timing.idle_after) is not None:
             for timer in list(self._handle.listTimers()):

@@ -72,7 +72,7 @@ impl Detector {
     }
 
     fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
-        py.detach(|| Ok(self.detector.save()?()?))
+        py.detach(|| Ok(self.detector.to_bytes()?))
     }
 
     /// Dead keys are left out, so that equal events give equal text however they were sliced.

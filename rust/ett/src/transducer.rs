@@ -113,6 +113,13 @@ impl Transducer {
             || (is_learning && self.model.states.len() + events > self.options.max_states)
     }
 
+    /// Whether any activity has a token for the key.
+    pub fn knows(&self, key: &str) -> bool {
+        self.learning.get(key).is_some()
+            || self.detection.get(key).is_some()
+            || self.monitoring.get(key).is_some()
+    }
+
     /// Runs `change`, and takes it back if it fails. Only a call that could fail pays for the copy.
     pub(crate) fn all_or_nothing<T>(
         &mut self,

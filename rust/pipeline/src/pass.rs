@@ -69,11 +69,24 @@ pub struct Pass<'a> {
     pub clock: Option<i64>,
     /// The rows that steps have left out for lack of a time or a key.
     pub(crate) skipped: usize,
+    /// Whether any step on the way remembers what it sees.
+    pub(crate) is_remembered: bool,
+    /// Whether all its rows come of one event.
+    pub(crate) is_alone: bool,
 }
 
 impl<'a> Pass<'a> {
     fn new(manner: Manner<'a>) -> Self {
-        Self { manner, rejects: Vec::new(), faults: Vec::new(), hooks: Vec::new(), clock: None, skipped: 0 }
+        Self {
+            manner,
+            rejects: Vec::new(),
+            faults: Vec::new(),
+            hooks: Vec::new(),
+            clock: None,
+            skipped: 0,
+            is_remembered: false,
+            is_alone: false,
+        }
     }
 
     /// `warn` is told of skipped rows. If it fails, so does the call.
@@ -162,6 +175,19 @@ impl<'a> Pass<'a> {
     pub(crate) fn reject(&mut self, table: &Table, row: usize, reason: Reason, detail: String) -> Result<()> {
         let origin = table.origins.get(row).ok_or(Error::Apart(Vec::new()))?;
         self.rejects.push(Reject { origin, reason, detail });
+        Ok(())
+    }
+
+    /// Whether a step or a hook keeps a trace of the rows so far.
+    pub(crate) fn leaves_traces(&self) -> bool {
+        matches!(self.manner, Manner::Lenient) && (self.is_remembered || !self.hooks.is_empty())
+    }
+
+    /// The last point at which a call can be taken back. It fails if a rejected row has left a trace.
+    pub(crate) fn confirm(&self) -> Result<()> {
+        if self.leaves_traces() && !self.rejects.is_empty() {
+            return Err(Error::Apart(self.rejects.iter().map(|reject| reject.origin).collect()));
+        }
         Ok(())
     }
 

@@ -142,6 +142,7 @@ impl Rules {
         if pass.is_rehearsal() {
             return Ok(Output::default());
         }
+        pass.confirm()?;
         let slice = Slice { tables, until: None, retimes: self.options.late == Late::Retime };
         let output = self.engine.apply(&slice).map_err(|error| match error {
             rules::Error::Late { table, .. } => {

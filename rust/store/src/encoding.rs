@@ -1,6 +1,7 @@
 //! Turns state into bytes and back, without trusting the bytes.
 
 use std::{
+    cell::RefCell,
     io::{self, Write},
     panic::catch_unwind,
 };
@@ -10,7 +11,7 @@ use arrow_buffer::Buffer;
 use arrow_ipc::{reader::StreamDecoder, writer::StreamWriter};
 use arrow_schema::SchemaRef;
 use bincode::{config::standard, error::EncodeError};
-use serde::{Serialize, Serializer, de::DeserializeOwned};
+use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeSeq};
 
 use crate::Error;
 
@@ -27,12 +28,20 @@ pub(crate) fn append(value: &impl Serialize, out: &mut impl Write) -> io::Result
     })
 }
 
-/// Stands for a `Vec` in writing. Each item is made as it is written, so that they never all take memory.
-pub struct Streamed<T, F>(pub Vec<T>, pub F);
+/// Stands for a `Vec` in writing, once. Each item is made as it is written, so they never all take memory.
+pub struct Streamed<I>(usize, RefCell<I>);
 
-impl<T, F: Fn(&T) -> Item, Item: Serialize> Serialize for Streamed<T, F> {
+impl<I: Iterator> Streamed<I> {
+    pub fn new(count: usize, items: I) -> Self {
+        Self(count, RefCell::new(items))
+    }
+}
+
+impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(&self.1))
+        let mut list = serializer.serialize_seq(Some(self.0))?;
+        self.1.borrow_mut().try_for_each(|item| list.serialize_element(&item))?;
+        list.end()
     }
 }
 

@@ -11,17 +11,28 @@ const MAGIC: &[u8; 8] = b"\x89ETTFLOW";
 const HEADER: usize = MAGIC.len() + size_of::<u32>() + size_of::<u64>();
 const CHECKSUM: usize = size_of::<u32>();
 
+/// Puts a file around a payload in two parts. It is built in the second, which may be large.
+pub fn seal(start: &[u8], mut file: Vec<u8>) -> Vec<u8> {
+    file.splice(..0, [&header_for(start.len() + file.len()), start].concat());
+    file.extend(crc32fast::hash(&file).to_le_bytes());
+    file
+}
+
 /// Writes a file around the payload that `append` gives, which has `length` bytes.
-pub fn seal<W: Write>(
+pub fn write<W: Write>(
     length: usize,
     out: W,
     append: impl FnOnce(&mut BufWriter<Summed<W>>) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut file = BufWriter::with_capacity(1 << 16, Summed(out, crc32fast::Hasher::new()));
-    file.write_all(&[MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &(length as u64).to_le_bytes()].concat())?;
+    file.write_all(&header_for(length))?;
     append(&mut file)?;
     let Summed(mut out, sum) = file.into_inner().map_err(io::IntoInnerError::into_error)?;
     out.write_all(&sum.finalize().to_le_bytes())
+}
+
+fn header_for(length: usize) -> Vec<u8> {
+    [MAGIC, &FORMAT_VERSION.to_le_bytes()[..], &(length as u64).to_le_bytes()].concat()
 }
 
 /// Keeps the checksum of what passes through it.
@@ -70,7 +81,8 @@ mod tests {
 
     fn sealed(payload: &[u8]) -> Vec<u8> {
         let mut file = Vec::new();
-        seal(payload.len(), &mut file, |file| file.write_all(payload)).unwrap();
+        write(payload.len(), &mut file, |file| file.write_all(payload)).unwrap();
+        assert_eq!(file, seal(b"", payload.into()));
         file
     }
 

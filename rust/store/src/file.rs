@@ -43,28 +43,34 @@ impl<'a> File<'a> {
     }
 
     pub fn seal(&self) -> Result<Vec<u8>, Error> {
-        in_memory(|file| self.write(None::<(_, &())>, file))
+        Ok(envelope::seal(&[], self.payload(None).map_err(Error::unencodable)?))
     }
 
-    /// A `large` section is encoded straight into the file, so that its bytes are not held twice.
-    pub(crate) fn write(&self, large: Option<(&str, &impl Serialize)>, out: impl Write) -> io::Result<()> {
-        let head = serde_json::to_vec(&Head { kind: &self.kind, options: &self.header })?;
-        let mut small = vec![("", Bytes::new(&head))];
-        small.extend(self.sections.iter().map(|(name, section)| (name.as_str(), Bytes::new(section))));
-        let size = large.map_or(Ok(0), |(_, section)| append(section, &mut io::sink()))?;
-        // As bincode lays out a list of names and bytes, up to the bytes of the large one.
-        let start = |mut out: &mut dyn Write| {
-            let mut length = append(&(small.len() + usize::from(large.is_some())), &mut out)?;
-            for section in &small {
-                length += append(section, &mut out)?;
-            }
-            large.map_or(Ok(length), |(name, _)| Ok(length + append(&(name, size), &mut out)?))
-        };
-        let length: io::Result<usize> = start(&mut io::sink());
-        envelope::seal(length? + size, out, |file| {
-            start(file)?;
-            large.map_or(Ok(()), |(_, section)| append(section, file).map(drop))
+    /// With one more section, whose bytes are not held twice.
+    pub(crate) fn seal_with(&self, name: &str, large: &impl Serialize) -> Result<Vec<u8>, Error> {
+        let large = encoding::encode(large)?;
+        Ok(envelope::seal(&self.payload(Some((name, large.len()))).map_err(Error::unencodable)?, large))
+    }
+
+    /// With one more section, whose bytes are not held at all. It is encoded twice, first for its size.
+    pub(crate) fn write_with(&self, name: &str, large: &impl Serialize, out: impl Write) -> io::Result<()> {
+        let size = append(large, &mut io::sink())?;
+        let start = self.payload(Some((name, size)))?;
+        envelope::write(start.len() + size, out, |file| {
+            file.write_all(&start).and_then(|()| append(large, file).map(drop))
         })
+    }
+
+    /// A list of names and bytes as bincode lays it out, up to the bytes of a `last` section of that size.
+    fn payload(&self, last: Option<(&str, usize)>) -> io::Result<Vec<u8>> {
+        let head = serde_json::to_vec(&Head { kind: &self.kind, options: &self.header })?;
+        let (mut payload, count) = (Vec::new(), 1 + self.sections.len() + usize::from(last.is_some()));
+        append(&(count, "", Bytes::new(&head)), &mut payload)?;
+        for (name, section) in &self.sections {
+            append(&(name, Bytes::new(section)), &mut payload)?;
+        }
+        last.map(|last| append(&last, &mut payload)).transpose()?;
+        Ok(payload)
     }
 
     pub fn open(file: &[u8]) -> Result<Self, Error> {
@@ -94,9 +100,4 @@ impl<'a> File<'a> {
         let at = at.ok_or_else(|| Error::corrupted(format!("it has no section {}", quoted(name))))?;
         Ok(self.sections.remove(at).1.into_owned())
     }
-}
-
-pub(crate) fn in_memory(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>, Error> {
-    let mut file = Vec::new();
-    write(&mut file).map(|()| file).map_err(Error::unencodable)
 }

@@ -60,3 +60,31 @@ def test_past_max_states_what_is_known_is_still_learned(bench):
         ("limit", "c")
     ]
     assert [state["count"] for state in json.loads(engine.pipeline.listings("d"))[1]] == [2, 2]
+
+
+CARRY = '{ type = "carry", column = "c", key = "device" }'
+LEVELS = """
+[detectors.d]
+streams = ["s"]
+key = "device"
+classifier = { type = "bins", column = "c", edges = [50], names = ["cool", "hot"] }
+teach = [{ sequence = ["cool"], output = "cool" }, { sequence = ["hot"], output = "hot" }]
+"""
+
+
+@pytest.mark.parametrize("steps", [CARRY, f'"hooks.py:same", {CARRY}', f'{CARRY}, "hooks.py:same"'])
+def test_no_step_remembers_a_rejected_row(bench, steps):
+    engine = bench(f"[streams.s]\npreprocess = [{steps}]{LEVELS}")
+    engine.turn(s=[{"device": "m1", "c": value} for value in (90, "oops", None, None, 10)])
+    assert ([alert["output"] for alert in engine.alerts], engine.reasons()) == (
+        ["hot"] * 3 + ["cool"],
+        ["bad_value"],
+    )
+
+
+def test_an_event_that_was_turned_away_is_no_repeat_when_it_is_replayed(bench):
+    text = f'[streams.s]\npreprocess = [{{ type = "changes", column = "state", key = "device" }}]{PAIRS}'
+    engine = bench(f"{text}max_keys = 1")
+    engine.turn(s=events("m1", "a") + events("m2", "a"))
+    engine.configure(text)
+    assert (engine.replay(), engine.turn(s=events("m2", "b"))) == ([], [("m2", "pair")])

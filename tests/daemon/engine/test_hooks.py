@@ -88,6 +88,7 @@ def type_of(table):
     ("values", "types"),
     [
         (["5", 6, "high", None, "7.5"], ["double", "double", "absent", "double", "double"]),
+        (["unknown", "none", "run", "unknown", 1], ["string"] * 5),
         (["high", 6, "7", None, True], ["string"] * 5),
         ([True, "false", None, 1, "TRUE"], ["bool", "bool", "bool", "absent", "bool"]),
     ],
@@ -102,3 +103,9 @@ def test_a_column_keeps_one_type_however_events_are_batched(bench, tmp_path, val
     for start in range(0, len(values), size):
         engine.turn(s=[{"v": value} for value in values[start : start + size]])
     assert [alert["output"] for alert in engine.alerts] == types
+
+
+def test_an_odd_first_value_does_not_make_a_hook_fail_for_good(bench):
+    engine = bench("[streams.s]" + PAIRS.replace('symbol = "state"', 'classifier = "hooks.py:heat"'))
+    sent = [{"device": "m1", "sensor": {"celsius": value}} for value in ("booting", 20, "error", 21)]
+    assert (engine.turn(s=sent), engine.reasons()) == ([("m1", "pair")], ["hook_error"] * 2)

@@ -71,3 +71,11 @@ def test_a_value_of_the_wrong_type_spoils_only_its_own_event(bench, tmp_path):
     engine.turn(9, s=[at(0, v=2), at(1, v="high"), at(2, v="2.5"), at(9)])
     assert [alert["data"] for alert in engine.alerts] == [{"ts": T, "v": 2}, {"ts": T + 2, "v": 2.5}]
     assert engine.reasons() == ["bad_value"]
+
+
+def test_a_float_that_rules_produce_keeps_its_name(bench, tmp_path):
+    (tmp_path / "r.siddhi").write_text(
+        "define stream s (device string, state float); from s insert into Made;"
+    )
+    engine = bench(f"[streams.s]\n{RULES}" + PAIRS.replace('"s"', '"Made"').replace('"a", "b"', '"0.1"'))
+    assert ("m1", "pair") in engine.turn(s={"device": "m1", "state": 0.1})

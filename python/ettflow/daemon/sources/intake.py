@@ -44,7 +44,7 @@ class Source(Protocol):
 
 
 @dataclass
-class Batch:
+class Arrivals:
     # A source adds to these four. They are kept until they are stored, however long that takes.
     messages: list[bytes] = field(default_factory=list)
     receipts: list[bytes] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Intake:
     def __init__(self, journal: Journal, worker: Worker, config: Config) -> None:
         self.config = config
         self.source: Source | None = None
-        self.batch = Batch()
+        self.batch = Arrivals()
         self.fault: str | None = None
         self._journal, self._worker = journal, worker
         self._clock = Clock(max(journal.ended, worker.now))
@@ -116,7 +116,7 @@ class Intake:
                 await self._store(writer)
 
     async def _store(self, writer: ThreadPoolExecutor) -> None:
-        batch, self.batch = self.batch, Batch()
+        batch, self.batch = self.batch, Arrivals()
         self._resume()
         messages = batch.messages + [message for message, _ in batch.posts]
         arrival = self._clock.take(len(messages) + 1)
@@ -160,7 +160,7 @@ class Intake:
         if self.source and self.has_room:
             self.source.resume()
 
-    def _fail(self, batch: Batch, error: sqlite3.Error) -> None:
+    def _fail(self, batch: Arrivals, error: sqlite3.Error) -> None:
         if not self.fault:
             log.error("the journal cannot be written, so no events are taken in until it can: %s", error)
             self._freeing = self._worker.free_journal()
@@ -168,14 +168,14 @@ class Intake:
         self._was_refusing = True
         self._turn_away(batch)
 
-    def _turn_away(self, batch: Batch) -> None:
+    def _turn_away(self, batch: Arrivals) -> None:
         """Refuses the posts, and keeps the rest for the next time."""
         for _, stored in batch.posts:
             stored.set_exception(NotStoredError(self.fault))
             with suppress(NotStoredError):
                 stored.result()  # its sender may have hung up, and asyncio would complain
         later = self.batch
-        self.batch = Batch(
+        self.batch = Arrivals(
             batch.messages + later.messages,
             batch.receipts + later.receipts,
             batch.size + later.size,

@@ -13,7 +13,7 @@ def prepare() -> None:
         # glibc would raise this threshold as large blocks are freed, and then keep a checkpoint's buffers.
         mallopt(_M_MMAP_THRESHOLD, 2**19)
         # Or each turn would give back the pages that the next one needs.
-        mallopt(_M_TRIM_THRESHOLD, 2**21)
+        mallopt(_M_TRIM_THRESHOLD, 2**20)
     gc.freeze()  # or each full collection would spend 30 ms on the modules
 
 

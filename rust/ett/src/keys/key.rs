@@ -1,4 +1,4 @@
-use std::{cmp::Ordering, hash::BuildHasher, sync::LazyLock};
+use std::{hash::BuildHasher, sync::LazyLock};
 
 use foldhash::fast::RandomState;
 
@@ -64,24 +64,12 @@ impl Key {
         self.tag == tag && self.long.as_ref().is_none_or(|long| ***long == *text())
     }
 
-    /// The order of their texts.
-    pub fn cmp_text(&self, other: &Self) -> Ordering {
-        let (ours, theirs) = (self.inline(), other.inline());
-        self.bytes(&ours).cmp(other.bytes(&theirs))
-    }
-
-    fn inline(&self) -> [u8; LONGEST_INLINE + 1] {
-        (u128::from(self.tag.0) | (u128::from(self.tag.1) << 64)).to_le_bytes()
-    }
-
-    fn bytes<'a>(&'a self, inline: &'a [u8; LONGEST_INLINE + 1]) -> &'a [u8] {
-        self.long
-            .as_ref()
-            .map_or_else(|| &inline[..usize::from(inline[LONGEST_INLINE])], |long| long.as_bytes())
-    }
-
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(self.bytes(&self.inline())).into_owned()
+        if let Some(long) = &self.long {
+            return long.to_string();
+        }
+        let bytes = (u128::from(self.tag.0) | (u128::from(self.tag.1) << 64)).to_le_bytes();
+        String::from_utf8_lossy(&bytes[..usize::from(bytes[LONGEST_INLINE])]).into_owned()
     }
 }
 

@@ -83,6 +83,12 @@ impl<R: Clone> Lane<R> {
         self.shards.iter().flat_map(|shard| &shard.slots)
     }
 
+    /// What `read` makes of each slot, a shard at a time. It leaves the lane with none.
+    pub fn take_slots<T>(&mut self, read: fn(&Slot<R>) -> T) -> impl Iterator<Item = T> + use<R, T> {
+        let shards = std::mem::replace(&mut self.shards, Self::default().shards);
+        shards.into_iter().flat_map(move |shard| (0..shard.slots.len()).map(move |at| read(&shard.slots[at])))
+    }
+
     pub fn get(&self, key: &str) -> Option<&Slot<R>> {
         let tag = Tag::of(key);
         let shard = &self.shards[shard_of(tag)];

@@ -45,6 +45,10 @@ impl<R> Shard<R> {
 
     fn add(&mut self, slot: Slot<R>) -> usize {
         let (at, hash) = (self.slots.len(), slot.key.tag.hash());
+        if at == self.slots.capacity() {
+            // Doubling would leave up to half unused, which a gateway cannot spare.
+            self.slots.reserve_exact(at / 4 + 4);
+        }
         self.slots.push(slot);
         self.index.insert_unique(hash, at as u32, |&at| self.slots[at as usize].key.tag.hash());
         at

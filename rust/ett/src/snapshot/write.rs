@@ -27,19 +27,19 @@ impl Transducer {
     /// Equal states give equal snapshots, whatever the hash seeds.
     pub fn snapshot(&self) -> stored::Transducer {
         self.around(
-            by_key(&self.learning).into_iter().map(learning_slot).collect(),
-            by_key(&self.detection).into_iter().map(detection_slot).collect(),
-            by_key(&self.monitoring).into_iter().map(monitoring_slot).collect(),
+            sorted(self.learning.slots().map(learning_slot)),
+            sorted(self.detection.slots().map(detection_slot)),
+            sorted(self.monitoring.slots().map(monitoring_slot)),
         )
     }
 
-    /// It encodes as [`Self::snapshot`] does, and takes next to no memory for the keys.
-    pub fn streamed(&self) -> impl serde::Serialize {
-        self.around(
-            Streamed(by_key(&self.learning), |slot: &&_| learning_slot(slot)),
-            Streamed(by_key(&self.detection), |slot: &&_| detection_slot(slot)),
-            Streamed(by_key(&self.monitoring), |slot: &&_| monitoring_slot(slot)),
-        )
+    /// As [`Self::snapshot`] for a clone, with the keys in any order. It lets go of each shard once that is
+    /// written, so that the original need not copy it.
+    pub fn into_streamed(mut self) -> impl serde::Serialize {
+        let learning = Streamed::new(self.learning.len(), self.learning.take_slots(learning_slot));
+        let detection = Streamed::new(self.detection.len(), self.detection.take_slots(detection_slot));
+        let monitoring = Streamed::new(self.monitoring.len(), self.monitoring.take_slots(monitoring_slot));
+        self.around(learning, detection, monitoring)
     }
 
     /// All else, with these as the slots of each lane.
@@ -161,9 +161,9 @@ fn progress(progress: &Progress) -> stored::Progress {
     stored::Progress { since: progress.since, seen: symbol_set(&progress.seen) }
 }
 
-fn by_key<R: Clone>(lane: &Lane<R>) -> Vec<&Slot<R>> {
-    let mut slots: Vec<_> = lane.slots().collect();
-    slots.sort_unstable_by(|a, b| a.key.cmp_text(&b.key));
+fn sorted<R>(slots: impl Iterator<Item = stored::Slot<R>>) -> Vec<stored::Slot<R>> {
+    let mut slots: Vec<_> = slots.collect();
+    slots.sort_unstable_by(|a, b| a.key.cmp(&b.key));
     slots
 }
 

@@ -33,6 +33,13 @@ struct Bins {
 }
 
 impl Builds<Box<dyn Classifier>> for Options {
+    fn settled(mut self) -> Result<Self> {
+        if let Some(names) = self.names.as_ref().filter(|_| self.edges.is_none()) {
+            self.count.get_or_insert(Whole(names.len() as u64));
+        }
+        Ok(self)
+    }
+
     fn build(self, _: &dyn Hooks) -> Result<Box<dyn Classifier>> {
         let named = self.names.as_ref().map(Vec::len);
         let edges = match (self.edges, self.min.zip(self.max), self.count.map(Whole::size).or(named)) {

@@ -16,10 +16,17 @@ const CLASSIFIER: &str = "classifier";
 const MOST_ROWS: u64 = 1 << 62;
 
 impl Detector {
+    /// Equal states give equal files.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (header, states) = (self.header(), self.save_states()?()?);
+        Ok(stored::Detector { header, states, transducer: self.transducer.snapshot() }.into_bytes()?)
+    }
+
+    /// For a checkpoint.
     pub fn save(&self) -> Result<Later<Vec<u8>>> {
         let (header, states, transducer) = (self.header(), self.save_states()?, self.transducer.clone());
         Ok(Box::new(move || {
-            Ok(stored::Detector { header, states: states()?, transducer: transducer.streamed() }
+            Ok(stored::Detector { header, states: states()?, transducer: transducer.into_streamed() }
                 .into_bytes()?)
         }))
     }

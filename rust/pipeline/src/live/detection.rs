@@ -24,7 +24,7 @@ use super::{
     typing::Typing,
 };
 use crate::{
-    Later, Pass, Reason, Result,
+    Error, Later, Pass, Reason, Result,
     detector::{Call, Detector, Events, Mode},
     rules::TIME_COLUMN,
     slicer::Slices,
@@ -282,14 +282,21 @@ impl Watcher {
     fn detect(&mut self, streams: Streams, pass: &mut Pass, outputs: &mut Outputs) -> Result<()> {
         let (call, table) = (self.call(), self.chain.apply(self.timed(streams), pass)?);
         if table.is_empty() {
-            return Ok(());
+            return pass.confirm();
         }
         let handled = self.detector.read(call, vec![(String::new(), table)], pass).and_then(|events| {
             if pass.is_rehearsal() {
                 return Ok(None);
             }
+            pass.confirm()?;
+            let may_be_refused = self.may_be_refused(&events, pass)?;
             self.reject_incomplete(&events, pass)?;
-            self.detector.handle(call, events, pass).map(Some)
+            let handled = self.detector.handle(call, events, pass)?;
+            if may_be_refused && handled.report.turned_away.len() == handled.events.table.len() {
+                // Or a step would drop the event as a repeat when it is replayed.
+                pass.confirm()?;
+            }
+            Ok(Some(handled))
         });
         if let Some(handled) = handled.inspect_err(|_| self.detector.undo(call))? {
             let numbers = self.alerting.follow(&handled);
@@ -300,6 +307,19 @@ impl Watcher {
             }
         }
         Ok(())
+    }
+
+    /// Whether this is one event of a new key near a limit, which steps must forget if it is turned away.
+    fn may_be_refused(&self, events: &Events, pass: &Pass) -> Result<bool> {
+        let (transducer, table) = (&self.detector.transducer, &events.table);
+        if !pass.leaves_traces() || !transducer.is_near_a_limit(table.len(), false) {
+            return Ok(false);
+        }
+        let is_new = |row: &usize| events.key(*row).is_some_and(|key| !transducer.knows(key));
+        match (0..table.len()).filter(is_new).map(|row| table.origins.get(row)).collect::<Vec<_>>() {
+            new if new.is_empty() || pass.is_alone => Ok(!new.is_empty()),
+            new => Err(Error::Apart(new.into_iter().flatten().collect())),
+        }
     }
 
     fn reject_incomplete(&self, events: &Events, pass: &mut Pass) -> Result<()> {

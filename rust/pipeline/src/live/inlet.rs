@@ -240,8 +240,10 @@ impl Inlet {
                 decoded.push((at, input.decode(&own, events.len() == 1, outputs)?));
             }
         }
-        let mut rejects = Vec::new();
-        if target.remembers() || self.inputs.values().any(|input| input.chain.remembers()) {
+        let (mut rejects, mut pass) = (Vec::new(), Pass::lenient());
+        pass.is_remembered = target.remembers() || self.inputs.values().any(|input| input.chain.remembers());
+        pass.is_alone = events.len() == 1;
+        if pass.is_remembered {
             rejects = self.pass_through(target, decoded.clone(), Pass::rehearsal(), outputs)?;
             let mut is_good = vec![true; events.len()];
             rejects.iter().for_each(|reject| is_good[reject.origin as usize] = false);
@@ -252,7 +254,7 @@ impl Inlet {
                 *table = std::mem::take(table).filter(&keeps)?;
             }
         }
-        rejects.extend(self.pass_through(target, decoded, Pass::lenient(), outputs)?);
+        rejects.extend(self.pass_through(target, decoded, pass, outputs)?);
         Ok(rejects)
     }
 
@@ -274,10 +276,12 @@ impl Inlet {
             });
         streams.retain(|(_, table)| !table.is_empty());
         if let Err(error) = prepared.and_then(|()| {
-            if streams.is_empty() { Ok(()) } else { target.process(streams, &mut pass, outputs) }
+            if streams.is_empty() { pass.confirm() } else { target.process(streams, &mut pass, outputs) }
         }) {
             ran.into_iter().for_each(|at| self.inputs[at].chain.undo());
-            return pass.undo_hooks().and(Err(error));
+            pass.undo_hooks()?;
+            let is_rejected = pass.is_alone && matches!(error, Error::Apart(_)) && !pass.rejects.is_empty();
+            return if is_rejected { Ok(pass.rejects) } else { Err(error) };
         }
         if pass.skipped > 0 && !pass.is_rehearsal() {
             outputs.count(&["skipped_events", &self.name], pass.skipped);

@@ -1,9 +1,9 @@
 //! The latest events of a detector, linked by key, to show the path that led to an alert.
 
-use std::{collections::VecDeque, iter, num::NonZeroU32};
+use std::{collections::VecDeque, hash::BuildHasher, iter, num::NonZeroU32};
 
 use ettflow_store::latest::checkpoint as stored;
-use hashbrown::{DefaultHashBuilder, HashMap};
+use hashbrown::{DefaultHashBuilder, HashTable};
 use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -36,8 +36,10 @@ pub struct Trails {
     events: VecDeque<Event>,
     /// The number of the first in `events`.
     first: u64,
-    /// The latest event of each key that has one in `events`.
-    latest: HashMap<u64, u64>,
+    /// The number, cut to 32 bits, of the latest event of each key that has one in `events`.
+    latest: HashTable<u32>,
+    /// Keys come from the network, so their places in the table must not be predictable.
+    seed: DefaultHashBuilder,
     symbols: IndexSet<String, DefaultHashBuilder>,
     /// When they were last counted.
     symbols_in_use: usize,
@@ -50,7 +52,11 @@ impl Trails {
     }
 
     pub fn latest(&self, key: &str) -> Option<u64> {
-        self.latest.get(&xxh3_64(key.as_bytes())).copied()
+        let (key, place) = (xxh3_64(key.as_bytes()), |number: &u32| number.wrapping_sub(self.first as u32));
+        let found = self
+            .latest
+            .find(self.seed.hash_one(key), |number| self.events[place(number) as usize].key == key)?;
+        Some(self.first + u64::from(place(found)))
     }
 
     /// The path up to an event, oldest first, among the events of its key in a span of time.
@@ -79,8 +85,10 @@ impl Trails {
         for event in
             self.events.drain(..(self.events.len() + more.min(CAPACITY / 2)).saturating_sub(CAPACITY))
         {
-            if self.latest.get(&event.key) == Some(&self.first) {
-                self.latest.remove(&event.key);
+            if let Ok(entry) =
+                self.latest.find_entry(self.seed.hash_one(event.key), |&number| number == self.first as u32)
+            {
+                entry.remove();
             }
             self.first += 1;
         }
@@ -114,8 +122,11 @@ impl Trails {
             // Doubling would take a third more than the capacity needs.
             self.events.reserve_exact(self.events.len().clamp(16, CAPACITY / 10));
         }
-        let back =
-            self.latest.insert(key, number).and_then(|previous| NonZeroU32::new((number - previous) as u32));
+        let key_of = |number: &u32| self.events[number.wrapping_sub(self.first as u32) as usize].key;
+        let rehash = |number: &u32| self.seed.hash_one(key_of(number));
+        let latest = self.latest.entry(self.seed.hash_one(key), |other| key_of(other) == key, rehash);
+        let previous = std::mem::replace(latest.or_insert(number as u32).into_mut(), number as u32);
+        let back = NonZeroU32::new((number as u32).wrapping_sub(previous));
         self.events.push_back(Event { key, symbol, time, back });
         number
     }

@@ -1,7 +1,8 @@
 //! Gives hooks numbers and truth values where events have text that spells them.
 //!
-//! A field's first value settles its type for good. So that nothing depends on how events are batched, a row
-//! that settles a type, or does not fit one, comes to the hook alone.
+//! A field's first value settles its type. So that nothing depends on how events are batched, a row that
+//! settles a type, or does not fit one, comes to the hook alone. If the hook fails on an event, it gets it
+//! once more in the event's own types, so that one odd first value cannot make it fail for good.
 
 use std::{
     cell::RefCell,
@@ -17,7 +18,6 @@ use ettflow_values::{
     notation::Notation,
     number::{self, reading},
     text,
-    wording::quoted,
 };
 
 use crate::{
@@ -42,7 +42,7 @@ impl FieldType {
     fn of(reading: &str) -> Self {
         match () {
             () if Notation::Flag.fits(reading) => Self::Flag,
-            () if Notation::Decimal('.').fits(reading) && Self::Number.fits(reading) => Self::Number,
+            () if Self::Number.fits(reading) => Self::Number,
             () => Self::Text,
         }
     }
@@ -51,6 +51,7 @@ impl FieldType {
         match self {
             Self::Number => {
                 reading.bytes().take_while(u8::is_ascii_digit).count() <= MOST_DIGITS
+                    && Notation::Decimal('.').fits(reading)
                     && reading.parse::<f64>().is_ok()
             }
             Self::Flag => Notation::Flag.fits(reading),
@@ -137,6 +138,10 @@ struct Typed {
 /// What one call does that is out of the ordinary. Each needs its row to be alone.
 #[derive(Default)]
 struct Oddities {
+    /// Whether each field has the type of its value, whatever is settled.
+    is_retry: bool,
+    /// Whether that would make a difference.
+    has_other_types: bool,
     /// The rows' origins, where they are known.
     rows: Vec<Option<u32>>,
     settled: Vec<(String, FieldType)>,
@@ -147,6 +152,17 @@ struct Oddities {
 impl Typed {
     fn types(&self) -> MutexGuard<'_, BTreeMap<String, FieldType>> {
         self.types.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn all_typed(&self, role: Role, mut given: Streams, is_retry: bool) -> Result<(Streams, Oddities)> {
+        let mut odd = Oddities { is_retry, ..Oddities::default() };
+        for (stream, table) in &mut given {
+            let columns = std::mem::take(&mut table.columns).into_iter();
+            let typed = columns
+                .filter_map(|column| self.typed(stream, column, &table.origins, role, &mut odd).transpose());
+            table.columns = typed.collect::<Result<_>>()?;
+        }
+        Ok((given, odd))
     }
 
     /// The column as the hook gets it, or None if it has a value that does not fit.
@@ -164,15 +180,33 @@ impl Typed {
         }
         let field =
             if stream.is_empty() { column.name.to_string() } else { format!("{stream}/{}", column.name) };
-        let known =
-            if self.text.contains(&fold) { Some(FieldType::Text) } else { self.types().get(&field).copied() };
         let texts = column.written(&mut Pass::plain())?;
-        let first = || {
-            texts.iter().enumerate().find_map(|(row, written)| Some((row, FieldType::of(reading(written?)?))))
-        };
-        let (settling, ty) = if known.is_some() { (None, known) } else { first().unzip() };
-        odd.rows.extend(settling.map(|row| origins.get(row)));
-        odd.settled.extend(settling.and(ty).map(|ty| (field, ty)));
+        if self.text.contains(&fold) {
+            return Ok(Some(column.holding(texts.plain()?)));
+        }
+        let first = texts
+            .iter()
+            .enumerate()
+            .find_map(|(row, written)| Some((row, FieldType::of(reading(written?)?))));
+        let (known, own) = (self.types().get(&field).copied(), first.map(|(_, ty)| ty));
+        // Nothing tells yet whether a word such as "unknown" is a state or a gap, so it is tried as each.
+        let is_word = |row: &usize| texts.get(*row).is_some_and(|word| !word.eq_ignore_ascii_case("nan"));
+        let unsettled = if known.is_some() { 0 } else { first.map_or(texts.len(), |(row, _)| row) };
+        if let words @ [_, ..] = &(0..unsettled).filter(is_word).collect::<Vec<_>>()[..]
+            && !odd.is_retry
+        {
+            odd.rows.extend(words.iter().map(|&row| origins.get(row)));
+            odd.has_other_types = true;
+            return Ok(Some(column.holding(texts.plain()?)));
+        }
+        let ty = if odd.is_retry { own.or(known) } else { known.or(own) };
+        odd.has_other_types |= own.is_some() && ty != own;
+        odd.rows.extend(first.filter(|_| known.is_none()).map(|(row, _)| origins.get(row)));
+        // Text that the hook cannot use gives way. Numbers do not, or a glitch would turn them into text.
+        odd.settled.extend(
+            ty.filter(|_| ty != known && known.is_none_or(|known| known == FieldType::Text))
+                .map(|ty| (field, ty)),
+        );
         if ty == Some(FieldType::Text) {
             return Ok(Some(column.holding(texts.plain()?)));
         }
@@ -206,22 +240,27 @@ fn converted(texts: &Texts, ty: Option<FieldType>) -> ArrayRef {
 }
 
 impl Hook for Typed {
-    fn call(&self, role: Role, mut given: Streams) -> Result<Streams> {
+    fn call(&self, role: Role, given: Streams) -> Result<Streams> {
         // Steps before it may have left nothing, which with other batches it would not hear of.
         if given.iter().all(|(_, table)| table.is_empty()) {
             return Ok(given);
         }
-        let mut odd = Oddities::default();
-        for (stream, table) in &mut given {
-            let columns = std::mem::take(&mut table.columns).into_iter();
-            let typed = columns
-                .filter_map(|column| self.typed(stream, column, &table.origins, role, &mut odd).transpose());
-            table.columns = typed.collect::<Result<_>>()?;
-        }
-        if !odd.rows.is_empty() && Origins::only(&given).is_none() {
+        let ((typed, mut odd), is_alone) =
+            (self.all_typed(role, given.clone(), false)?, Origins::only(&given).is_some());
+        if !odd.rows.is_empty() && !is_alone {
             return Err(Error::Apart(odd.rows.into_iter().flatten().collect()));
         }
-        let mut made = self.hook.call(role, given).map_err(|error| odd.explain(error))?;
+        let may_retry = is_alone && odd.has_other_types;
+        let before = (may_retry && self.has_state()).then(|| self.snapshot()).transpose()?;
+        let mut made = match self.hook.call(role, typed) {
+            Err(_) if may_retry => {
+                before.map(|state| self.restore(&state)).transpose()?;
+                let retyped;
+                (retyped, odd) = self.all_typed(role, given, true)?;
+                self.hook.call(role, retyped)?
+            }
+            outcome => outcome?,
+        };
         let mut types = self.types();
         if types.len() < MOST_FIELDS {
             types.extend(odd.settled);
@@ -242,18 +281,6 @@ impl Hook for Typed {
 
     fn restore(&self, state: &[u8]) -> Result<()> {
         self.hook.restore(state)
-    }
-}
-
-impl Oddities {
-    /// A hook that fails without a field most likely needs it.
-    fn explain(&self, error: Error) -> Error {
-        let Some((sent, _)) = self.altered.iter().find(|(_, given)| given.is_none()) else { return error };
-        Error::Data(format!(
-            "its field {}: {} is not of the type that the field's first value had. To give hooks the field as text, list it in the stream's `text`. Without it, {error}",
-            quoted(&sent.name),
-            sent.shown(0)
-        ))
     }
 }
 

@@ -158,6 +158,11 @@ pub struct Kind<Built> {
 
 /// The options of a [`Kind`].
 pub trait Builds<Built>: Setting {
+    /// The one form of options that mean the same, by which stored state is known to be theirs.
+    fn settled(self) -> Result<Self> {
+        Ok(self)
+    }
+
     fn build(self, hooks: &dyn crate::hook::Hooks) -> Result<Built>;
 }
 
@@ -165,7 +170,7 @@ impl<Built> Kind<Built> {
     pub const fn of<Options: Builds<Built>>(name: &'static str) -> Self {
         Self {
             name,
-            respell: |given| Ok(Options::read(given, "it")?.write()),
+            respell: |given| Ok(Options::read(given, "it")?.settled()?.write()),
             build: |given, hooks| Options::read(given, "it")?.build(hooks),
         }
     }

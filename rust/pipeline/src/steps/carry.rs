@@ -38,6 +38,10 @@ struct Carry {
 }
 
 impl Builds<Box<dyn Step>> for Options {
+    fn settled(self) -> Result<Self> {
+        Ok(Self { initial: Some(self.initial.unwrap_or_default()), ..self })
+    }
+
     fn build(self, _: &dyn Hooks) -> Result<Box<dyn Step>> {
         let initial = self.initial.unwrap_or_default();
         if initial.keys().any(|name| !self.column.contains(name)) {

@@ -95,25 +95,36 @@ fn taken<T>(columns: &mut IndexMap<&str, T>, name: &str) -> Result<T> {
 }
 
 impl Builds<Box<dyn Step>> for Options {
-    fn build(self, _: &dyn Hooks) -> Result<Box<dyn Step>> {
+    /// With a table that maps each code's name to a record of what it adds.
+    fn settled(self) -> Result<Self> {
+        // The name of a file, which the daemon replaces with its content.
+        if self.table.is_string() {
+            return Ok(self);
+        }
         let (codes, mut columns) = self.entries()?;
+        if let Some(into) = self.into.as_ref().filter(|_| !codes.is_empty()) {
+            columns = [(&**into, taken(&mut columns, into)?)].into();
+        }
+        let mut table = Object::new();
+        for (row, code) in codes.iter().enumerate() {
+            let Some(code) = Name::read(code, &self.column)?.plain() else { continue };
+            let record: Json = columns.iter().map(|(&name, values)| (name, values[row].clone())).collect();
+            if *table.entry(&code).or_insert_with(|| record.clone()) != record {
+                return Err(self.fault(&format!("has two entries for {}", quoted(&code))));
+            }
+        }
+        Ok(Self { table: table.into(), into: None, ..self })
+    }
+
+    fn build(self, _: &dyn Hooks) -> Result<Box<dyn Step>> {
+        let (codes, columns) = self.entries()?;
         if codes.is_empty() {
             return Err(self.fault("is empty"));
-        }
-        if let Some(into) = &self.into {
-            columns = [(&**into, taken(&mut columns, into)?)].into();
         }
         if columns.is_empty() {
             return Err(self.fault("has no column to add"));
         }
-        let mut rows = HashMap::new();
-        for (row, code) in codes.iter().enumerate() {
-            let Some(code) = Name::read(code, &self.column)?.plain() else { continue };
-            let first = *rows.entry_ref(&code).or_insert(row as u32) as usize;
-            if columns.values().any(|values| values[first] != values[row]) {
-                return Err(self.fault(&format!("has two entries for {}", quoted(&code))));
-            }
-        }
+        let rows = codes.iter().filter_map(Json::as_str).map(String::from).zip(0..).collect();
         let added = columns.into_iter().map(|(name, mut values)| {
             values.push(&self.default);
             Ok(Column::new(name, array_of(&values, name)?))

@@ -94,6 +94,13 @@ impl Options {
 }
 
 impl Builds<Box<dyn Step>> for Options {
+    fn settled(mut self) -> Result<Self> {
+        for value in self.parameters.get_or_insert_default().values_mut() {
+            *value = value.as_f64().map_or_else(|| value.clone(), Json::from);
+        }
+        Ok(self)
+    }
+
     fn build(self, hooks: &dyn Hooks) -> Result<Box<dyn Step>> {
         let lists = self.values.then(|| (json!("values"), Statistic::Collect));
         let measures = self.statistics.iter().map(|measure| (measure.write(), measure.statistic()));

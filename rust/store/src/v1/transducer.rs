@@ -39,9 +39,9 @@ pub struct Lane<Slots> {
     pub now: i64,
     pub reached: i64,
     pub swept: (i64, u64),
-    /// Sorted by key.
+    /// Sorted by key, except in a checkpoint.
     pub slots: Slots,
-    /// Likewise.
+    /// Sorted by key.
     pub lags: Vec<Lag>,
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io};
 use serde::{Deserialize, Serialize};
 
 pub use crate::v1::checkpoint::Seen;
-use crate::{Error, File, Options, encoding::decode, file::in_memory};
+use crate::{Error, File, Options, encoding::decode};
 
 pub struct Checkpoint {
     /// The spec that was in force, with every default filled in.
@@ -88,13 +88,11 @@ stored! {
 
 impl Checkpoint {
     pub fn write(&self, out: impl io::Write) -> io::Result<()> {
-        File::new("checkpoint", &self.spec)
-            .map_err(io::Error::other)?
-            .write(Some(("state", &self.state)), out)
+        File::new("checkpoint", &self.spec).map_err(io::Error::other)?.write_with("state", &self.state, out)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        in_memory(|out| self.write(out))
+        File::new("checkpoint", &self.spec)?.seal_with("state", &self.state)
     }
 
     pub(crate) fn read(mut file: File) -> Result<Self, Error> {

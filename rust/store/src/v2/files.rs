@@ -11,7 +11,6 @@ use super::{Chain, Detector, DetectorHeader, Latest, Rows, Rules, Signal, Slicer
 use crate::{
     Error, FORMAT_VERSION, File, Options,
     encoding::{decode, encode, pack, unpack},
-    file::in_memory,
     v1::files::{ChainHeader, SlicerHeader},
 };
 
@@ -24,7 +23,7 @@ impl<T: Serialize> Detector<T> {
     pub fn into_bytes(self) -> Result<Vec<u8>, Error> {
         let file = File::new("detector", self.header)?;
         let file = self.states.into_iter().fold(file, |file, (name, state)| file.with(name, state));
-        in_memory(|out| file.write(Some(("engine", &self.transducer)), out))
+        file.seal_with("engine", &self.transducer)
     }
 }
 
