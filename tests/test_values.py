@@ -35,7 +35,7 @@ def test_in_frames_and_files(name, value, tmp_path):
     (tmp_path / "log.json").write_text(json.dumps([event]))
     for data in (
         [event],
-        [event, {"Device": "x", "STATE": "x"}],
+        [event, {"device": "x", "State": "x"}],
         tmp_path / "log.csv",
         tmp_path / "log.json",
     ):

@@ -72,4 +72,8 @@ def _table(data: Any, columns: Columns, partial: bool = False) -> pa.Table:
         data = Log(*data)
     if isinstance(data, Log):
         return data.table(columns, partial=partial)
-    return frames.from_records(data) if isinstance(data, list | tuple) else frames.from_frame(data)
+    return (
+        frames.from_records(data, columns.names)
+        if isinstance(data, list | tuple)
+        else frames.from_frame(data)
+    )

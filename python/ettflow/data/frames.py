@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ettflow._core import folded
 from ettflow.data.arrays import Column, as_names
 from ettflow.errors import DataError
 from ettflow.support.wording import quoted
@@ -67,13 +68,22 @@ def from_columns(named: Iterable[tuple[Any, Any]]) -> pa.Table:
     return pa.Table.from_arrays(arrays, names)
 
 
-def from_records(records: Sequence[Any]) -> pa.Table:
-    """A list of dicts as a table, with a column for every field that any of them has."""
+def from_records(records: Sequence[Any], named: Sequence[str] = ()) -> pa.Table:
+    """A list of dicts as a table, with a column for every field that any of them has.
+
+    As in JSON lines, each record may spell a `named` field in its own way.
+    """
     for row, record in enumerate(records):
         if not isinstance(record, dict | Mapping):
             raise DataError(f"row {row} is {quoted(record)}, not a dict of an event's fields")
     names = dict.fromkeys(name for record in records for name in record)
-    return pa.table({str(name): _from_objects([record.get(name) for record in records]) for name in names})
+    columns = {str(name): [record.get(name) for record in records] for name in names}
+    for name in named:
+        alike = [other for other in columns if other not in named and folded(other) == folded(name)]
+        if len(alike) + (name in columns) > 1:
+            spellings = [name, *alike]
+            columns[name] = [next((row[each] for each in spellings if each in row), None) for row in records]
+    return pa.table({name: _from_objects(values) for name, values in columns.items()})
 
 
 def _from_objects(values: list[Any]) -> Column:

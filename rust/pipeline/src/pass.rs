@@ -73,6 +73,8 @@ pub struct Pass<'a> {
     pub(crate) is_remembered: bool,
     /// Whether all its rows come of one event.
     pub(crate) is_alone: bool,
+    /// The most that may read a large column. None is one for each core.
+    pub(crate) threads: Option<usize>,
 }
 
 impl<'a> Pass<'a> {
@@ -86,6 +88,7 @@ impl<'a> Pass<'a> {
             skipped: 0,
             is_remembered: false,
             is_alone: false,
+            threads: Some(1),
         }
     }
 
@@ -167,7 +170,7 @@ impl<'a> Pass<'a> {
                     self.reject(&table, row, reason, detail)?;
                 }
             }
-            table = table.filter(&keeps)?;
+            table = table.filter(keeps)?;
         }
     }
 

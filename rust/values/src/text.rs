@@ -62,6 +62,14 @@ pub fn is_plainly_a_name(ascii: &[u8]) -> bool {
     (first > b' ') & (last > b' ') & !may_be_number & !may_be_flag
 }
 
+/// Whether texts that lie end to end are surely all their own names. It errs towards no, and is much quicker
+/// than a look at each: with no blank, point or accent, only a text as long as "", "-0" or a flag may differ.
+#[inline]
+pub fn are_plainly_names(bytes: &[u8], lengths: impl Iterator<Item = u32>) -> bool {
+    lengths.fold(true, |all, length| all & (length != 0) & (length != 2) & (length | 1 != 5))
+        && bytes.iter().fold(true, |all, byte| all & byte.is_ascii_graphic() & (*byte != b'.'))
+}
+
 pub fn of_flag(flag: bool) -> &'static str {
     if flag { "true" } else { "false" }
 }
@@ -133,7 +141,8 @@ mod tests {
         fn a_name_is_its_own_name(text in "[ \\x00\t.01e\u{308}\u{a0}-]{0,6}|(?i:true|false)[ 0]?") {
             let named = name(&text);
             prop_assert_eq!(named.as_deref().and_then(name), named.clone());
-            if text.is_ascii() && is_plainly_a_name(text.as_bytes()) {
+            let lengths = [text.len() as u32].into_iter();
+            if (text.is_ascii() && is_plainly_a_name(text.as_bytes())) || are_plainly_names(text.as_bytes(), lengths) {
                 prop_assert_eq!(named.as_deref(), Some(&*text));
             }
         }

@@ -66,6 +66,8 @@ def load(reference: str, folder: Path, watch: Watch) -> Hook:
     try:
         with watch.over(reference):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            if not hasattr(module, name):
+                raise AttributeError(f"{file} has no attribute {name!r}")
             found = getattr(module, name)
             function = found() if isinstance(found, type) else found
     except (Exception, SystemExit) as error:

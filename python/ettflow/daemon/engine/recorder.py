@@ -87,6 +87,7 @@ class Recorder:
         self._bytes, self._work = 0, 0.0
 
     def _write(self, checkpoint: Checkpoint, position: Position, outputs: Outputs | None) -> None:
+        memory.release()  # first too, as this is the daemon's peak
         self._insist(
             "the checkpoint",
             partial(self._ledger.commit_checkpoint, checkpoint, position, outputs),

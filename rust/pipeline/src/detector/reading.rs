@@ -43,15 +43,16 @@ impl Events {
         self.keys.as_ref().map_or(Some(""), |keys| keys.get(row))
     }
 
-    fn for_engine(&self) -> ett::Events<'_> {
-        ett::Events {
-            keys: self.keys.as_ref().map_or(&NoKeys, |keys| keys),
-            symbols: &self.symbols,
+    fn for_engine<T>(&self, run: impl FnOnce(ett::Events) -> T) -> T {
+        let (keys, symbols) = (self.keys.as_ref().map(Texts::for_engine), self.symbols.for_engine());
+        run(ett::Events {
+            keys: keys.as_deref().unwrap_or(&NoKeys),
+            symbols: &*symbols,
             starts: self.starts.values(),
             ends: self.ends.as_ref().map(|ends| &ends.values()[..]),
             labels: self.labels.as_ref().map(|labels| labels as _),
             skipped: &self.skipped,
-        }
+        })
     }
 }
 
@@ -101,6 +102,7 @@ impl Detector {
 
     pub(crate) fn read(&mut self, call: Call, streams: Streams, pass: &mut Pass) -> Result<Events> {
         let lane = &mut self.lanes[call.mode() as usize];
+        pass.threads = self.for_engine.threads;
         let (table, first_row) = (lane.chain.apply(streams, pass)?, lane.rows as i64);
         let (_, mut events) = pass.sift(table, |table, pass| {
             let keys = table.keys(&self.options.key, pass)?;
@@ -145,15 +147,15 @@ impl Detector {
         if is_untraced && self.transducer.is_near_a_limit(rows, call.mode() == Mode::Learn) {
             return Err(Error::Apart(Vec::new()));
         }
-        let (report, is_complete) = match call {
-            Call::Learn { complete } => (self.transducer.learn(events.for_engine(), complete), complete),
-            Call::Detect { threshold } => (self.transducer.detect(events.for_engine(), threshold), false),
+        let (report, is_complete) = events.for_engine(|events| match call {
+            Call::Learn { complete } => (self.transducer.learn(events, complete), complete),
+            Call::Detect { threshold } => (self.transducer.detect(events, threshold), false),
             Call::Monitor(how) => {
                 // Rows that a step has dropped, such as a jammed machine's repeats, still show time passing.
                 let how = Monitoring { until: lane.chain.reached, ..how };
-                (self.transducer.monitor(events.for_engine(), how), how.complete)
+                (self.transducer.monitor(events, how), how.complete)
             }
-        };
+        });
         let report = report.map_err(|error| {
             late(error, &events.table, self.options.time.as_deref(), events.keys.is_some())
         })?;

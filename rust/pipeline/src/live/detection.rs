@@ -336,7 +336,12 @@ impl Watcher {
                     continue;
                 }
             };
-            pass.reject(&events.table, row, reason, format!("it has no {what}: {field} is missing or null"))?;
+            pass.reject(
+                &events.table,
+                row,
+                reason,
+                format!("it has no {what}: {field} is missing, null or blank"),
+            )?;
         }
         Ok(())
     }

@@ -108,7 +108,9 @@ impl Gate {
         {
             Ok(time) if is_live || time.is_some_and(|time| time.abs() < FARTHEST) => return Ok(time),
             Err(Unreadable { nearest: Some(time), .. }) if is_live => return Ok(Some(time)),
-            Ok(None) => return Err(format!("it has no time: its field {} is missing or null", quoted(name))),
+            Ok(None) => {
+                return Err(format!("it has no time: its field {} is missing, null or blank", quoted(name)));
+            }
             Ok(Some(_)) => "is outside the years 1824 to 2115".to_owned(),
             Err(unreadable) => unreadable.problem,
         };

@@ -251,7 +251,7 @@ impl Inlet {
                 let keeps: Vec<_> = (0..table.len())
                     .map(|row| table.origins.get(row).is_some_and(|origin| is_good[origin as usize]))
                     .collect();
-                *table = std::mem::take(table).filter(&keeps)?;
+                *table = std::mem::take(table).filter(keeps)?;
             }
         }
         rejects.extend(self.pass_through(target, decoded, pass, outputs)?);

@@ -73,7 +73,7 @@ impl Slicer {
         let part = |chosen: &[bool]| {
             let times =
                 times.values().iter().zip(chosen).filter_map(|(&time, &is_chosen)| is_chosen.then_some(time));
-            Ok::<_, Error>(Timed { table: table.clone().filter(chosen)?, times: times.collect() })
+            Ok::<_, Error>(Timed { table: table.clone().filter(chosen.to_vec())?, times: times.collect() })
         };
         let (waiting, late) = (part(&waits)?.sorted()?, part(&is_late)?);
         if !times.is_empty() {

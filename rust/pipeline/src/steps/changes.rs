@@ -62,7 +62,7 @@ impl Step for Changes {
             }
             changes || !repeats
         };
-        let table = table.filter(&groups.of_row.iter().enumerate().map(is_kept).collect::<Vec<_>>())?;
+        let table = table.filter(groups.of_row.iter().enumerate().map(is_kept).collect::<Vec<_>>())?;
         let after = now
             .chunks(fields.len())
             .map(|values| values.iter().map(|value| value.map(Box::from)).collect::<Values>());

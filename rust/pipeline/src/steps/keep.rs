@@ -37,7 +37,7 @@ impl Step for Keep {
     fn apply(&mut self, table: Table, pass: &mut Pass) -> Result<Table> {
         let (table, names) = pass.sift(table, |table, pass| table.column(&self.column)?.names(pass))?;
         table.filter(
-            &names.iter().map(|name| self.names.contains(name.unwrap_or_default())).collect::<Vec<_>>(),
+            names.iter().map(|name| self.names.contains(name.unwrap_or_default())).collect::<Vec<_>>(),
         )
     }
 

@@ -77,11 +77,7 @@ impl<S: Signal> Signals<S> {
                 }
                 other => other.into(),
             })?;
-        if results.kept.has_false() {
-            table = table
-                .filter(&results.kept.values().iter().collect::<Vec<_>>())
-                .inspect_err(|_| self.states.undo())?;
-        }
+        table = table.filter(results.kept).inspect_err(|_| self.states.undo())?;
         self.results
             .iter()
             .zip(results.columns)

@@ -6,6 +6,7 @@ mod inference;
 mod json;
 mod numbers;
 mod origins;
+mod shared;
 mod stack;
 mod texts;
 mod times;
@@ -13,12 +14,12 @@ mod times;
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, Int64Array, NullArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    Array, ArrayRef, BooleanArray, Int64Array, NullArray, RecordBatch, RecordBatchOptions, UInt32Array,
     types::TimestampNanosecondType,
 };
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema};
-use arrow_select::take::take;
+use arrow_select::{filter::FilterBuilder, take::take};
 use ettflow_values::{
     field,
     wording::{listed, quoted},
@@ -188,11 +189,14 @@ impl Table {
         Ok(Self { columns: columns.collect::<Result<_>>()?, rows: rows.len(), origins })
     }
 
-    pub(crate) fn filter(self, keeps: &[bool]) -> Result<Self> {
-        if keeps.iter().all(|&keeps| keeps) {
+    pub(crate) fn filter(self, keeps: impl Into<BooleanArray>) -> Result<Self> {
+        let keeps = keeps.into();
+        if !keeps.has_false() {
             return Ok(self);
         }
-        self.take((0..).zip(keeps).filter_map(|(row, &keeps)| keeps.then_some(row)).collect())
+        let (origins, predicate) = (self.origins.filter(keeps.values()), FilterBuilder::new(&keeps).build());
+        let columns = self.columns.iter().map(|column| Ok(column.holding(predicate.filter(&column.values)?)));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, rows: predicate.count(), origins })
     }
 
     pub(crate) fn slice(&self, start: usize, rows: usize) -> Self {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_buffer::BooleanBuffer;
+
 use super::{Column, Streams, Table};
 
 #[derive(Clone, Debug)]
@@ -33,7 +35,16 @@ impl Origins {
     }
 
     pub(super) fn take(&self, rows: &[u32]) -> Self {
-        Self::of(rows.iter().map(|&row| self.get(row as usize)))
+        match self {
+            Self::From(first) => Self::Listed(rows.iter().map(|row| first + row).collect()),
+            _ => Self::of(rows.iter().map(|&row| self.get(row as usize))),
+        }
+    }
+
+    pub(super) fn filter(&self, keeps: &BooleanBuffer) -> Self {
+        let mut rows = Vec::with_capacity(keeps.count_set_bits());
+        rows.extend(keeps.set_indices_u32());
+        self.take(&rows)
     }
 
     pub(super) fn slice(&self, start: usize, rows: usize) -> Self {

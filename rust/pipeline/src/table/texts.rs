@@ -18,7 +18,7 @@ use ettflow_values::{
     wording::{quoted, shortened},
 };
 
-use super::{Column, Table, times::nanos_in};
+use super::{Column, Table, shared, times::nanos_in};
 use crate::{Error, Pass, Result};
 
 /// Text in any of Arrow's layouts, so that none has to be copied.
@@ -87,6 +87,14 @@ impl Texts {
         }
     }
 
+    pub(crate) fn for_engine(&self) -> Box<dyn ettflow_ett::Texts> {
+        match self {
+            Self::Small(array) if array.null_count() == 0 => Box::new(Gapless(array.clone())),
+            Self::Large(array) if array.null_count() == 0 => Box::new(Gapless(array.clone())),
+            _ => Box::new(self.clone()),
+        }
+    }
+
     fn decode(&self, code: i32) -> Option<&str> {
         self.get(code as usize)
     }
@@ -116,14 +124,14 @@ impl Texts {
     }
 
     /// Each text by a rule of [`text`] that leaves a plain name alone. Nearly always that is all of them.
-    fn each(self, rule: fn(&str) -> Option<Cow<'_, str>>) -> Self {
+    fn each(self, rule: fn(&str) -> Option<Cow<'_, str>>, threads: Option<usize>) -> Self {
         let stands = |written: &str| rule(written).is_some_and(|ruled| ruled == written);
         let all_stand = match &self {
             Self::Coded(codes, texts) => {
-                return Self::coded(codes.clone(), texts.as_ref().clone().each(rule));
+                return Self::coded(codes.clone(), texts.as_ref().clone().each(rule, threads));
             }
-            Self::Small(array) => all_stand(array, stands),
-            Self::Large(array) => all_stand(array, stands),
+            Self::Small(array) => all_stand_shared(array, stands, threads),
+            Self::Large(array) => all_stand_shared(array, stands, threads),
             Self::Viewed(array) => array.iter().flatten().all(|written| {
                 (written.is_ascii() && text::is_plainly_a_name(written.as_bytes())) || stands(written)
             }),
@@ -132,13 +140,28 @@ impl Texts {
     }
 }
 
+fn all_stand_shared<O: OffsetSizeTrait>(
+    array: &GenericStringArray<O>,
+    stands: impl Fn(&str) -> bool + Sync,
+    threads: Option<usize>,
+) -> bool {
+    let (rows, each) = (array.len(), shared::rows_each(array.len(), threads));
+    let pieces = (0..rows).step_by(each).map(|first| array.slice(first, each.min(rows - first)));
+    shared::all(pieces, |piece| all_stand(&piece, &stands))
+}
+
 fn all_stand<O: OffsetSizeTrait>(array: &GenericStringArray<O>, stands: impl Fn(&str) -> bool) -> bool {
     /// Few enough for their bytes to stay in the cache between the two looks at them.
     const ROWS: usize = 1024;
     let (offsets, bytes) = (array.value_offsets(), array.value_data());
     (0..array.len()).step_by(ROWS).all(|first| {
         let offsets = &offsets[first..=array.len().min(first + ROWS)];
-        let is_ascii = bytes[offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize()].is_ascii();
+        let joined = &bytes[offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize()];
+        let lengths = offsets.iter().zip(&offsets[1..]).map(|(&start, &end)| (end - start).as_usize() as u32);
+        if text::are_plainly_names(joined, lengths) {
+            return true;
+        }
+        let is_ascii = joined.is_ascii();
         offsets.windows(2).zip(first..).all(|(ends, row)| {
             (is_ascii && text::is_plainly_a_name(&bytes[ends[0].as_usize()..ends[1].as_usize()]))
                 || array.is_null(row)
@@ -156,6 +179,15 @@ impl<S: AsRef<str>> FromIterator<Option<S>> for Texts {
 impl ettflow_ett::Texts for Texts {
     fn get(&self, row: usize) -> &str {
         self.get(row).unwrap_or_default()
+    }
+}
+
+/// The usual layouts with no gap, which the transducer reads faster when it need not ask which it is.
+struct Gapless<O: OffsetSizeTrait>(GenericStringArray<O>);
+
+impl<O: OffsetSizeTrait> ettflow_ett::Texts for Gapless<O> {
+    fn get(&self, row: usize) -> &str {
+        self.0.value(row)
     }
 }
 
@@ -178,12 +210,18 @@ impl Column {
     /// The key, symbol or label that each value stands for.
     pub fn names(&self, pass: &mut Pass) -> Result<Texts> {
         let written = self.written(pass)?;
-        Ok(if self.values.data_type().is_numeric() { written } else { written.each(text::name) })
+        Ok(if self.values.data_type().is_numeric() {
+            written
+        } else {
+            written.each(text::name, pass.threads)
+        })
     }
 
     /// Text without unseen differences. Empty text is null.
     pub fn tidied(&self, pass: &mut Pass) -> Result<Texts> {
-        Ok(self.written(pass)?.each(|written| Some(text::tidy(written)).filter(|tidy| !tidy.is_empty())))
+        Ok(self
+            .written(pass)?
+            .each(|written| Some(text::tidy(written)).filter(|tidy| !tidy.is_empty()), pass.threads))
     }
 
     /// Text as it is, and any other value as its name.

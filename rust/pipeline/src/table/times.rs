@@ -9,7 +9,7 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, TimeUnit};
 use ettflow_values::time::{FARTHEST, SECOND, Survey, TimeReader, Unreadable, Written, settle_by_order};
 
-use super::Column;
+use super::{Column, shared};
 use crate::{Error, Pass, Result};
 
 type Reading = Result<Option<Written>, Unreadable>;
@@ -56,7 +56,7 @@ impl Column {
     /// A piece of a column that has been surveyed. The rows' order settles the hour that repeats in autumn.
     pub fn surveyed_times(&self, survey: &Survey, pass: &mut Pass) -> Result<Int64Array> {
         let (plain, reader) = (self.plain()?, &survey.reader);
-        if let Some(times) = plain.counted_times(reader)? {
+        if let Some(times) = plain.counted_times(reader, pass.threads)? {
             return Ok(times);
         }
         let (read, mut twice) = (plain.readings(reader, |text| survey.read(text))?, Vec::new());
@@ -102,7 +102,7 @@ impl Column {
     }
 
     /// The times of a column that only needs multiplying, as most do.
-    fn counted_times(&self, reader: &TimeReader) -> Result<Option<Int64Array>> {
+    fn counted_times(&self, reader: &TimeReader, threads: Option<usize>) -> Result<Option<Int64Array>> {
         let counts = match (self.values.data_type(), reader.unit_of_integers()) {
             (DataType::Int64, Some(unit)) => Some((self.values.as_primitive::<Int64Type>().clone(), unit)),
             _ if self.is_zoned() || reader.zone.is_utc() => self.ticks()?,
@@ -110,8 +110,19 @@ impl Column {
         };
         let Some((counts, unit)) = counts else { return Ok(None) };
         let limit = (FARTHEST / unit) as u64;
-        let all_fit = counts.values().iter().fold(true, |all, count| all & (count.unsigned_abs() <= limit));
-        Ok(all_fit.then(|| if unit == 1 { counts } else { counts.unary(|count| count * unit) }))
+        let all_fit =
+            |counts: &[i64]| counts.iter().fold(true, |all, count| all & (count.unsigned_abs() <= limit));
+        let each = shared::rows_each(counts.len(), threads);
+        if unit == 1 {
+            return Ok(shared::all(counts.values().chunks(each), all_fit).then_some(counts));
+        }
+        let mut nanos = vec![0; counts.len()];
+        let scale = |(counts, nanos): (&[i64], &mut [i64])| {
+            nanos.iter_mut().zip(counts).for_each(|(nanos, count)| *nanos = count.wrapping_mul(unit));
+            all_fit(counts)
+        };
+        let fits = shared::all(counts.values().chunks(each).zip(nanos.chunks_mut(each)), scale);
+        Ok(fits.then(|| Int64Array::new(nanos.into(), counts.nulls().cloned())))
     }
 
     fn is_zoned(&self) -> bool {

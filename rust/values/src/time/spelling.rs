@@ -120,7 +120,10 @@ impl Spelling {
         // A group that is named twice does not compile.
         if spelling.regex().is_none_or(|regex| regex.captures_len() == 1) {
             let example = "'%d/%m/%Y %H:%M:%S'";
-            return Err(format!("time_format {} must name each field once, as in {example}", quoted(format)));
+            return Err(format!(
+                "time_format {} must be 'epoch', 'excel', or have one % code for each field, as in {example}",
+                quoted(format)
+            ));
         }
         Ok(spelling)
     }
