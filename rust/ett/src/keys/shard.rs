@@ -3,6 +3,9 @@ use hashbrown::HashTable;
 use super::{Key, Tag};
 use crate::{events::Time, token::Tokens};
 
+/// The slots in each shard at about a quarter of a million keys.
+const SMALL: usize = 4096;
+
 /// All that is held for one key. `R` is what its lane knows of the run besides the tokens.
 #[derive(Clone)]
 pub struct Slot<R> {
@@ -45,8 +48,8 @@ impl<R> Shard<R> {
 
     fn add(&mut self, slot: Slot<R>) -> usize {
         let (at, hash) = (self.slots.len(), slot.key.tag.hash());
-        if at == self.slots.capacity() {
-            // Doubling would leave up to half unused, which a gateway cannot spare.
+        if at == self.slots.capacity() && at < SMALL {
+            // Doubling would leave up to half unused, which a gateway cannot spare. It is quicker, though.
             self.slots.reserve_exact(at / 4 + 4);
         }
         self.slots.push(slot);
