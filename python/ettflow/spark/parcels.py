@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, GroupedData, functions, types
-from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
+from pyspark.sql.pandas.functions import arrow_udf
 
 from ettflow import _core
 from ettflow.data.arrays import as_names, to_batch
@@ -73,7 +73,7 @@ def _spelled(frame: DataFrame, name: str) -> Column:
     def spell(keys: pa.Array) -> pa.Array:
         return as_names(keys, name)
 
-    spelled: Column = arrow_udf(spell, "string", ArrowUDFType.SCALAR)(_column(name))
+    spelled: Column = arrow_udf(spell, "string")(_column(name))  # type: ignore[call-overload]
     return spelled
 
 
