@@ -59,3 +59,17 @@ def test_only_the_latest_checkpoint_stays(daemon):
     daemon.start(f"[streams.s]{PAIRS}").reload()
     daemon.stop()
     assert len(list((daemon.folder / "state").glob("*checkpoint*"))) == 1
+
+
+def test_a_kill_while_one_is_written_loses_and_repeats_nothing(daemon):
+    daemon.start(f"[streams.s]{PAIRS}")
+    state, sent = daemon.folder / "state", 0
+    for _ in range(2):
+        before = set(state.glob("*checkpoint*"))
+        while set(state.glob("*checkpoint*")) == before:
+            daemon.post("s", events(sent, "b") + events(sent + 1, "a", padding="x" * 500_000))
+            sent += 1
+        daemon.kill()
+        daemon.start()
+    daemon.post("s", events(sent, "b"))
+    assert [alert["key"] for alert in daemon.alerts(sent)] == [str(key + 1) for key in range(sent)]
