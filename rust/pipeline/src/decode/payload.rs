@@ -55,15 +55,16 @@ pub fn count_events(payload: &[u8]) -> Result<(usize, usize), Fault> {
 /// Hands each part of a payload to `visit`. A bad line among JSON lines spoils no other.
 pub fn split(payload: &[u8], arrival: i64, visit: &mut impl FnMut(Part)) {
     let body = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
-    let body = unpadded(body);
+    let body = unpadded(body).trim_ascii_start();
     let mut room = MAX_EVENTS;
     let Err(fault) = split_whole(body, arrival, &mut room, visit) else { return };
     let lines = || body.split(|&byte| byte == b'\n').map(unpadded).filter(|line| !line.is_empty());
+    // An indented one is rather a piece of a broken document.
     let is_object = |line: &[u8]| line[0] == b'{' && split_whole(line, 0, &mut 1, &mut |_| ()).is_ok();
     if matches!(fault, Fault::TooMany) || lines().count() > MAX_EVENTS {
         visit(Part::Bad(payload, Fault::TooMany));
     } else if lines().any(is_object) {
-        for line in lines() {
+        for line in lines().map(<[u8]>::trim_ascii_start) {
             let outcome = match line[0] {
                 b'{' | b'[' => split_whole(line, arrival, &mut room, visit),
                 _ => Err(serde_json::from_slice::<serde_json::Map<_, _>>(line)
@@ -83,7 +84,7 @@ fn unpadded(mut bytes: &[u8]) -> &[u8] {
     while let [rest @ .., 0 | b' ' | b'\t'..=b'\r'] = bytes {
         bytes = rest;
     }
-    bytes.trim_ascii_start()
+    bytes
 }
 
 /// Visits every event of `body` and takes their number from `room`, or visits none.
@@ -189,7 +190,7 @@ mod tests {
     #[test]
     fn a_senml_pack_may_have_extensions() {
         let pack = parts(br#"[{"bn": "a:", "n": "t", "vs": "on", "ct": "0"}]"#);
-        assert_eq!(pack, [r#"{"bn":"a:","ct":"0","n":"a:t","t":0.0,"value":"on","vs":"on"}"#]);
+        assert_eq!(pack, [r#"{"ct":"0","bn":"a:","n":"a:t","t":0.0,"vs":"on","value":"on"}"#]);
         assert_eq!(parts(br#"[{"n":"t","v":1,"room":2}]"#), [r#"{"n":"t","v":1,"room":2}"#]);
     }
 
