@@ -52,16 +52,17 @@ _NONE = Header(0, (), 0)
 def choose(present: Sequence[str], request: Request) -> dict[str, int]:
     """The position of each column to read, by the name that it will have. Those not present are left out."""
     chosen: dict[str, int] = {}
+    stripped = [cell.strip() for cell in present]
     for name in request.columns.names:
-        matches = find_column(name, [cell.strip() for cell in present])
+        matches = find_column(name, stripped)
         if len(matches) > 1:
             raise DataError(f"{name!r} could be any of the columns {listed(present[at] for at in matches)}")
         if matches:
             chosen[name] = matches[0]
     if request.columns.all or not request.columns.names:
         taken = set(chosen.values())
-        for position, cell in enumerate(present):
-            if position not in taken and (name := cell.strip()):
+        for position, name in enumerate(stripped):
+            if position not in taken and name:
                 chosen[f"{name} ({position + 1})" if name in chosen else name] = position
     return dict(sorted(chosen.items(), key=lambda item: item[1]))
 
