@@ -1,7 +1,8 @@
 import resource
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
+from broker_rig import RABBITMQ, RabbitMq, ScriptedBroker
 from daemon_rig import Webhook
 
 
@@ -14,14 +15,27 @@ def webhook():
 
 @pytest.fixture
 def full_disk(daemon):
-    """While it lasts, the daemon can write to no file beyond its first page."""
+    """While it lasts, the daemon can write to no file."""
 
     @contextmanager
     def full():
         process, limits = daemon.process, resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, limits[1]))
         yield
         if process.poll() is None:
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limits)
 
     return full
+
+
+@pytest.fixture
+def scripted():
+    with closing(ScriptedBroker()) as broker:
+        yield broker
+
+
+@pytest.fixture
+def rabbitmq(tmp_path, installed):
+    installed(RABBITMQ, "RabbitMQ")
+    with closing(RabbitMq(tmp_path / "rabbitmq")) as broker:
+        yield broker

@@ -6,7 +6,7 @@ from daemon_rig import PAIRS
 from ettflow import Error
 from ettflow._core import Topic
 from ettflow.daemon import config, service
-from ettflow.daemon.mqtt.topics import cover
+from ettflow.daemon.mqtt.topics import needed
 
 S = "[streams.s]\n"
 MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
@@ -69,11 +69,21 @@ def test_what_can_never_alert_gets_a_warning(tmp_path):
     assert ("streams.t" in unread, "model is empty" in empty, "no [mqtt]" in deaf) == (True, True, True)
 
 
-def test_subscriptions_cover_every_topic_exactly_once():
+def test_subscriptions_match_the_wanted_topics_and_no_other():
     levels = ("a", "b", "+")
     filters = [*levels, "#", *(f"{one}/{two}" for one in levels for two in (*levels, "#"))]
     topics = ["a", "c", "a/a", "a/b", "b/a", "b/b", "a/c", "c/b", "a/b/c"]
     for chosen in ([one, two, three] for one in filters for two in filters for three in filters[::3]):
-        wanted, covering = ([Topic(text) for text in texts] for texts in (chosen, cover(chosen)))
-        for topic in (topic for topic in topics if any(each.matches(topic) for each in wanted)):
-            assert sum(bool(each.matches(topic)) for each in covering) == 1, (chosen, topic)
+        for topic in topics:
+            wanted, subscribed = (
+                any(Topic(each).matches(topic) for each in some) for some in (chosen, needed(chosen))
+            )
+            assert wanted == subscribed, (chosen, topic)
+
+
+def test_a_check_passes_over_credentials_that_only_the_service_can_read(tmp_path):
+    mqtt = '[mqtt]\nurl = "mqtts://broker"\nusername = "u"\npassword_file = "/run/credentials/x.service/pw"\n'
+    (path := tmp_path / "ettflow.toml").write_text(f'{mqtt}ca_file = "$CREDENTIALS_DIRECTORY/ca"\n{S}{PAIRS}')
+    assert [warning.split()[0].rpartition("/")[2] for warning in service.check(path)[1]] == ["pw", "ca"]
+    with pytest.raises(OptionError, match="password_file .* cannot be read"):
+        config.read(path)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
 from project import ROOT
+from prometheus_client.parser import text_string_to_metric_families
 
 import ettflow
 
@@ -91,7 +92,7 @@ def test_the_journal_is_trimmed(daemon):
     for _ in range(100):
         daemon.post("s", {"device": "m1", "state": "c", "padding": "x" * 1_000_000})
         wait_for(lambda: daemon.get("/v1/detectors/pairs/key").status == 200)
-    assert sum(path.stat().st_size for path in (daemon.folder / "state").glob("*.db*")) < 50_000_000
+    assert sum(path.stat().st_size for path in (daemon.folder / "state").glob("journal.*")) < 50_000_000
 
 
 def test_a_hung_hook_is_reported_and_the_backlog_is_bounded(daemon, tmp_path):
@@ -190,3 +191,25 @@ def test_with_no_hook_it_never_loads_pyarrow_or_numpy(daemon):
     assert daemon.reload()
     loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()
     assert ("ettflow/_core" in loaded, "pyarrow" in loaded, "numpy" in loaded) == (True, False, False)
+
+
+def test_a_reload_keeps_a_credential_that_systemd_has_taken_away(daemon, tmp_path):
+    (token := tmp_path / "token").write_text("sesame\n")
+    daemon.headers = {"Authorization": "Bearer sesame"}
+    http = 'http.token_file = "/run/credentials/ettflow.service/token"\n'
+    daemon.start(http + BASE, env={"CREDENTIALS_DIRECTORY": str(tmp_path)})
+    token.unlink()
+    assert daemon.reload()
+    assert (daemon.get("/metrics").status, daemon.get("/metrics", {"Authorization": ""}).status) == (200, 401)
+
+
+def test_every_counter_is_there_from_the_start(daemon):
+    daemon.write("r.siddhi", "define stream s (state string); from s select state insert into Seen;")
+    text = (
+        daemon.start(f'{BASE}[rules.r]\nfile = "r.siddhi"\n[sinks.out]\ntype = "stdout"').get("/metrics").body
+    )
+    counters = [
+        each for each in text_string_to_metric_families(text.decode()) if each.name.startswith("ettflow")
+    ]
+    assert [each.name for each in counters if each.type == "counter" and not each.samples] == []
+    assert b'ettflow_dead_letters_total{reason="hook_error",stream="s"} 0' in text

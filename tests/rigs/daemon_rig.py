@@ -134,7 +134,7 @@ class Daemon(Process):
     def __init__(self, folder: Path):
         self.folder, self.port = folder, free_port()
         self.path, self.url = folder / "ettflow.toml", f"http://127.0.0.1:{self.port}/"
-        self.headers = {}
+        self.headers, self.prefix = {}, []
         folder.mkdir()
 
     def write(self, name, text):
@@ -148,7 +148,7 @@ class Daemon(Process):
             self.configure(text)
         # Warnings are errors, but paho leaves the socket of a failed handshake to the garbage collector.
         python = [sys.executable, "-W", "error", "-W", "ignore:unclosed <ssl.SSLSocket"]
-        command = [*python, "-P", "-m", "ettflow", "run", self.path]
+        command = [*self.prefix, *python, "-P", "-m", "ettflow", "run", self.path]
         with (self.folder / "stdout").open("ab") as stdout:
             self.launch(command, self.folder / "log", stdout=stdout, env=os.environ | (env or {}))
         if until:
@@ -175,8 +175,11 @@ class Daemon(Process):
     def log(self):
         return (self.folder / "log").read_text()
 
+    def connection(self):
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE))
+
     def request(self, method, path, body=None, headers=None):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
+        with self.connection() as connection:
             connection.request(method, path, body, self.headers | (headers or {}))
             answer = connection.getresponse()
             return Answer(answer.status, answer.read(), answer.headers)
@@ -209,21 +212,27 @@ class Daemon(Process):
 
 
 class Webhook:
-    """Records the alerts that it answers with 200. `answer` gives the status for each."""
+    """Records the alerts that it answers with 200. `answer` gives a status, or that with headers and a body."""
 
     def __init__(self):
-        self.received, self.headers, self.answer = [], [], lambda alert: 200
+        self.received, self.headers, self.paths, self.answer = [], [], [], lambda alert: 200
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(length := int(self.headers.get("Content-Length", 1)))
                 if len(body) == length:
-                    if (status := hook.answer(alert := json.loads(body))) == 200:
+                    hook.paths.append(self.path)
+                    answer = hook.answer(alert := json.loads(body))
+                    status, headers, text = (answer, {}, "") if isinstance(answer, int) else answer
+                    if status == 200:
                         hook.received.append(alert)
                         hook.headers.append(self.headers)
                     self.send_response(status)
+                    for header in headers.items():
+                        self.send_header(*header)
                     self.end_headers()
+                    self.wfile.write(text.encode())
 
             def log_message(self, *_):
                 pass

@@ -12,6 +12,7 @@ from ettflow.daemon.engine.host import Host
 from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.state import journal
 from ettflow.daemon.state.ledger import DeadLetter
+from ettflow.daemon.system.clock import Clock, Lapses
 
 T = 1_800_000_000  # 2027-01-15T08:00:00Z
 TIMED = '[streams.s]\ntime = "ts"\nlateness = "2s"\nidle_after = "10s"\n'
@@ -74,29 +75,39 @@ class Bench:
     def __init__(self, folder, text):
         self.folder, self.now, self.alerts, self.dead_letters = folder, 0, [], []
         self.pipeline, self.restarts, self.log = None, True, ""
+        self.stepped, self.clock = 0, None
         self.configure(text)
+
+    def step(self, seconds):
+        """Sets the gateway's clock. The times of later turns are those that it would have shown otherwise."""
+        self.stepped += round(seconds * SECOND)
 
     def configure(self, text):
         (self.folder / "ettflow.toml").write_text(text)
         spec = config.read(self.folder / "ettflow.toml").spec
         self.pipeline = Host(self.folder).build(spec, self.pipeline and self.pipeline.checkpoint().to_bytes())
 
-    def turn(self, at=None, *, unheard=(), catching_up=False, topic="", **payloads):
+    def turn(self, at=None, *, unheard=(), away=False, catching_up=False, topic="", **payloads):
         """Gives the key and the output of each new alert."""
         if self.restarts:
             self.pipeline = Pipeline.resume(self.pipeline.checkpoint().to_bytes(), Host(self.folder))
         self.now = self.now + 1000 if at is None else round(at * SECOND)
-        now = T * SECOND + self.now
         messages = [
             journal.pack(name.encode(), topic.encode(), encoded(each)) for name, each in payloads.items()
         ]
+        self.clock = self.clock or Clock(0, Lapses(), self._wall, lambda: self.now)
+        now = self.clock.take(len(messages), was_away=away, was_cut_off=bool(unheard))
+        entries = [(now, b"".join(messages))]
         return self._took(
-            self.pipeline.turn([(now, b"".join(messages))], now + len(messages), unheard, catching_up)
+            self.pipeline.turn(entries, now + len(messages), unheard, catching_up, self.clock.lapses)
         )
+
+    def _wall(self):
+        return T * SECOND + self.now + self.stepped
 
     def replay(self):
         letters, self.dead_letters = list(enumerate(self.dead_letters)), []
-        outputs = self.pipeline.replay(letters, T * SECOND + self.now)
+        outputs = self.pipeline.replay(letters, self._wall(), self.clock.lapses)
         assert len(outputs.replayed) == len(letters)
         return self._took(outputs)
 

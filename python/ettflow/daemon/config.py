@@ -12,7 +12,7 @@ from ettflow import _core
 from ettflow.daemon.mqtt.topics import Template, overlap
 from ettflow.daemon.settings.reading import Section, table
 from ettflow.daemon.settings.sections import Http, Limits, Mqtt
-from ettflow.daemon.settings.values import File
+from ettflow.daemon.settings.values import SECOND, Duration, File, require
 from ettflow.daemon.sinks.kinds import AnySink
 from ettflow.daemon.sinks.mqtt import MqttSink
 from ettflow.errors import OptionError
@@ -27,6 +27,7 @@ class Config(Section):
     detectors: Tables = field(default_factory=dict)
     rules: Tables = field(default_factory=dict)
     state_dir: File
+    commit_every: Duration = 0
     http: Http = field(default_factory=Http)
     mqtt: Mqtt | None = None
     sinks: dict[str, AnySink] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class Config(Section):
         return [_core.Topic(topic).filter for stream in self.streams.values() for topic in stream["topics"]]
 
     def __post_init__(self) -> None:
+        require(self.commit_every <= 60 * SECOND, "commit_every must be at most a minute")
         checked = json.loads(_core.check_spec(json.dumps(self.spec, default=str)))
         self.streams, self.detectors, self.rules = (checked[group] for group in self.spec)
         if not self.streams:

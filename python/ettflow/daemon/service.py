@@ -7,8 +7,8 @@ import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,12 @@ from ettflow.daemon import config
 from ettflow.daemon.engine.host import Host
 from ettflow.daemon.engine.worker import Worker
 from ettflow.daemon.mqtt.connection import Broker
-from ettflow.daemon.mqtt.receipts import Receipts
+from ettflow.daemon.settings import credentials
 from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.sinks.delivery import Delivery
 from ettflow.daemon.sources.intake import Intake
 from ettflow.daemon.sources.mqtt import MqttSource
-from ettflow.daemon.state.database import owning
+from ettflow.daemon.state.database import STORAGE_ERRORS, is_full, owning
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger
 from ettflow.daemon.system import logs, memory, systemd
@@ -31,14 +31,20 @@ from ettflow.errors import Error, OptionError
 
 # How long a stop waits for the engine, and then for the sinks. What is left over waits on disk.
 _ENGINE_GRACE, _SINK_GRACE = 3.0, 2.0
+# A hook is given up on after so many times its `hook_timeout`, and at least so many seconds.
+_TIMEOUTS_TO_RESTART, _SOONEST_RESTART = 6, 10.0
 
 
 def check(path: Path) -> tuple[config.Config, list[str]]:
     """Reads all that the daemon would, without touching its state or the network. Gives warnings too."""
-    options = config.read(path)
-    if options.mqtt:
-        Broker(options.mqtt, "")
-    return options, _warnings(options, Host(path.absolute().parent).build(options.spec).warnings())
+    with credentials.excusing() as unread:
+        options = config.read(path)
+        if options.mqtt and not list(filter(credentials.is_excused, options.mqtt.tls_files)):
+            Broker(options.mqtt, "")
+    warnings = _warnings(options, Host(path.absolute().parent).build(options.spec).warnings())
+    return options, warnings + [
+        f"{file} is not checked, as only the running service can read it" for file in unread
+    ]
 
 
 def _warnings(options: config.Config, of_pipeline: list[str]) -> list[str]:
@@ -60,27 +66,28 @@ def run(path: Path, companion: "Companion | None" = None) -> None:
     # The loop, the journal's writer and the engine hand work to each other far more often than every 5 ms.
     sys.setswitchinterval(0.0005)
     memory.prepare()
-    with ExitStack() as stack:
-        stack.enter_context(owning(options.state_dir))
-        # The ledger first: if it cannot be migrated, the release before can still open both.
-        ledger = stack.enter_context(closing(Ledger(options.state_dir)))
-        journal = stack.enter_context(closing(Journal(options.state_dir)))
-        try:
+    try:
+        with (
+            owning(folder := options.state_dir),
+            # The ledger first: if it cannot be migrated, the release before can still open both.
+            closing(Ledger(folder)) as ledger,
+            closing(Journal(folder, ledger.checkpointed.seq, ledger.handled.seq)) as journal,
+        ):
             try:
                 asyncio.run(Service(path, options, journal, ledger).run(companion))
             except BaseExceptionGroup as group:
                 raise group.exceptions[0] from group.exceptions[0].__cause__
-        except sqlite3.Error as error:
-            raise Error(f"the state in {options.state_dir} cannot be used: {error}") from error
+    except sqlite3.Error as error:
+        raise Error(f"the state in {options.state_dir} cannot be used: {error}") from error
 
 
 class Service:
     def __init__(self, path: Path, options: config.Config, journal: Journal, ledger: Ledger) -> None:
         self.path, self.options, self.ledger = path, options, ledger
-        self._host = Host(path.absolute().parent)
+        self._host = Host(path.absolute().parent, options.state_dir)
         self.worker = Worker(journal, ledger, options, self._host)
         self.intake = Intake(journal, self.worker, options)
-        self.source = MqttSource(self.intake, ledger, Receipts(journal.receipts()))
+        self.source = MqttSource(self.intake, ledger, journal)
         self.deliveries: dict[str, Delivery] = {}
         self.expired_dead_letters = 0
         self.url = ""
@@ -89,11 +96,13 @@ class Service:
         self._reload = asyncio.Event()
         self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._ended: str | None = None
 
-    def hung(self) -> str | None:
+    def hung(self, timeouts: int = 1, at_least: float = 0) -> str | None:
         """Why the daemon is not healthy."""
         hook, since = self._host.watch.running or ("", time.monotonic())
-        if (seconds := time.monotonic() - since) > self.options.limits.hook_timeout / SECOND:
+        limit = max(timeouts * self.options.limits.hook_timeout / SECOND, at_least)
+        if (seconds := time.monotonic() - since) > limit:
             return f"the hook {hook} hangs: it has not returned for {seconds:.0f} s"
         return None
 
@@ -103,7 +112,9 @@ class Service:
             self.hung(),
             self.intake.fault,
             self.worker.recorder.fault,
+            self._host.watch.fault,
             self.source.fault if self._broker else None,
+            "catching up with the broker's backlog" if self.source.is_far_behind else None,
             "overloaded: the backlog has reached max_backlog" if self.intake.overloaded else None,
             None if self.worker.recovered.done() else "recovering",
             "stopping" if self.stopping.is_set() else None,
@@ -116,9 +127,9 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stopping.set)
         self.worker.recorder.on_alerts = lambda: loop.call_soon_threadsafe(self._wake_deliveries)
-        self.ledger.enrol(list(self.options.sinks))
+        self._enrol(self.options.sinks)
         async with self._group:
-            storing = self._group.create_task(self.intake.run())
+            self._start("intake", self.intake.run())
             await self._connect(self._broker)
             async with serving(self) as self.url:
                 self.worker.start()
@@ -128,20 +139,36 @@ class Service:
                 await self.stopping.wait()
                 systemd.notify("STOPPING=1")
                 await self._cancel("reloads")
+                self.intake.hurry()
             self.intake.stop()
-            await storing
+            await asyncio.wait([self._tasks["intake"]])
             await self._cancel("mqtt")
             self.worker.stop(_ENGINE_GRACE)
             await _until(lambda: self.worker.stopped.done() or bool(self.hung()), 4 * _ENGINE_GRACE)
             await _until(lambda: all(d.fault or not d.depth for d in self.deliveries.values()), _SINK_GRACE)
             await self._cancel(*self._tasks)
         if not self.worker.stopped.done():
-            log.warning("stopped with no checkpoint, as %s", self.hung() or "the engine is still busy")
-            os._exit(0)  # all is on disk, and Python cannot safely end around a thread that is in native code
+            why = self.hung() or self._host.watch.fault or "the engine is still busy"
+            log.warning("stopped with no checkpoint, as %s", why)
+            # All is on disk, and Python cannot safely end around a thread that is in native code.
+            os._exit(bool(self._ended))
+        if self._ended:
+            raise Error(f"stopped, as its task {self._ended!r} has ended")
         log.info("stopped")
 
     def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        """A task that raises ends the group. One that is cancelled or returns would go unnoticed."""
+
+        def on_end(task: asyncio.Task[None]) -> None:
+            if self._tasks.get(name) is task and not self.stopping.is_set():
+                self._ended = name
+                self.stopping.set()
+
         self._tasks[name] = self._group.create_task(work, name=name)
+        self._tasks[name].add_done_callback(on_end)
+
+    def _enrol(self, sinks: Iterable[str]) -> None:
+        self.ledger.places.enrol(list(sinks), self.ledger.last_alert)
 
     async def _cancel(self, *names: str) -> None:
         tasks = [self._tasks.pop(name) for name in names if name in self._tasks]
@@ -202,32 +229,45 @@ class Service:
         options, broker = await asyncio.to_thread(config.read, self.path), self._broker
         if (options.state_dir, options.http.listen) != (self.options.state_dir, self.options.http.listen):
             raise OptionError("a change of state_dir or http.listen needs a restart")
-        if options.mqtt != self.options.mqtt or (
-            options.mqtt and options.mqtt.tls
-        ):  # certificates get renewed
+        # Certificates get renewed.
+        tls_files = options.mqtt.tls_files if options.mqtt else []
+        may_be_renewed = (
+            options.mqtt and options.mqtt.tls and not any(map(credentials.is_out_of_reach, tls_files))
+        )
+        if options.mqtt != self.options.mqtt or may_be_renewed:
             broker = Broker(options.mqtt, self.ledger.instance) if options.mqtt else None
-        await asyncio.to_thread(self.ledger.enrol, [*self.options.sinks | options.sinks])
+        await asyncio.to_thread(self._enrol, self.options.sinks | options.sinks)
         try:
             await self.worker.call(lambda: self.worker.reconfigure(options))
             self.options = self.intake.config = options
             await self._connect(broker)
         finally:
             with suppress(sqlite3.Error):
-                await asyncio.to_thread(self.ledger.enrol, list(self.options.sinks))
+                await asyncio.to_thread(self._enrol, self.options.sinks)
 
     async def _watch(self) -> None:
         """Keeps systemd informed, reports a hook that hangs, and applies the retention."""
         period = min((systemd.watchdog_seconds() or 4) / 4, 1)
         while True:
+            if hung := self.hung(_TIMEOUTS_TO_RESTART, _SOONEST_RESTART):
+                log.error("starting again, as %s", hung)
+                os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])  # nothing else ends a thread
             if hung := self.hung():
                 log.error("events wait in the journal, as %s", hung)
             status = f"STATUS={'; '.join(self.faults()) or 'running'}"
             systemd.notify(status, *([] if hung else ["WATCHDOG=1"]))
-            with suppress(sqlite3.Error):
-                if expired := await asyncio.to_thread(self.ledger.expire, self.options.limits):
-                    self.expired_dead_letters += expired
-                    log.warning("%s: %d have passed their retention", "dead letters", expired)
+            await asyncio.to_thread(self._tend_ledger)
             await asyncio.sleep(period)
+
+    def _tend_ledger(self) -> None:
+        try:
+            if expired := self.ledger.expire(self.options.limits, self.worker.recorder.position):
+                self.expired_dead_letters += expired
+                log.warning("%s: %d have passed their retention", "dead letters", expired)
+            self.ledger.settle()
+        except STORAGE_ERRORS as error:
+            if is_full(error):
+                self.worker.recorder.make_room()
 
 
 Companion = Callable[[Service], Coroutine[Any, Any, None]]

@@ -1,6 +1,6 @@
 //! A detector, fed and read through Arrow.
 
-use ettflow_ett::{Monitoring, Selection};
+use ettflow_ett::{Monitoring, Selection, Transducer};
 use ettflow_pipeline::{
     Error, Pass,
     detector::{self, Call, Decay, Handled, Mode, Options},
@@ -12,6 +12,7 @@ use pyo3::{PyTraverseError, PyVisit, prelude::*};
 
 use crate::{
     errors::{Outcome, warn_at},
+    held::{Held, on_a_copy},
     hooks::Loaded,
     report::Report,
     spec,
@@ -25,33 +26,39 @@ pub fn decay_limits(decay: &str) -> Outcome<(u32, u64, i64)> {
     Ok((limits.key_events, limits.stream_events, limits.time))
 }
 
-#[pyclass(module = "ettflow._core")]
+#[pyclass(frozen, module = "ettflow._core")]
 pub struct Detector {
-    detector: detector::Detector,
+    held: Held<detector::Detector>,
     hooks: Loaded,
 }
 
 impl Detector {
     fn of(options: Options, hooks: &Py<PyAny>) -> Outcome<Self> {
         let (detector, hooks) = Loaded::with(hooks, |hooks| detector::Detector::new(options, hooks, false))?;
-        Ok(Self { detector, hooks })
+        Ok(Self { held: Held::new(detector), hooks })
     }
 
     fn restored(py: Python, stored: latest::Detector, overrides: &str, hooks: &Py<PyAny>) -> Outcome<Self> {
-        let mut this = Self::of(Options::loaded(&stored.header.options, &spec::options(overrides)?)?, hooks)?;
-        py.detach(|| this.detector.restore(stored))?;
+        let this = Self::of(Options::loaded(&stored.header.options, &spec::options(overrides)?)?, hooks)?;
+        this.held.change(py, |detector| detector.restore(stored))??;
         Ok(this)
     }
 
-    fn call(&mut self, py: Python, call: Call, given: Vec<(String, Batch)>) -> Outcome<Report> {
+    fn call(&self, py: Python, call: Call, given: Vec<(String, Batch)>) -> Outcome<Report> {
         let warn = warn_at(3);
-        let handled = py.detach(|| self.detector.call(call, streams(given), &mut Pass::strict(&warn)))?;
-        Ok(self.report(handled))
+        self.held.attempt(py, |detector| {
+            let handled = detector.call(call, streams(given), &mut Pass::strict(&warn))?;
+            Ok(report(handled, detector))
+        })
     }
 
-    fn report(&self, handled: impl Into<Handled>) -> Report {
-        Report { handled: handled.into(), presenter: self.detector.presenter() }
+    fn reshape(&self, py: Python, work: impl FnOnce(&mut Transducer) + Send + 'static) -> Outcome<()> {
+        self.held.attempt(py, |detector| on_a_copy(&mut detector.transducer, work))
     }
+}
+
+fn report(handled: impl Into<Handled>, detector: &detector::Detector) -> Report {
+    Report { handled: handled.into(), presenter: detector.presenter() }
 }
 
 #[pymethods]
@@ -72,62 +79,65 @@ impl Detector {
     }
 
     fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
-        py.detach(|| Ok(self.detector.to_bytes()?))
+        Ok(self.held.read(py, |detector| detector.to_bytes())??)
     }
 
     /// Dead keys are left out, so that equal events give equal text however they were sliced.
     fn to_json(&self, py: Python) -> Outcome<String> {
-        let stored = py.detach(|| self.detector.save_swept())?.into_json();
+        let stored = self.held.read(py, |detector| detector.save_swept())??.into_json();
         Ok(serde_json::to_string(&stored).map_err(|error| Error::Stored(error.to_string()))?)
     }
 
-    fn take_over(&mut self, py: Python, other: &Self) -> Outcome<()> {
-        Ok(py.detach(|| self.detector.take_over(&other.detector))?)
+    fn take_over(&self, py: Python, other: &Self) -> Outcome<()> {
+        let other = &*other.held.get()?;
+        Ok(self.held.change(py, |detector| detector.take_over(other))??)
     }
 
     /// Goes on from a file, if its tokens mean the same in this detector, and says whether they do.
-    fn resume(&mut self, py: Python, file: &[u8]) -> Outcome<bool> {
-        py.detach(|| {
+    fn resume(&self, py: Python, file: &[u8]) -> Outcome<bool> {
+        self.held.change(py, |detector| {
             let stored = open::detector(file)?;
-            Ok(self.detector.continues(&stored)? && self.detector.restore(stored).map(|()| true)?)
-        })
+            Ok(detector.continues(&stored)? && detector.restore(stored).map(|()| true)?)
+        })?
     }
 
-    fn combine(&mut self, py: Python, first: &Self, others: Vec<PyRef<Self>>) -> Outcome<()> {
-        let others: Vec<_> = others.iter().map(|other| &other.detector).collect();
-        Ok(py.detach(|| self.detector.combine(&first.detector, &others))?)
+    fn combine(&self, py: Python, first: &Self, others: Vec<Bound<Self>>) -> Outcome<()> {
+        let others = others.iter().map(|other| other.get().held.get()).collect::<Outcome<Vec<_>>>()?;
+        let (first, others) = (&*first.held.get()?, Vec::from_iter(others.iter().map(|other| &**other)));
+        Ok(self.held.change(py, |detector| detector.combine(first, &others))??)
     }
 
     #[getter]
-    fn options(&self) -> String {
-        self.detector.options.write().to_string()
+    fn options(&self) -> Outcome<String> {
+        Ok(self.held.get()?.options.write().to_string())
     }
 
     /// Whether its steps have a hook that may make any column, and whether it has any that may read any.
     #[getter]
-    fn hooks(&self) -> (bool, bool) {
-        (self.detector.chain(Mode::Learn).reshapes(), self.detector.has_hook())
+    fn hooks(&self) -> Outcome<(bool, bool)> {
+        let detector = self.held.get()?;
+        Ok((detector.chain(Mode::Learn).reshapes(), detector.has_hook()))
     }
 
-    fn needs(&self, learning: bool) -> Needs {
-        needs(self.detector.needs(if learning { Mode::Learn } else { Mode::Detect }, true))
+    fn needs(&self, learning: bool) -> Outcome<Needs> {
+        Ok(needs(self.held.get()?.needs(if learning { Mode::Learn } else { Mode::Detect }, true)))
     }
 
     #[getter]
-    fn writes(&self) -> Vec<String> {
-        self.detector.chain(Mode::Learn).writes()
+    fn writes(&self) -> Outcome<Vec<String>> {
+        Ok(self.held.get()?.chain(Mode::Learn).writes())
     }
 
-    fn learn(&mut self, py: Python, given: Vec<(String, Batch)>, complete: bool) -> Outcome<Report> {
+    fn learn(&self, py: Python, given: Vec<(String, Batch)>, complete: bool) -> Outcome<Report> {
         self.call(py, Call::Learn { complete }, given)
     }
 
-    fn detect(&mut self, py: Python, given: Vec<(String, Batch)>, threshold: u64) -> Outcome<Report> {
+    fn detect(&self, py: Python, given: Vec<(String, Batch)>, threshold: u64) -> Outcome<Report> {
         self.call(py, Call::Detect { threshold }, given)
     }
 
     fn monitor(
-        &mut self,
+        &self,
         py: Python,
         given: Vec<(String, Batch)>,
         complete: bool,
@@ -137,45 +147,43 @@ impl Detector {
         self.call(py, Call::Monitor(Monitoring { complete, from_start, rare_below, until: None }), given)
     }
 
-    fn advance(&mut self, py: Python, time: i64) -> Outcome<Report> {
-        let report = py.detach(|| self.detector.transducer.advance(time))?;
-        Ok(self.report(report))
+    fn advance(&self, py: Python, time: i64) -> Outcome<Report> {
+        self.held.change(py, |detector| Ok(report(detector.transducer.advance(time)?, detector)))?
     }
 
-    fn end_runs(&mut self, py: Python) -> Report {
-        let report = py.detach(|| self.detector.end_runs());
-        self.report(report)
+    fn end_runs(&self, py: Python) -> Outcome<Report> {
+        self.held.change(py, |detector| report(detector.end_runs(), detector))
     }
 
-    fn forget(&mut self, py: Python, before: i64) -> usize {
-        py.detach(|| self.detector.forget(before))
+    fn forget(&self, py: Python, before: i64) -> Outcome<usize> {
+        self.held.change(py, |detector| detector.forget(before))
     }
 
-    fn reset_tokens(&mut self) {
-        self.detector.reset_tokens();
+    fn reset_tokens(&self, py: Python) -> Outcome<()> {
+        self.held.change(py, |detector| detector.reset_tokens())
     }
 
-    fn teach(&mut self, sequence: &str, output: &str) -> Outcome<()> {
-        Ok(self
-            .detector
-            .teach(&spec::read::<Vec<_>>(sequence, "sequence")?, &spec::read(output, "output")?)?)
+    fn teach(&self, sequence: &str, output: &str) -> Outcome<()> {
+        let (sequence, output) = (spec::read::<Vec<_>>(sequence, "sequence")?, spec::read(output, "output")?);
+        Ok(self.held.get_mut()?.teach(&sequence, &output)?)
     }
 
-    fn accept(&mut self, finding: &str) -> Outcome<()> {
-        Ok(self.detector.accept(&spec::options(finding)?)?)
+    fn accept(&self, finding: &str) -> Outcome<()> {
+        Ok(self.held.get_mut()?.accept(&spec::options(finding)?)?)
     }
 
     #[pyo3(signature = (output, symbol, state, transition, machine))]
     fn set_output(
-        &mut self,
+        &self,
         output: &str,
         symbol: &str,
         state: Option<u32>,
         transition: Option<u32>,
         machine: Option<u32>,
     ) -> Outcome<()> {
+        let mut detector = self.held.get_mut()?;
         let symbol = spec::read::<Option<Name>>(symbol, "symbol")?
-            .map(|name| self.detector.symbol(&name, "symbol"))
+            .map(|name| detector.symbol(&name, "symbol"))
             .transpose()?;
         let selection = match (&symbol, state, transition) {
             (Some(symbol), None, None) => Selection::Symbol(symbol),
@@ -188,45 +196,45 @@ impl Detector {
             }
         };
         let output = spec::read::<Name>(output, "output")?.shaped(&Shape::Single, "output")?;
-        Ok(self.detector.transducer.set_output(&output, selection, machine)?)
+        Ok(detector.transducer.set_output(&output, selection, machine)?)
     }
 
-    fn merge(&mut self, py: Python) {
-        py.detach(|| self.detector.transducer.merge());
+    fn merge(&self, py: Python) -> Outcome<()> {
+        self.reshape(py, Transducer::merge)
     }
 
-    fn project(&mut self, py: Python, threshold: u64, isolate: bool) {
-        py.detach(|| self.detector.transducer.project(threshold, isolate));
+    fn project(&self, py: Python, threshold: u64, isolate: bool) -> Outcome<()> {
+        self.reshape(py, move |transducer| transducer.project(threshold, isolate))
     }
 
-    fn compress(&mut self, py: Python, ratio: f64) {
-        py.detach(|| self.detector.transducer.compress(ratio));
+    fn compress(&self, py: Python, ratio: f64) -> Outcome<()> {
+        self.reshape(py, move |transducer| transducer.compress(ratio))
     }
 
     #[getter]
-    fn live_keys(&self) -> usize {
-        self.detector.transducer.live_keys()
+    fn live_keys(&self) -> Outcome<usize> {
+        Ok(self.held.get()?.transducer.live_keys())
     }
 
-    fn machines(&self, py: Python) -> Given {
-        Given(py.detach(|| self.detector.machines()))
+    fn machines(&self, py: Python) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.machines()))
     }
 
-    fn states(&self, py: Python) -> Given {
-        Given(py.detach(|| self.detector.states()))
+    fn states(&self, py: Python) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.states()))
     }
 
-    fn transitions(&self, py: Python) -> Given {
-        Given(py.detach(|| self.detector.transitions()))
+    fn transitions(&self, py: Python) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.transitions()))
     }
 
     fn tokens(&self, py: Python, key: &str) -> Outcome<Given> {
-        let key = spec::read::<Option<Name>>(key, "key")?.map(|key| self.detector.key(&key));
-        Ok(Given(py.detach(|| self.detector.tokens(key.as_deref()))))
+        let key = spec::read::<Option<Name>>(key, "key")?;
+        self.held.read(py, |detector| Given(detector.tokens(key.map(|key| detector.key(&key)).as_deref())))
     }
 
-    fn readiness(&self, py: Python, rare_below: u64) -> Given {
-        Given(py.detach(|| self.detector.readiness(rare_below)))
+    fn readiness(&self, py: Python, rare_below: u64) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.readiness(rare_below)))
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {

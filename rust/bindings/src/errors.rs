@@ -2,11 +2,12 @@
 
 use std::{ffi::CString, fmt};
 
-use ettflow_pipeline::{BadCell, Error};
-use pyo3::{import_exception, prelude::*, type_object::PyTypeInfo};
+use ettflow_pipeline::{BadCell, Error as Fault};
+use pyo3::{exceptions::PyKeyboardInterrupt, import_exception, prelude::*, type_object::PyTypeInfo};
 
 import_exception!(ettflow.errors, CellError);
 import_exception!(ettflow.errors, DataError);
+import_exception!(ettflow.errors, Error);
 import_exception!(ettflow.errors, LateError);
 import_exception!(ettflow.errors, LimitError);
 import_exception!(ettflow.errors, ModelFileError);
@@ -33,36 +34,37 @@ impl From<PyErr> for Failure {
 
 impl From<ettflow_store::Error> for Failure {
     fn from(error: ettflow_store::Error) -> Self {
-        Error::from(error).into()
+        Fault::from(error).into()
     }
 }
 
 impl From<ettflow_ett::Error> for Failure {
     fn from(error: ettflow_ett::Error) -> Self {
-        Error::from(error).into()
+        Fault::from(error).into()
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<Fault> for Failure {
+    fn from(error: Fault) -> Self {
         let message = error.to_string();
         let of_cell = |BadCell { stream, column, row, is_traced, value, problem }| {
             CellError::new_err((column, row, value, problem, stream, is_traced))
         };
         Self(match error {
-            Error::Option(_) => OptionError::new_err(message),
-            Error::Rule(_) => RuleError::new_err(message),
-            Error::Data(_) | Error::Apart(_) => DataError::new_err(message),
-            Error::Cell(cell) => of_cell(*cell),
-            Error::Late(cell) => Python::attach(|py| {
+            Fault::Option(_) => OptionError::new_err(message),
+            Fault::Rule(_) => RuleError::new_err(message),
+            Fault::Data(_) | Fault::Apart(_) => DataError::new_err(message),
+            Fault::Cell(cell) => of_cell(*cell),
+            Fault::Late(cell) => Python::attach(|py| {
                 let late = LateError::new_err(message);
                 late.set_cause(py, Some(of_cell(*cell)));
                 late
             }),
-            Error::Behind(_) => LateError::new_err(message),
-            Error::Limit(_) => LimitError::new_err(message),
-            Error::Stored(_) => ModelFileError::new_err(message),
-            Error::Foreign(foreign) => foreign
+            Fault::Behind(_) => LateError::new_err(message),
+            Fault::Limit(_) => LimitError::new_err(message),
+            Fault::Stored(_) => ModelFileError::new_err(message),
+            Fault::Interrupted => PyKeyboardInterrupt::new_err(()),
+            Fault::Foreign(foreign) => foreign
                 .downcast::<Raised>()
                 .map_or_else(|_| DataError::new_err(message), |raised| raised.error),
         })
@@ -88,7 +90,7 @@ impl std::error::Error for Raised {}
 pub fn in_python<T>(run: impl FnOnce(Python) -> Outcome<T>) -> ettflow_pipeline::Result<T> {
     Python::attach(|py| {
         run(py).map_err(|Failure(error)| {
-            Error::Foreign(Box::new(Raised { message: error.value(py).to_string(), error }))
+            Fault::Foreign(Box::new(Raised { message: error.value(py).to_string(), error }))
         })
     })
 }
@@ -97,7 +99,7 @@ pub fn in_python<T>(run: impl FnOnce(Python) -> Outcome<T>) -> ettflow_pipeline:
 pub fn for_spec<T>(run: impl FnOnce(Python) -> Outcome<T>) -> ettflow_pipeline::Result<T> {
     in_python(|py| match run(py) {
         Err(Failure(error)) if error.is_instance_of::<OptionError>(py) => {
-            Ok(Err(Error::Option(error.value(py).to_string())))
+            Ok(Err(Fault::Option(error.value(py).to_string())))
         }
         other => other.map(Ok),
     })?

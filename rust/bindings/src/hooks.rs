@@ -5,7 +5,7 @@ use std::{cell::RefCell, sync::Arc};
 use ettflow_pipeline::{
     Result,
     hook::{Hook, Hooks, Role},
-    live::Host,
+    live::{Guard, Host, Verdict},
     table::Streams,
 };
 use pyo3::{PyTraverseError, PyVisit, prelude::*, types::PyBytes};
@@ -45,7 +45,7 @@ impl Hook for PyHook {
     }
 }
 
-/// An object with `hook(name)` and, for the daemon, `read(file)`.
+/// An object with `hook(name)` and, for the daemon, `read(file)` and `admit(digests)`.
 pub struct Loader<'a> {
     host: &'a Py<PyAny>,
     loaded: RefCell<Vec<Arc<PyHook>>>,
@@ -81,5 +81,28 @@ impl Hooks for Loader<'_> {
 impl Host for Loader<'_> {
     fn read(&self, file: &str) -> Result<Vec<u8>> {
         for_spec(|py| Ok(self.host.bind(py).call_method1("read", (file,))?.extract()?))
+    }
+
+    fn guard(&self) -> Arc<dyn Guard> {
+        Arc::new(PyGuard(Python::attach(|py| self.host.clone_ref(py))))
+    }
+}
+
+struct PyGuard(Py<PyAny>);
+
+#[derive(FromPyObject)]
+enum Objection {
+    Refuse(String),
+    Apart(Vec<u32>),
+}
+
+impl Guard for PyGuard {
+    fn admit(&self, digests: &[u64]) -> Result<Verdict> {
+        let digests: Vec<u8> = digests.iter().flat_map(|digest| digest.to_ne_bytes()).collect();
+        Ok(match in_python(|py| Ok(self.0.bind(py).call_method1("admit", (digests,))?.extract()?))? {
+            None => Verdict::Go,
+            Some(Objection::Refuse(detail)) => Verdict::Refuse(detail),
+            Some(Objection::Apart(places)) => Verdict::Apart(places),
+        })
     }
 }

@@ -5,6 +5,7 @@
 mod columns;
 mod detector;
 mod errors;
+mod held;
 mod hooks;
 mod live;
 mod report;

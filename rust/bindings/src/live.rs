@@ -9,7 +9,7 @@ use std::{
 use ettflow_pipeline::{
     Error, Later, Reason,
     decode::{self, payload},
-    live::{self, DeadLetter, Moment, Spec},
+    live::{self, DeadLetter, Lapses, Moment, Spec},
     spec::Json,
 };
 use ettflow_store::{latest::checkpoint, open};
@@ -19,6 +19,10 @@ use crate::{errors::Outcome, hooks::Loaded, spec};
 
 /// A stream, a topic, a payload, a reason, a detail and a source.
 type Letter = (String, String, Vec<u8>, String, String, Option<String>);
+
+fn lapses_of((stepped, away, cut_off): (i64, i64, i64)) -> Lapses {
+    Lapses { stepped, away, cut_off }
+}
 
 /// The spec with every default filled in.
 #[pyfunction]
@@ -152,17 +156,25 @@ impl Pipeline {
         now: i64,
         unheard: Vec<String>,
         is_catching_up: bool,
+        lapses: (i64, i64, i64),
     ) -> Outcome<Outputs> {
         let entries: Vec<_> = entries.iter().map(|(arrival, messages)| (*arrival, &**messages)).collect();
-        Ok(py.detach(|| self.pipeline.turn(&entries, &Moment { now, unheard, is_catching_up }))?.into())
+        let moment = Moment { now, unheard, is_catching_up, lapses: lapses_of(lapses) };
+        Ok(py.detach(|| self.pipeline.turn(&entries, &moment))?.into())
     }
 
-    fn replay(&mut self, py: Python, letters: Vec<(u64, Letter)>, now: i64) -> Outcome<Outputs> {
+    fn replay(
+        &mut self,
+        py: Python,
+        letters: Vec<(u64, Letter)>,
+        now: i64,
+        lapses: (i64, i64, i64),
+    ) -> Outcome<Outputs> {
         let letter = |(number, (stream, topic, payload, reason, detail, source))| {
             (number, DeadLetter { stream, topic, payload, reason, detail, source })
         };
         let letters: Vec<_> = letters.into_iter().map(letter).collect();
-        Ok(py.detach(|| self.pipeline.replay(&letters, now))?.into())
+        Ok(py.detach(|| self.pipeline.replay(&letters, now, lapses_of(lapses)))?.into())
     }
 
     fn checkpoint(&self, py: Python) -> Outcome<Checkpoint> {
@@ -178,6 +190,10 @@ impl Pipeline {
 
     fn warnings(&self) -> Vec<String> {
         self.pipeline.warnings()
+    }
+
+    fn counters(&self) -> Vec<Vec<String>> {
+        self.pipeline.counters()
     }
 
     fn figures(&self) -> Vec<(Vec<String>, f64)> {

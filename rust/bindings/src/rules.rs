@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 
 use crate::{
     errors::{Outcome, warn_at},
+    held::Held,
     spec,
     tables::{Batch, Given},
 };
@@ -21,12 +22,23 @@ use crate::{
 /// A stream's name, its fields with their Arrow types, and what it is to the app.
 type Described<'py> = (String, Vec<(String, Bound<'py, PyAny>)>, Vec<&'static str>);
 
-#[pyclass(module = "ettflow._core")]
-pub struct Rules(rules::Rules);
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Rules {
+    held: Held<rules::Rules>,
+    plan: Arc<Plan>,
+    #[pyo3(get)]
+    text: String,
+}
+
+impl From<rules::Rules> for Rules {
+    fn from(rules: rules::Rules) -> Self {
+        Self { plan: Arc::clone(rules.engine().plan()), text: rules.text.to_string(), held: Held::new(rules) }
+    }
+}
 
 impl Rules {
     fn output(&self, output: engine::Output) -> Output {
-        Output { output, plan: Arc::clone(self.0.engine().plan()) }
+        Output { output, plan: Arc::clone(&self.plan) }
     }
 }
 
@@ -35,7 +47,7 @@ impl Rules {
     #[new]
     fn new(py: Python, text: &str, options: &str) -> Outcome<Self> {
         let options = spec::read(options, "the options")?;
-        Ok(Self(py.detach(|| rules::Rules::new(text, options))?))
+        Ok(py.detach(|| rules::Rules::new(text, options))?.into())
     }
 
     #[staticmethod]
@@ -46,25 +58,20 @@ impl Rules {
     #[staticmethod]
     fn from_bytes(py: Python, file: &[u8], overrides: &str) -> Outcome<Self> {
         let overrides = spec::options(overrides)?;
-        Ok(Self(py.detach(|| rules::Rules::load(file, &overrides))?))
+        Ok(py.detach(|| rules::Rules::load(file, &overrides))?.into())
     }
 
     fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
-        Ok(py.detach(|| self.0.save()())?)
+        Ok(self.held.read(py, |rules| rules.save()())??)
     }
 
-    fn copy(&self, py: Python) -> Self {
-        Self(py.detach(|| self.0.copy()))
-    }
-
-    #[getter]
-    fn text(&self) -> &str {
-        &self.0.text
+    fn copy(&self, py: Python) -> Outcome<Self> {
+        self.held.read(py, |rules| rules.copy().into())
     }
 
     #[getter]
-    fn options(&self) -> String {
-        self.0.options.write().to_string()
+    fn options(&self) -> Outcome<String> {
+        Ok(self.held.get()?.options.write().to_string())
     }
 
     fn streams<'py>(&self, py: Python<'py>) -> PyResult<Vec<Described<'py>>> {
@@ -74,47 +81,48 @@ impl Rules {
             let roles = roles.into_iter().filter_map(|(role, holds)| holds.then_some(role)).collect();
             Ok((stream.name.clone(), stream.fields.iter().map(field).collect::<PyResult<_>>()?, roles))
         };
-        self.0.streams().map(describe).collect()
+        self.held.get()?.streams().map(describe).collect()
     }
 
     fn queries(&self) -> Vec<String> {
-        self.0.engine().plan().queries.iter().map(|query| query.name.clone()).collect()
+        self.plan.queries.iter().map(|query| query.name.clone()).collect()
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.0.engine().plan().warnings.clone()
+        self.plan.warnings.clone()
     }
 
     #[getter]
-    fn reached(&self) -> Option<i64> {
-        self.0.engine().time()
+    fn reached(&self) -> Outcome<Option<i64>> {
+        Ok(self.held.get()?.engine().time())
     }
 
-    fn partial_matches(&self) -> Vec<usize> {
-        self.0.engine().partial_matches()
+    fn partial_matches(&self) -> Outcome<Vec<usize>> {
+        Ok(self.held.get()?.engine().partial_matches())
     }
 
     #[getter]
-    fn live_keys(&self) -> usize {
-        self.0.engine().keys()
+    fn live_keys(&self) -> Outcome<usize> {
+        Ok(self.held.get()?.engine().keys())
     }
 
     /// Each of `given` is a stream's name, its events, and the name of their time.
-    fn process(&mut self, py: Python, given: Vec<(String, Batch, String)>) -> Outcome<Output> {
+    fn process(&self, py: Python, given: Vec<(String, Batch, String)>) -> Outcome<Output> {
         let given = given
             .into_iter()
             .map(|(stream, Batch(table), time)| rules::Given { stream, table, time })
             .collect();
         let warn = warn_at(2);
-        let output = py.detach(|| self.0.process(given, &mut Pass::strict(&warn)))?;
+        let output = self.held.attempt(py, |rules| rules.process(given, &mut Pass::strict(&warn)))?;
         Ok(self.output(output))
     }
 
     /// A stream's events in its declared types, with their times last.
     fn typed(&self, py: Python, stream: String, events: Batch, time: String) -> Outcome<Given> {
-        let fields = &self.0.stream(&stream)?.1.fields;
+        let rules = &*self.held.get()?;
+        let fields = &rules.stream(&stream)?.1.fields;
         let typed =
-            py.detach(|| self.0.typed(rules::Given { stream, table: events.0, time }, &mut Pass::plain()))?;
+            py.detach(|| rules.typed(rules::Given { stream, table: events.0, time }, &mut Pass::plain()))?;
         let columns = fields
             .iter()
             .zip(&typed.columns)
@@ -125,17 +133,18 @@ impl Rules {
         )))
     }
 
-    fn advance(&mut self, py: Python, time: i64) -> Outcome<Output> {
-        let output = py.detach(|| self.0.advance(time))?;
+    fn advance(&self, py: Python, time: i64) -> Outcome<Output> {
+        let output = self.held.attempt(py, |rules| rules.advance(time))?;
         Ok(self.output(output))
     }
 
-    fn forget(&mut self, py: Python, before: i64) -> Outcome<usize> {
-        Ok(py.detach(|| self.0.forget(before))?)
+    fn forget(&self, py: Python, before: i64) -> Outcome<usize> {
+        Ok(self.held.change(py, |rules| rules.forget(before))??)
     }
 
-    fn adopt(&mut self, py: Python, old: &Self) -> Vec<String> {
-        py.detach(|| self.0.adopt(&old.0))
+    fn adopt(&self, py: Python, old: &Self) -> Outcome<Vec<String>> {
+        let old = &*old.held.get()?;
+        self.held.change(py, |rules| rules.adopt(old))
     }
 }
 

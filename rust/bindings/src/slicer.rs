@@ -1,19 +1,20 @@
 //! The slicer, for tables whose times are one of their columns.
 
 use ettflow_pipeline::{Error, Pass, slicer};
-use ettflow_values::wording::listed;
+use ettflow_values::{interrupt, wording::listed};
 use indexmap::IndexSet;
 use pyo3::prelude::*;
 
 use crate::{
     columns::TimeReader,
     errors::Outcome,
+    held::Held,
     spec,
     tables::{Batch, Given},
 };
 
-#[pyclass(module = "ettflow._core")]
-pub struct Slicer(slicer::Slicer);
+#[pyclass(frozen, module = "ettflow._core")]
+pub struct Slicer(Held<slicer::Slicer>);
 
 fn given(slices: slicer::Slices) -> Vec<(String, Given)> {
     slices.into_iter().map(|(stream, rows)| (stream, Given(rows.table))).collect()
@@ -23,26 +24,26 @@ fn given(slices: slicer::Slices) -> Vec<(String, Given)> {
 impl Slicer {
     #[new]
     fn new(streams: &str) -> Outcome<Self> {
-        Ok(Self(slicer::Slicer::new(spec::read(streams, "streams")?)))
+        Ok(Self(Held::new(slicer::Slicer::new(spec::read(streams, "streams")?))))
     }
 
     #[getter]
-    fn watermark(&self) -> Option<i64> {
-        self.0.watermark()
+    fn watermark(&self) -> Outcome<Option<i64>> {
+        Ok(self.0.get()?.watermark())
     }
 
     #[getter]
-    fn buffered(&self) -> usize {
-        self.0.buffered()
+    fn buffered(&self) -> Outcome<usize> {
+        Ok(self.0.get()?.buffered())
     }
 
     #[getter]
-    fn needs_clock(&self) -> bool {
-        self.0.needs_clock()
+    fn needs_clock(&self) -> Outcome<bool> {
+        Ok(self.0.get()?.needs_clock())
     }
 
     fn push(
-        &mut self,
+        &self,
         py: Python,
         stream: &str,
         rows: Batch,
@@ -56,34 +57,34 @@ impl Slicer {
                 Error::Data(format!("two columns have one name, among {}", listed(table.names()))).into()
             );
         }
-        let push = || {
+        let push = |slicer: &mut slicer::Slicer| {
             let times = table.column(time)?.times(&reader.reader, &mut Pass::plain())?;
-            self.0.push(stream, table, &times, now)
+            interrupt::asking(None, || slicer.push(stream, table, &times, now))
         };
-        Ok(Given(py.detach(push)?.table))
+        Ok(Given(self.0.attempt(py, push)?.table))
     }
 
-    fn promise(&mut self, stream: &str, time: i64, now: i64) -> Outcome<()> {
-        Ok(self.0.promise(stream, time, now)?)
+    fn promise(&self, stream: &str, time: i64, now: i64) -> Outcome<()> {
+        Ok(self.0.get_mut()?.promise(stream, time, now)?)
     }
 
-    fn hold(&mut self, stream: &str, now: i64) -> Outcome<()> {
-        Ok(self.0.hold(stream, now)?)
+    fn hold(&self, stream: &str, now: i64) -> Outcome<()> {
+        Ok(self.0.get_mut()?.hold(stream, now)?)
     }
 
-    fn release(&mut self, py: Python, now: i64) -> Outcome<Vec<(String, Given)>> {
-        Ok(given(py.detach(|| self.0.release(now))?))
+    fn release(&self, py: Python, now: i64) -> Outcome<Vec<(String, Given)>> {
+        Ok(given(self.0.change(py, |slicer| slicer.release(now))??))
     }
 
-    fn flush(&mut self, py: Python) -> Outcome<Vec<(String, Given)>> {
-        Ok(given(py.detach(|| self.0.flush())?))
+    fn flush(&self, py: Python) -> Outcome<Vec<(String, Given)>> {
+        Ok(given(self.0.change(py, |slicer| slicer.flush())??))
     }
 
     fn snapshot(&self, py: Python) -> Outcome<Vec<u8>> {
-        Ok(py.detach(self.0.save())?)
+        Ok(self.0.read(py, |slicer| slicer.save()())??)
     }
 
-    fn restore(&mut self, py: Python, snapshot: &[u8]) -> Outcome<()> {
-        Ok(py.detach(|| self.0.restore(snapshot))?)
+    fn restore(&self, py: Python, snapshot: &[u8]) -> Outcome<()> {
+        Ok(self.0.change(py, |slicer| slicer.restore(snapshot))??)
     }
 }

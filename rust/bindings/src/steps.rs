@@ -10,6 +10,7 @@ use pyo3::{PyTraverseError, PyVisit, prelude::*};
 
 use crate::{
     errors::{Outcome, warn_at},
+    held::Held,
     hooks::Loaded,
     spec,
     tables::{Batch, Given, Values},
@@ -52,9 +53,9 @@ impl Classifier {
     }
 }
 
-#[pyclass(module = "ettflow._core")]
+#[pyclass(frozen, module = "ettflow._core")]
 pub struct Step {
-    step: Box<dyn steps::Step>,
+    step: Held<Box<dyn steps::Step>>,
     hooks: Loaded,
     #[pyo3(get)]
     spec: String,
@@ -66,48 +67,49 @@ impl Step {
     fn new(spec: &str, hooks: Py<PyAny>) -> Outcome<Self> {
         let spec: StepSpec = spec::read(spec, "a step")?;
         let (step, hooks) = Loaded::with(&hooks, |hooks| spec.build(hooks))?;
-        Ok(Self { step, hooks, spec: spec.write().to_string() })
+        Ok(Self { step: Held::new(step), hooks, spec: spec.write().to_string() })
     }
 
-    fn needs(&self) -> Needs {
-        needs(self.step.uses().reads)
+    fn needs(&self) -> Outcome<Needs> {
+        Ok(needs(self.step.get()?.uses().reads))
     }
 
     #[getter]
-    fn key(&self) -> Option<Vec<String>> {
-        self.step.uses().key
+    fn key(&self) -> Outcome<Option<Vec<String>>> {
+        Ok(self.step.get()?.uses().key)
     }
 
     #[pyo3(signature = (table, clock))]
-    fn apply(&mut self, py: Python, table: Batch, clock: Option<i64>) -> Outcome<Given> {
+    fn apply(&self, py: Python, table: Batch, clock: Option<i64>) -> Outcome<Given> {
         let warn = warn_at(2);
-        let apply = || {
+        self.step.attempt(py, |step| {
             let mut pass = Pass::strict(&warn);
             pass.clock = clock;
-            self.step.apply(table.0, &mut pass)
-        };
-        Ok(Given(py.detach(apply)?))
+            step.apply(table.0, &mut pass).map(Given)
+        })
     }
 
-    fn undo(&mut self, py: Python) {
-        py.detach(|| self.step.memory_mut().map(|memory| memory.undo()));
+    fn undo(&self, py: Python) -> Outcome<()> {
+        self.step.change(py, |step| step.memory_mut().map_or((), |memory| memory.undo()))
     }
 
-    fn forget(&mut self, py: Python, before: i64) -> usize {
-        py.detach(|| self.step.memory_mut().map_or(0, |memory| memory.forget(before)))
+    fn forget(&self, py: Python, before: i64) -> Outcome<usize> {
+        self.step.change(py, |step| step.memory_mut().map_or(0, |memory| memory.forget(before)))
     }
 
     #[getter]
-    fn live_keys(&self) -> usize {
-        self.step.memory().map_or(0, |memory| memory.live_keys())
+    fn live_keys(&self) -> Outcome<usize> {
+        Ok(self.step.get()?.memory().map_or(0, |memory| memory.live_keys()))
     }
 
     fn snapshot(&self, py: Python) -> Outcome<Vec<u8>> {
-        Ok(py.detach(|| self.step.memory().map_or(Ok(Vec::new()), |memory| memory.save()?()))?)
+        Ok(self.step.read(py, |step| step.memory().map_or(Ok(Vec::new()), |memory| memory.save()?()))??)
     }
 
-    fn restore(&mut self, py: Python, snapshot: &[u8]) -> Outcome<()> {
-        Ok(py.detach(|| self.step.memory_mut().map_or(Ok(()), |memory| memory.restore(snapshot)))?)
+    fn restore(&self, py: Python, snapshot: &[u8]) -> Outcome<()> {
+        Ok(self
+            .step
+            .change(py, |step| step.memory_mut().map_or(Ok(()), |memory| memory.restore(snapshot)))??)
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {

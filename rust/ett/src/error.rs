@@ -1,3 +1,5 @@
+use ettflow_values::interrupt::Interrupted;
+
 use crate::events::Time;
 
 /// Why a call was refused. The transducer is then as it was before the call.
@@ -19,4 +21,12 @@ pub enum Error {
     Argument(String),
     #[error("it is corrupted: {0}")]
     Corrupted(&'static str),
+    #[error("it was interrupted")]
+    Interrupted,
+}
+
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
 }

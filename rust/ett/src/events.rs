@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use ettflow_values::interrupt;
+
 use crate::{
     error::Error,
     ids::SymbolId,
@@ -83,22 +85,23 @@ impl<'a> Slice<'a> {
             lags: Vec::new(),
         };
         if !events.skipped.is_empty() || !events.starts.is_sorted() {
-            slice.order(&report.outcomes);
+            slice.order(&report.outcomes)?;
         }
         if slice.settle_late(lane, decay, late, &mut report)? {
-            slice.order(&report.outcomes);
+            slice.order(&report.outcomes)?;
         }
         Ok((slice, report))
     }
 
-    fn order(&mut self, outcomes: &[Outcome]) {
+    fn order(&mut self, outcomes: &[Outcome]) -> Result<(), Error> {
         let mut timed: Vec<_> = (0u32..)
             .zip(self.starts.iter().zip(outcomes))
             .filter(|(_, (_, outcome))| !matches!(outcome, Outcome::Skipped | Outcome::Late))
             .map(|(row, (&start, _))| (start, row))
             .collect();
-        timed.sort_unstable();
+        interrupt::sort(&mut timed)?;
         self.rows = Some(timed.into_iter().map(|(_, row)| row).collect());
+        Ok(())
     }
 
     /// Returns whether any event was late. Once a key has an event in order, so are its later ones,
@@ -113,6 +116,7 @@ impl<'a> Slice<'a> {
         let reached = lane.clock.reached;
         let (mut late_rows, mut lags) = (Vec::new(), Vec::new());
         for position in (0..self.len()).take_while(|&position| self.start(position) < reached) {
+            interrupt::check_at(position)?;
             let (row, start, key) = (self.row(position), self.start(position), self.key(position));
             let sequence = self.sequence(position - late_rows.len());
             let ahead = lane

@@ -4,6 +4,8 @@
 //! handled. Workers therefore share out such events, and defer a key from its first event that needs growth.
 //! The deferred events follow in order on one thread, and the model comes out as if all had.
 
+use ettflow_values::interrupt;
+
 use crate::{
     error::Error,
     events::{Event, Events, Slice, Time},
@@ -31,7 +33,7 @@ impl Transducer {
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
         let may_outgrow = self.learning.may_outgrow(&slice, self.options.max_keys);
         let may_fail = may_outgrow || self.model.states.len() + slice.len() > self.options.max_states;
-        self.all_or_nothing(may_fail, |this| {
+        self.all_or_nothing(slice.len(), may_fail, |this| {
             this.begin_change();
             this.is_learning = true;
             this.learning.add_lags(&slice.lags);
@@ -149,7 +151,7 @@ fn learn_slice(
         if router.is_parallel() && !labelled {
             let new_walker =
                 || Following { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() };
-            for mut walker in router.run(lane, model, round.clone(), report, new_walker) {
+            for mut walker in router.run(lane, model, round.clone(), report, new_walker)? {
                 lessons.push(walker.lesson);
                 deferred.append(&mut walker.deferred);
             }
@@ -158,7 +160,8 @@ fn learn_slice(
             deferred.extend(round.start as u32..round.end as u32);
         }
         let mut growing = Growing { model, options, rules, lesson: Lesson::default(), relabelled: false };
-        for position in deferred.into_iter().map(|position| position as usize) {
+        for (done, position) in deferred.into_iter().map(|position| position as usize).enumerate() {
+            interrupt::check_at(done)?;
             let key = slice.key(position);
             let refusal = router.door.and_then(|limit| lane.refusal(key, limit));
             match refusal.or_else(|| lane.visit(key, |slot| growing.walk(slot, slice, position)).err()) {

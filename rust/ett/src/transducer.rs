@@ -1,3 +1,5 @@
+use ettflow_values::{interrupt, shift::Shift};
+
 use crate::{
     detect::Recent,
     error::Error,
@@ -11,6 +13,9 @@ use crate::{
     reshape::Sharing,
     token::Tokens,
 };
+
+/// So many events take the better part of a second.
+const LONG_CALL: usize = 1 << 22;
 
 /// A model with its live tokens. A method that fails leaves it as it was.
 #[derive(Clone, Default)]
@@ -92,6 +97,13 @@ impl Transducer {
         before - self.live_keys()
     }
 
+    /// Moves the times of all keys.
+    pub fn shift(&mut self, shift: Shift) {
+        self.learning.shift(shift, Shift::silence, |run| shift.silence(&mut run.progress.since));
+        self.detection.shift(shift, Shift::span, |_| ());
+        self.shift_monitoring(shift);
+    }
+
     /// Drops every token, so that the next events may have any times.
     pub fn reset_tokens(&mut self) {
         self.drop_learning_runs(Fate::Unfinished, |_| true);
@@ -120,18 +132,23 @@ impl Transducer {
             || self.monitoring.get(key).is_some()
     }
 
-    /// Runs `change`, and takes it back if it fails. Only a call that could fail pays for the copy.
+    /// Runs a `change` for so many events, and takes it back if it fails. Only a call that could fail pays for
+    /// the copy. It can be interrupted where the copy costs little beside it, or where it is long.
     pub(crate) fn all_or_nothing<T>(
         &mut self,
+        events: usize,
         may_fail: bool,
         change: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let before = (may_fail && !self.options.sheds_load).then(|| self.clone());
-        change(self).inspect_err(|_| {
-            if let Some(before) = before {
-                *self = before;
-            }
-        })
+        let copied = 4 * self.live_keys() + self.model.states.len() + interrupt::ROWS_BETWEEN_CHECKS;
+        let may_stop = interrupt::is_possible() && events >= copied.min(LONG_CALL);
+        interrupt::check()?;
+        if !may_stop && (!may_fail || self.options.sheds_load) {
+            return interrupt::asking(None, || change(self));
+        }
+        let before = self.clone();
+        let changed = change(self).and_then(|changed| Ok(interrupt::check().map(|()| changed)?));
+        changed.inspect_err(|_| *self = before)
     }
 
     /// Comes before any change to the states or transitions.

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use ettflow_values::{time::iso, wording::quoted};
+use ettflow_values::{interrupt::Interrupted, time::iso, wording::quoted};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -32,6 +32,8 @@ pub enum Error {
     /// These rows of the input must each be handled alone. With none listed, it is not known which.
     #[error("some rows must be handled alone")]
     Apart(Vec<u32>),
+    #[error("it was interrupted")]
+    Interrupted,
 }
 
 /// One value that cannot be used.
@@ -106,6 +108,12 @@ impl Error {
     }
 }
 
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
+}
+
 impl From<ettflow_store::Error> for Error {
     fn from(error: ettflow_store::Error) -> Self {
         Self::Stored(error.to_string())
@@ -127,6 +135,7 @@ impl From<ettflow_ett::Error> for Error {
             Refusal::Late { .. } => Self::Data(message),
             Refusal::Argument(_) => Self::Option(message),
             Refusal::Corrupted(_) => Self::Stored(message),
+            Refusal::Interrupted => Self::Interrupted,
         }
     }
 }
@@ -142,6 +151,7 @@ impl From<ettflow_rules::Error> for Error {
             Refusal::Late { row, time, reached, .. } => Self::behind(row, time, reached),
             Refusal::Limit(_) => Self::Limit(message),
             Refusal::Stored(_) => Self::Stored(message),
+            Refusal::Interrupted => Self::Interrupted,
         }
     }
 }

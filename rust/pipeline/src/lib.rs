@@ -16,6 +16,7 @@ pub mod decode;
 pub mod detector;
 mod error;
 pub mod hook;
+mod limits;
 pub mod live;
 mod pass;
 pub mod rules;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ettflow_values::wording::quoted;
+use ettflow_values::{interrupt, wording::quoted};
 
 use crate::{
     Error, Result,
     hook::{Hook, Role},
+    limits::{self, LONGEST_NAME},
     table::{Column, Origins, Streams, Table},
 };
 
@@ -25,6 +26,18 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub const ALL: [Self; 9] = [
+        Self::BadPayload,
+        Self::TooLarge,
+        Self::BadTime,
+        Self::NoKey,
+        Self::NoSymbol,
+        Self::BadValue,
+        Self::HookError,
+        Self::Limit,
+        Self::UnknownStream,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::BadPayload => "bad_payload",
@@ -138,6 +151,25 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    /// In the daemon, notes the rows whose key or symbol is too long to hold.
+    pub(crate) fn limit_lengths<'t>(&mut self, what: &str, names: impl Iterator<Item = Option<&'t str>>) {
+        if self.is_strict() {
+            return;
+        }
+        for (row, name) in names.enumerate() {
+            if let Some(name) = name.filter(|name| name.len() > LONGEST_NAME) {
+                let (name, bytes) = (quoted(name), name.len());
+                let detail = format!("its {what} {name} has {bytes} bytes, and the most is {LONGEST_NAME}");
+                self.faults.push((row, Reason::TooLarge, detail));
+            }
+        }
+    }
+
+    /// The limit that holds for a step with this `max_keys`.
+    pub(crate) fn max_keys(&self, max_keys: usize) -> usize {
+        if self.is_strict() { max_keys } else { limits::keys_on_a_gateway(max_keys as u64) as usize }
+    }
+
     /// Notes the rows whose keys a step has no room for.
     pub(crate) fn no_room(&mut self, rows: Vec<usize>, step: &str, max_keys: usize) -> Result<()> {
         let detail = || {
@@ -160,6 +192,7 @@ impl<'a> Pass<'a> {
         mut read: impl FnMut(&Table, &mut Self) -> Result<T>,
     ) -> Result<(Table, T)> {
         loop {
+            interrupt::check()?;
             let columns = read(&table, self).map_err(|error| table.traced(error))?;
             if self.faults.is_empty() {
                 return Ok((table, columns));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ettflow_rules::{self as rules, Engine, Journaled, Limits, Output, Plan, Slice};
 use ettflow_store::{latest as stored, open};
 use ettflow_values::{
+    shift::Shift,
     time::TimeReader,
     wording::{grouped, listed, quoted},
 };
@@ -31,7 +32,7 @@ pub type Limit = Whole<1, 1_000_000_000>;
 options! {
     pub struct Options {
         max_partial_matches: Limit = 1_000_000,
-        max_keys: Limit = 5_000_000,
+        max_keys: Limit = (crate::limits::HEAVY_KEYS),
         max_burst: Whole<1, 1_000_000_000_000_000_000> = 20_000_000,
         overflow: Overflow = "raise",
         late: Late = "raise",
@@ -125,7 +126,14 @@ impl Rules {
         let read = |table: &Table, pass: &mut Pass| {
             let times = table.column(&given.time)?.times(&self.reader, pass)?;
             let columns = stream.fields.iter().map(|field| table.column(&field.name)?.typed(&field.ty, pass));
-            Ok(rules::Table { stream: number, times, columns: columns.collect::<Result<_>>()? })
+            let columns = columns.collect::<Result<_>>()?;
+            if !pass.is_strict() {
+                for field in self.engine().plan().key_fields(number) {
+                    let keys = table.column(&field.name)?.written(pass)?;
+                    pass.limit_lengths("key", keys.iter());
+                }
+            }
+            Ok(rules::Table { stream: number, times, columns })
         };
         pass.sift(given.table, read).map(|(_, typed)| typed).map_err(|error| match error {
             Error::Cell(mut cell) => {
@@ -173,6 +181,11 @@ impl Rules {
         let (engine, freed) = self.engine().forgetting(before)?;
         self.engine = Journaled::new(engine);
         Ok(freed)
+    }
+
+    /// Moves the times that it holds.
+    pub fn shift(&mut self, shift: Shift) {
+        self.engine.state_mut().shift(shift);
     }
 
     /// Goes on from the rules before an edit, and gives the names of the queries that kept their state.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ettflow_values::interrupt::Interrupted;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The text of a rule or an expression is wrong.
@@ -18,6 +20,14 @@ pub enum Error {
     Limit(String),
     #[error("{0}")]
     Stored(String),
+    #[error("it was interrupted")]
+    Interrupted,
+}
+
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
 }
 
 /// Refuses stored state that decodes, but breaks an invariant.

@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use ettflow_values::interrupt;
+
 use crate::error::Error;
 
 /// A state that the same inputs always change in the same way.
@@ -57,12 +59,19 @@ impl<M: Machine> Journaled<M> {
             self.live.size()
         });
         self.settled = self.inputs.len();
-        let output = self.live.apply(input).inspect_err(|_| self.undo())?;
+        let output = self.live.apply(input).and_then(|output| Ok(interrupt::check().map(|()| output)?));
+        let output = output.inspect_err(|_| self.undo())?;
         self.room = room.checked_sub(M::rows(input) + INPUT_OVERHEAD);
         if self.room.is_some() {
             self.inputs.push(Arc::new(M::detached(input)));
         }
         Ok(output)
+    }
+
+    /// The state, for a change that is no input. It cannot be taken back, and nor can the calls before it.
+    pub fn state_mut(&mut self) -> &mut M {
+        (self.earlier, self.room) = (None, None);
+        &mut self.live
     }
 
     /// Takes back the latest call that changed the state. A second `undo` does nothing.
@@ -85,7 +94,7 @@ impl<M: Machine> Journaled<M> {
 fn replayed<M: Machine>(earlier: Arc<M>, inputs: &[Arc<M::Input>]) -> M {
     let mut state = Arc::unwrap_or_clone(earlier);
     for input in inputs {
-        let repeated = state.apply(input);
+        let repeated = interrupt::asking(None, || state.apply(input));
         debug_assert!(repeated.is_ok(), "an input that was taken once is taken again");
     }
     state

@@ -39,6 +39,14 @@ pub fn grouped(count: impl ToString) -> String {
     digits
 }
 
+/// In the largest unit of which it is two or more, such as "2.5 s" or "95 min".
+pub fn duration(nanos: f64) -> String {
+    let units = [(86_400e9, "days"), (3600e9, "h"), (60e9, "min"), (1e9, "s")];
+    let (size, unit) = units.into_iter().find(|&(size, _)| nanos >= 2.0 * size).unwrap_or((1e6, "ms"));
+    let amount = nanos / size;
+    format!("{amount:.*} {unit}", usize::from(amount < 10.0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from daemon_rig import PAIRS, events
-from engine_rig import DEFINED, RULES
+from engine_rig import DEFINED, RULES, UNANSWERED
 
 FUSSY = """
 import pathlib
@@ -88,3 +88,15 @@ def test_an_event_that_was_turned_away_is_no_repeat_when_it_is_replayed(bench):
     engine.turn(s=events("m1", "a") + events("m2", "a"))
     engine.configure(text)
     assert (engine.replay(), engine.turn(s=events("m2", "b"))) == ([], [("m2", "pair")])
+
+
+def test_a_key_or_a_symbol_that_is_too_long_is_not_kept(bench, tmp_path):
+    (tmp_path / "r.siddhi").write_text(DEFINED + UNANSWERED)
+    engine = bench(f"[streams.s]{PAIRS}{RULES}")
+    engine.turn(s=events("k" * 513, "a") + events("m", ["s" * 513]) + events("k" * 512, "ab"))
+    assert sorted((letter.source, letter.reason, letter.detail[:7]) for letter in engine.dead_letters) == [
+        ("pairs", "too_large", "its key"),
+        ("pairs", "too_large", "its sym"),
+        ("r", "too_large", "its key"),
+    ]
+    assert len(engine.alerts) == 1

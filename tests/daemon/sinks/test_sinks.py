@@ -53,7 +53,7 @@ def test_an_alert_that_is_refused_for_good_blocks_no_other(daemon, webhook):
     [missed] = [
         alert["id"] for alert in daemon.alerts() if (alert["source"], alert["key"]) == ("other", "m1")
     ]
-    assert f"missed 1 alerts, {missed} to {missed}: it refused them for good: it answered 422" in daemon.log
+    assert f"{missed} is set aside: it answered 422" in daemon.log
 
 
 def test_a_passing_refusal_loses_no_alert(daemon, webhook):

@@ -12,7 +12,6 @@ import pytest
 from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
 
 from ettflow.daemon.mqtt.packets import Packets
-from ettflow.daemon.mqtt.receipts import NEW_SESSION, WINDOW, Receipts, receipt
 
 STREAM = '[streams.s]\ntopics = ["plant/{device}/state"]\nfields = { state = "value" }\n'
 protocols = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -38,9 +37,9 @@ def test_a_topic_leads_to_an_alert_on_another(broker, daemon, protocol):
 
 
 def test_an_alert_too_large_for_the_broker_holds_back_no_other(broker, daemon):
-    listener = broker.start("allow_anonymous true\nmax_packet_size 5000").client(subscribe="ettflow/#")
+    listener = broker.start("allow_anonymous true\nmax_packet_size 1000").client(subscribe="ettflow/#")
     daemon.start(f'{broker.section}{STREAM}{PAIRS}[sinks.out]\ntype = "mqtt"')
-    daemon.post("s", [{"device": key, "value": state} for key in ("m1", "x" * 5000, "m2") for state in "ab"])
+    daemon.post("s", [{"device": key, "value": state} for key in ("m1", "x" * 500, "m2") for state in "ab"])
     wait_for(lambda: len(listener.received) == 2)
     assert [json.loads(payload)["key"] for _, payload in listener.received] == ["m1", "m2"]
     assert daemon.metric("sink_missed_total") == 1
@@ -111,12 +110,12 @@ def test_overlapping_topics_give_one_event_and_dropped_topics_none(broker, daemo
     stream = '[streams.s]\ntopics = ["a/+/c", "a/b/+", "a/b/c", "%s"]\n'
     daemon.start(broker.start().section + stream % "old/#" + PAIRS)
     assert daemon.reload(broker.section + stream % "new/#" + PAIRS)
-    wait_for(lambda: "subscribed to a/+/+, new/#" in daemon.log)
+    wait_for(lambda: "subscribed to a/+/c, a/b/+, new/#" in daemon.log)
     broker.publish(
         ("a/b/c", events("m1", "ab")), ("old/x", events("m2", "ab")), ("new/x", events("m3", "ab"))
     )
     assert [alert["key"] for alert in daemon.alerts(2)] == ["m1", "m3"]
-    assert daemon.metric("mqtt_ignored_total") == 0
+    assert daemon.metric("mqtt_ignored_total") == daemon.metric("mqtt_ignored_total", reason="copy") == 1
 
 
 def test_a_widened_topic_takes_the_place_of_the_old(broker, daemon):
@@ -218,7 +217,7 @@ def test_packets_are_the_same_however_the_bytes_are_cut():
 
     data = publish(b"x" * 200) + b"\xd0\0" + publish(b"y" * 300_000) + publish(b"")
     expected = [
-        (b"t", payload, b"\0\7", 0, 0, len(payload) > 200) for payload in (b"x" * 200, b"y" * 1024, b"")
+        (b"t", payload, b"\0\7", 0, 0, len(payload) > 200, b"") for payload in (b"x" * 200, b"y" * 1024, b"")
     ]
     expected.insert(1, b"\xd0\0")
     chance = random.Random(1)
@@ -227,11 +226,3 @@ def test_packets_are_the_same_however_the_bytes_are_cut():
         while start < len(data):
             found += packets.feed(data[start : (start := start + chance.randint(1, most))])
         assert found == expected
-
-
-def test_a_receipt_does_not_outlive_its_packet_id():
-    first, other = receipt(b"\0\1", b"t", b"ON"), receipt(b"\0\2", b"t", b"ON")
-    assert first in Receipts(first + other)
-    assert first not in Receipts(first + receipt(b"\0\1", b"t", b"OFF"))
-    assert first not in Receipts(first + NEW_SESSION)
-    assert first not in Receipts(first + other * WINDOW)

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import closing
 
 from daemon_rig import PAIRS, events, wait_for
 
@@ -21,7 +22,7 @@ def test_a_retired_key_does_not_spoil_a_checkpoint(bench, tmp_path):
 
 
 def test_turns_are_committed_while_a_checkpoint_is_written(bench, tmp_path):
-    pipeline, journal, ledger = bench(f"[streams.s]{PAIRS}").pipeline, Journal(tmp_path), Ledger(tmp_path)
+    pipeline, ledger, journal = bench(f"[streams.s]{PAIRS}").pipeline, Ledger(tmp_path), Journal(tmp_path)
     recorder, may_end = Recorder(journal, ledger, Position()), threading.Event()
 
     class Slow:
@@ -34,19 +35,23 @@ def test_turns_are_committed_while_a_checkpoint_is_written(bench, tmp_path):
 
     def take(now, state):
         entries = [(now, pack(b"s", b"", json.dumps(events("m1", state)).encode()))]
-        recorder.add(Turn(now, now + 1, ()), pipeline.turn(entries, now + 1, (), False), 0, 0)
+        recorder.add(Turn(now, now + 1, ()), pipeline.turn(entries, now + 1, (), False, (0, 0, 0)), 1, 0)
+
+    def committed():
+        with closing(Ledger(tmp_path)) as reopened:
+            return [turn.seq for turn in reopened.turns]
 
     take(10, "a")
     recorder.begin_checkpoint(Slow())
     take(20, "b")
-    assert (ledger.last_alert, ledger.checkpoint(), [turn.seq for turn in ledger.turns()]) == (
+    assert (ledger.last_alert, ledger.checkpoint(), committed()) == (
         1,
         None,
         [10, 20],
     )
     may_end.set()
     wait_for(lambda: "checkpoint" not in [thread.name for thread in threading.enumerate()])
-    assert (ledger.checkpointed.seq, [turn.seq for turn in ledger.turns()]) == (10, [20])
+    assert (ledger.checkpointed.seq, committed()) == (10, [20])
     # It holds the state at which it was begun.
     pipeline = Pipeline.resume(ledger.checkpoint(), Host(tmp_path))
     take(30, "b")
@@ -58,7 +63,7 @@ def test_turns_are_committed_while_a_checkpoint_is_written(bench, tmp_path):
 def test_only_the_latest_checkpoint_stays(daemon):
     daemon.start(f"[streams.s]{PAIRS}").reload()
     daemon.stop()
-    assert len(list((daemon.folder / "state").glob("*checkpoint*"))) == 1
+    assert sorted(path.suffix for path in (daemon.folder / "state").glob("*checkpoint*")) == [".ett", ".json"]
 
 
 def test_a_kill_while_one_is_written_loses_and_repeats_nothing(daemon):

@@ -58,7 +58,9 @@ def by_the_library(model, stream, events):
 
 
 @pytest.mark.timeout(300)
-def test_no_alert_is_lost_added_or_changed(broker, daemon, webhook):
+@pytest.mark.parametrize("kind", ["broker", "rabbitmq"], ids=["Mosquitto", "RabbitMQ"])
+def test_no_alert_is_lost_added_or_changed(request, kind, daemon, webhook):
+    broker = request.getfixturevalue(kind)
     model = ettflow.Detector(key="device", symbol="state", time="ts", time_unit="ms")
     model.teach(list("abca"), "first")
     model.teach(list("dddd"), "second")

@@ -37,8 +37,9 @@ def record(stored):
         finally:
             daemon.kill()
         (stored / "state").mkdir(exist_ok=True)
-        for checkpoint in (daemon.folder / "state").glob("checkpoint.*"):
-            shutil.copy(checkpoint, stored / "state")
+        for pattern in ("checkpoint.*", "journal.*.log"):
+            for path in (daemon.folder / "state").glob(pattern):
+                shutil.copy(path, stored / "state")
         for name in ("journal.db", "ledger.db"):
             with closing(sqlite3.connect(daemon.folder / "state" / name)) as database:
                 database.execute("VACUUM")

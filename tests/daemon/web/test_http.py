@@ -3,9 +3,13 @@
 import base64
 import gzip
 import json
+import re
 import resource
+import socket
+import zlib
+from contextlib import ExitStack
+from pathlib import Path
 
-import pytest
 from daemon_rig import PAIRS, encoded, events, wait_for
 
 import ettflow
@@ -54,6 +58,13 @@ def test_bad_requests_are_refused_with_the_cause(daemon):
         (daemon.offer("s", "[" * 100_000), 413, "nested"),
         (daemon.offer("s", "{}", {"Content-Length": "2000000"}), 413, "max_body"),
         (daemon.offer("s", bomb, {"Content-Encoding": "gzip"}), 413, "max_body"),
+        (
+            daemon.offer("s", zlib.compress(b" " * 9_000_000), {"Content-Encoding": "deflate"}),
+            413,
+            "max_body",
+        ),
+        (daemon.offer("s", bomb[:100], {"Content-Encoding": "gzip"}), 400, "not whole gzip"),
+        (daemon.offer("s", "{}", {"Content-Encoding": "br"}), 415, "gzip or deflate"),
         (daemon.get("/v1/alerts?limit=x"), 400, "limit"),
         (daemon.get("/v1/detectors/x/model"), 404, "The detectors are pairs"),
         (daemon.request("POST", "/v1/alerts/x/accept"), 404, "no such alert"),
@@ -78,6 +89,47 @@ def test_other_origins_and_rebound_names_are_refused(daemon):
         == 202
     )
     assert daemon.get("/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).status == 200
+
+
+def test_it_works_behind_a_tls_proxy_that_keeps_or_rewrites_the_host(daemon):
+    daemon.start(STREAM + PAIRS)
+    page, kept = {"Origin": "https://gw.example"}, {"Host": "gw.example", "X-Forwarded-Proto": "https"}
+    browser = page | {"Sec-Fetch-Site": "same-origin"}
+    for headers in (browser, browser | kept, kept, page | kept, page | {"X-Forwarded-Host": "gw.example"}):
+        assert daemon.offer("s", {}, headers).status == 202, headers
+    assert daemon.get("/v1/alerts", browser | kept).status == 200
+    # What a page could send whose name has been pointed at 127.0.0.1.
+    assert daemon.get("/v1/alerts", kept).status == 403
+    assert daemon.offer("s", {}, kept | {"Origin": "http://gw.example"}).status == 403
+
+
+def test_silent_sockets_take_no_ones_place(daemon):
+    daemon.prefix, limits = ["prlimit", "--nofile=1024"], resource.getrlimit(resource.RLIMIT_NOFILE)
+    daemon.start(STREAM + PAIRS)
+    with ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        for _ in range(1500):
+            stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port)))
+        daemon.post("s", events("m1", "ab"))
+        assert (len(daemon.alerts(1)), daemon.reload(), "open files" in daemon.log) == (1, True, False)
+
+
+def test_a_refused_body_is_not_inflated(daemon):
+    daemon.start(f'http.token_env = "TOKEN"\n{STREAM}{PAIRS}', env={"TOKEN": "sesame"})
+    bomb, stat = gzip.compress(bytes(100_000_000)) * 40, Path(f"/proc/{daemon.process.pid}/status")
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", stat.read_text())[1])
+
+    before = peak()
+    with daemon.connection() as connection:
+        for path, body, status in (("/v1/streams/s/events", bomb + b"no gzip", 401), ("/healthz", None, 200)):
+            connection.request("POST" if body else "GET", path, body, {"Content-Encoding": "gzip"})
+            answer = connection.getresponse()
+            # Had it been inflated, its broken end would have closed the connection.
+            assert (answer.status, bool(answer.read())) == (status, True)
+    assert peak() - before < 20_000
 
 
 def test_the_token_guards_all_but_the_probes(daemon):
@@ -165,9 +217,8 @@ def test_a_full_disk_refuses_events_and_loses_none(daemon, full_disk):
     assert len(daemon.start().alerts(1)) == 1
 
 
-@pytest.mark.parametrize("room", [600_000, 6_000_000])
-def test_a_disk_that_the_daemon_filled_is_freed_again(daemon, room):
-    """SQLite's log meets the smaller limit first, and its main file the larger."""
+def test_a_journal_that_meets_a_limit_of_size_is_freed_again(daemon):
+    room = 600_000
     daemon.start(STREAM + PAIRS)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (room, room))
     for number in range(100):

@@ -84,3 +84,17 @@ def test_an_operators_visit(daemon, page):
 
     daemon.kill()
     expect(page.locator("#faults")).to_contain_text("does not answer")
+
+
+def test_a_failing_sink_shows_with_its_answer_and_can_be_sent_to_again(daemon, page, webhook):
+    webhook.answer = lambda alert: (400, {}, SYMBOL) if alert["key"] == "m1" else 200
+    assert daemon.reload(f'{CONFIGURATION}[sinks.hook]\ntype = "webhook"\nurl = "{webhook.url}"')
+    daemon.post("s", events("m1", "ab"))
+    expect(page.locator("#health")).to_have_text("a sink is failing")
+    expect(page.locator("#faults")).to_contain_text(f"it answered 400: {SYMBOL}")
+    daemon.post("s", events("m2", "ab"))
+    expect(again := page.get_by_role("button", name="Send again")).to_be_visible()
+    webhook.answer = lambda alert: 200
+    again.click()
+    expect(again).to_have_count(0)
+    assert [alert["key"] for alert in webhook.received] == ["m2", "m1"]

@@ -1,6 +1,8 @@
 """Users' Python classifiers and preprocessors."""
 
+import errno
 import sys
+import time
 import traceback
 import types
 from collections.abc import Callable
@@ -13,7 +15,10 @@ import pyarrow as pa
 from ettflow.daemon.engine.watch import Watch
 from ettflow.daemon.system.logs import log
 from ettflow.errors import Error, OptionError
-from ettflow.shaping.hooks import Hook
+from ettflow.shaping.hooks import Given, Hook, Made
+
+# What the process or the machine has run out of, whichever event is at hand.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT)
 
 
 class HookError(Error):
@@ -30,6 +35,37 @@ class WatchedHook(Hook):
         super().__init__(function, reference)
         self._watch = watch
         self._state = super().snapshot() if self.has_state else b""
+
+    def join(self, given: Given) -> Made:
+        return self._patiently(super().join, given)
+
+    def transform(self, given: Given) -> Made:
+        return self._patiently(super().transform, given)
+
+    def classify(self, given: Given) -> Made:
+        return self._patiently(super().classify, given)
+
+    def test(self, given: Given) -> Made:
+        return self._patiently(super().test, given)
+
+    def _patiently(self, call: Callable[[Given], Made], given: Given) -> Made:
+        """A shortage is no event's fault, so it is waited out."""
+        while True:
+            try:
+                made, self._watch.fault = call(given), None
+                return made
+            except Exception as error:
+                if not (shortage := _shortage_behind(error)):
+                    self._watch.fault = None
+                    raise
+                if not self._watch.fault:
+                    log.error(
+                        "%s cannot run, so events stay in the journal until it can: %s", self.name, shortage
+                    )
+                self._watch.fault = f"the hook {self.name} cannot run: {shortage}"
+            time.sleep(0.2)
+            if self.has_state:
+                self.restore(self._state)
 
     def run(self, function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
         with self._watch.over(self.name):
@@ -48,6 +84,7 @@ class WatchedHook(Hook):
     def restore(self, snapshot: bytes) -> None:
         try:
             super().restore(snapshot)
+            self._state = snapshot
         except HookError as error:
             log.error("%s: it goes on without its saved state: %s", self.name, error)
 
@@ -64,13 +101,16 @@ def load(reference: str, folder: Path, watch: Watch) -> Hook:
         sys.path.append(str(path.parent))
     _prepare_arrow()
     try:
+        watch.loaded(reference, path.stat().st_mtime_ns)
         with watch.over(reference):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
             if not hasattr(module, name):
                 raise AttributeError(f"{file} has no attribute {name!r}")
             found = getattr(module, name)
             function = found() if isinstance(found, type) else found
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise OptionError(f"the hook {reference} cannot be loaded: {_described(error)}") from error
     if not callable(function):
         raise OptionError(f"the hook {reference} is not callable")
@@ -80,6 +120,14 @@ def load(reference: str, folder: Path, watch: Watch) -> Hook:
         return WatchedHook(function, reference, watch)
     except HookError as error:
         raise OptionError(str(error)) from error
+
+
+def _shortage_behind(error: BaseException | None) -> OSError | None:
+    while error:
+        if isinstance(error, OSError) and error.errno in _SHORTAGES:
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _described(error: BaseException) -> str:

@@ -12,8 +12,9 @@ from ettflow.errors import Error, OptionError
 
 
 class Host:
-    def __init__(self, folder: Path) -> None:
-        self.watch = Watch()
+    def __init__(self, folder: Path, state_dir: Path | None = None) -> None:
+        self.watch = Watch(state_dir)
+        self.admit = self.watch.admit
         self._folder = folder
 
     def build(self, spec: Mapping[str, Any], earlier: bytes | None = None) -> _core.Pipeline:

@@ -1,25 +1,29 @@
 """Commits what the engine does to the ledger, and decides when a checkpoint is due."""
 
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from ettflow._core import Checkpoint, Outputs
-from ettflow.daemon.mqtt.receipts import WINDOW
-from ettflow.daemon.settings.values import MEGABYTE
+from ettflow.daemon.settings.values import MEGABYTE, SECOND
+from ettflow.daemon.state.database import STORAGE_ERRORS, is_full
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger, Position, Turn
 from ettflow.daemon.system import memory
 from ettflow.daemon.system.logs import log
 from ettflow.errors import Error
 
+T = TypeVar("T")
+
 # A checkpoint is due after this much journal, this many turns, or this many seconds of work to replay.
 _CHECKPOINT_BYTES = 32 * MEGABYTE
 _CHECKPOINT_TURNS = 30_000
 _CHECKPOINT_WORK = 10.0
+# Turns in which nothing happens are recorded as one, of up to this length.
+_LONGEST_IDLE = 3600 * SECOND
 
 
 class Recorder:
@@ -31,8 +35,10 @@ class Recorder:
         self.on_alerts: Callable[[], object] = lambda: None
         self._journal, self._ledger = journal, ledger
         self._uncommitted: list[Turn] = []
+        self._idle_since: int | None = None
         self._bytes, self._work = 0, 0.0
         self._faults: dict[str, str] = {}
+        self._lacks_reserve = False
         self._writer: threading.Thread | None = None
         self._writer_error: BaseException | None = None
 
@@ -44,19 +50,33 @@ class Recorder:
     def is_checkpoint_due(self) -> bool:
         turns = self.position.turns - self._ledger.checkpointed.turns
         is_due = self._bytes > _CHECKPOINT_BYTES or turns > _CHECKPOINT_TURNS or self._work > _CHECKPOINT_WORK
-        return is_due and not (self._writer and self._writer.is_alive())
+        return (is_due or self._ledger.was_mended) and not (self._writer and self._writer.is_alive())
 
     def add(self, turn: Turn, outputs: Outputs, size: int, seconds: float) -> None:
         """A turn with no outputs waits for the next commit, as nobody has seen its effect."""
-        self.position = Position(self.position.turns + 1, turn.seq, turn.now)
-        self._bytes, self._work = self._bytes + size, self._work + seconds
-        self._uncommitted.append(turn)
+        is_idle, turns = not (size or outputs.is_due), self.position.turns
+        if is_idle and self._goes_on_idling(turn):
+            self._uncommitted[-1] = turn
+        else:
+            self._uncommitted.append(turn)
+            self._idle_since, turns = turn.now if is_idle else None, turns + 1
+            self._bytes, self._work = self._bytes + size, self._work + seconds
+        self.position = Position(turns, turn.seq, turn.now, turn.lapses)
         if outputs.is_due:
-            self._insist("the ledger", lambda: self._ledger.commit(outputs, self._uncommitted, self.position))
+            commit = partial(self._ledger.commit, outputs, self._uncommitted, self.position)
+            self.insist("the ledger cannot be written", commit)
             self._uncommitted = []
             self.on_alerts()
-        elif (pending := self.position.turns - self._ledger.checkpointed.turns) < len(self._uncommitted):
+        elif (pending := turns - self._ledger.checkpointed.turns) < len(self._uncommitted):
             del self._uncommitted[:-pending]
+
+    def _goes_on_idling(self, turn: Turn) -> bool:
+        if self._idle_since is None or turn.now - self._idle_since > _LONGEST_IDLE:
+            return False
+        last = self._uncommitted[-1]
+        # A stream that is not heard has no time, whatever lapses meanwhile.
+        compared = slice(2 if turn.unheard else None)
+        return last[2:4] == turn[2:4] and last.lapses[compared] == turn.lapses[compared]
 
     def begin_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Returns at once, so that the engine goes on while it is written."""
@@ -84,32 +104,43 @@ class Recorder:
             self._writer.join()
         if self._writer_error:
             raise self._writer_error
-        self._bytes, self._work = 0, 0.0
+        self._bytes, self._work, self._idle_since, self._ledger.was_mended = 0, 0.0, None, False
 
     def _write(self, checkpoint: Checkpoint, position: Position, outputs: Outputs | None) -> None:
         memory.release()  # first too, as this is the daemon's peak
-        self._insist(
-            "the checkpoint",
-            partial(self._ledger.commit_checkpoint, checkpoint, position, outputs),
-        )
+        commit = partial(self._ledger.commit_checkpoint, checkpoint, position, outputs)
+        self.insist("the checkpoint cannot be written", commit)
         memory.release()
-        with suppress(sqlite3.Error):  # on a full disk it waits for the next checkpoint
-            self._journal.trim(position.seq, keep_receipts=WINDOW)
+        with suppress(*STORAGE_ERRORS):  # on a full disk it waits for the next checkpoint
+            self._journal.trim(position.seq)
 
-    def _insist(self, what: str, write: Callable[[], None]) -> None:
+    def make_room(self) -> None:
+        """For a full disk. Any thread may call it."""
+        self._lacks_reserve = True
+        self._journal.release_room()
+        with suppress(*STORAGE_ERRORS):
+            self._ledger.make_room()
+
+    def restore_reserve(self) -> None:
+        """For any thread, once the journal can be written."""
+        if self._lacks_reserve and not self.fault:
+            self._lacks_reserve = False
+            self._journal.make_reserve()
+
+    def insist(self, failure: str, use_disk: Callable[[], T]) -> T:
         """The engine cannot take a turn back, so this tries until it succeeds or the daemon stops."""
         while True:
             try:
-                write()
-            except (sqlite3.Error, OSError) as error:
-                if what not in self._faults:
-                    log.error(
-                        "%s cannot be written, so events stay in the journal until it can: %s", what, error
-                    )
-                self._faults[what] = f"{what} cannot be written: {error}"
-                if self.is_stopping:
-                    raise Error(f"stopped with no checkpoint, as {self._faults[what]}") from None
-                time.sleep(0.2)
+                outcome = use_disk()
+            except STORAGE_ERRORS as error:
+                if is_first := failure not in self._faults:
+                    log.error("%s, so events stay in the journal until it can: %s", failure, error)
+                self._faults[failure] = f"{failure}: {error}"
+                if self.is_stopping and not is_first:
+                    raise Error(f"stopped with no checkpoint, as {self._faults[failure]}") from None
+                time.sleep(0 if is_first else 0.2)
+                if is_full(error):
+                    self.make_room()
             else:
-                self._faults.pop(what, None)
-                return
+                self._faults.pop(failure, None)
+                return outcome

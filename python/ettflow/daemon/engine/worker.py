@@ -8,16 +8,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ettflow._core import Outputs, Pipeline
 from ettflow.daemon.config import Config
 from ettflow.daemon.engine.host import Host
 from ettflow.daemon.engine.recorder import Recorder
-from ettflow.daemon.mqtt.receipts import WINDOW
 from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.state.journal import Journal
-from ettflow.daemon.state.ledger import Ledger, Position, Turn
+from ettflow.daemon.state.ledger import Ledger, Turn
 from ettflow.daemon.system.logs import log
 from ettflow.errors import ModelFileError, OptionError
 from ettflow.support.atomic import write_atomically
@@ -27,11 +27,21 @@ T = TypeVar("T")
 _MAX_TURN_BYTES = MEGABYTE // 2
 # What an entry costs beside its messages, so that a backlog of tiny ones is bounded too.
 _ENTRY_BYTES = 256
+# While events flow, the figures may be this many seconds old.
+_FIGURES_AGE = 0.05
 
 
 class _Due(NamedTuple):
     turn: Turn
     size: int
+
+    def joined(self, later: "_Due") -> "_Due | None":
+        """Both as one, unless that would be too large, or put messages on the wrong side of a lapse."""
+        is_large = later.size and self.size + later.size > _MAX_TURN_BYTES
+        if self.size and (is_large or self.turn.lapses != later.turn.lapses):
+            return None
+        unheard = tuple(dict.fromkeys(self.turn.unheard + later.turn.unheard))
+        return _Due(later.turn._replace(unheard=unheard), self.size + later.size)
 
 
 class _Call(NamedTuple):
@@ -52,19 +62,22 @@ class Worker:
         self._stop_by: float | None = None
         # Until the stored state is recovered this is an empty one, which shows that the spec is sound.
         self._adopt(host.build(config.spec))
-        self._committed, position = ledger.turns(), ledger.checkpointed
-        if self._committed:
-            position = Position(position.turns + len(self._committed), *self._committed[-1][:2])
+        self._committed, position, ledger.turns = ledger.turns, ledger.handled, []
         self.recorder = Recorder(journal, ledger, position)
-        if journal.last_seq < position.seq:
-            raise ModelFileError(f"the journal in {config.state_dir} is missing, or older than the ledger")
-        self._submitted = position.seq
-        for seq, ended, size in journal.sizes(position.seq):
-            self.submit(Turn(seq, ended, tuple(config.streams), catching_up=True), size)
+        self.latest = Turn(position.seq, position.now, (), lapses=position.lapses)
+        """The last turn that was submitted."""
+        for entry in journal.unread:
+            if entry.seq > position.seq:
+                self.submit(
+                    Turn(entry.seq, entry.ended, tuple(config.streams), True, entry.lapses), entry.size
+                )
 
     @property
-    def now(self) -> int:
-        return self.recorder.position.now
+    def lag(self) -> int:
+        """How far it is behind the last turn that was submitted, in nanoseconds."""
+        reached, latest = self.recorder.position, self.latest
+        stepped = latest.lapses.stepped - reached.lapses.stepped
+        return max(latest.now - stepped - reached.now, 0) if reached.now else 0
 
     def start(self) -> None:
         # A daemon thread, since a hook may hang in it.
@@ -79,11 +92,12 @@ class Worker:
 
     def submit(self, turn: Turn, size: int) -> None:
         with self._changed:
-            size += _ENTRY_BYTES if turn.seq > self._submitted else 0
-            self._submitted = turn.seq
+            size += _ENTRY_BYTES if size else 0
+            self.latest = turn
             self.backlog += size
-            if not size and self._queue and isinstance(last := self._queue[-1], _Due):
-                self._queue[-1] = _Due(_joined(last.turn, turn), last.size)
+            last = self._queue[-1] if self._queue else None
+            if not size and isinstance(last, _Due) and (joined := last.joined(_Due(turn, 0))):
+                self._queue[-1] = joined
             else:
                 self._queue.append(_Due(turn, size))
             self._changed.notify()
@@ -96,16 +110,15 @@ class Worker:
             self._changed.notify()
         return await asyncio.wrap_future(outcome)
 
-    def free_journal(self) -> Future[None]:
-        """Asks for a checkpoint, after which the journal's space goes back to the disk."""
+    def free_room(self) -> Future[None]:
+        """For a full disk. A checkpoint lets the journal's space go too."""
 
         def free() -> None:
-            self._ledger.empty_log()
-            if self._ledger.checkpointed.seq < self.recorder.position.seq:
+            self.recorder.make_room()
+            if self._journal.holds(self.recorder.position.seq):
                 self._checkpoint()
-            self._journal.shrink(self.recorder.position.seq, keep_receipts=WINDOW)
+                self._journal.release_room()
 
-        self._journal.release_reserve()  # now, as the engine may be waiting for room already
         outcome: Future[None] = Future()
         with self._changed:
             self._queue.append(_Call(free, outcome))
@@ -130,7 +143,8 @@ class Worker:
         """Handles a range of dead letters again. Those that fail again become new ones."""
         replayed = failed = 0
         while letters := self._ledger.dead_letters_to_replay(after, last):
-            self._report(outputs := self.pipeline.replay(list(letters.items()), self.now))
+            *_, now, lapses = self.recorder.position
+            self._report(outputs := self.pipeline.replay(list(letters.items()), now, lapses))
             self._checkpoint(outputs)
             after, replayed, failed = (
                 max(letters),
@@ -142,7 +156,7 @@ class Worker:
     def count_tokens(self) -> None:
         """For `call` too. It is apart from the other figures, as it visits every key."""
         self.pipeline.count_tokens()
-        self.figures = self.pipeline.figures()
+        self._publish()
 
     def _run(self) -> None:
         try:
@@ -169,7 +183,8 @@ class Worker:
                 self._adopt(self._host.build(self._config.spec, checkpoint))
         except ModelFileError as error:
             raise ModelFileError(
-                f"the checkpoint in {self._config.state_dir} cannot be read: {error}"
+                f"the checkpoint in {self._config.state_dir} cannot be read: {error}. Restore the directory "
+                "from a backup, or move it away to start afresh"
             ) from None
         del checkpoint
         self._checkpoint()
@@ -181,23 +196,28 @@ class Worker:
         except OptionError as error:
             log.warning("recovering under the new configuration, as the old one fails: %s", error)
             self._adopt(pipeline := self._host.build(self._config.spec, checkpoint))
-        seq, turns, self._committed = self._ledger.checkpointed.seq, self._committed, []
+        turns, self._committed = self._committed, []
         for turn in turns:
-            pipeline.turn(self._journal.entries(seq, turn.seq), *turn[1:])
-            seq = turn.seq
+            self._turn(pipeline, turn)
         return pipeline.checkpoint().to_bytes()
 
     def _adopt(self, pipeline: Pipeline) -> None:
         for name, model in pipeline.take_displaced():
-            write_atomically(path := self._config.state_dir / f"{name}.replaced.ett", model)
+            write_atomically(path := self._config.state_dir / f"{name}.replaced.ett", model, private=True)
             log.info(
                 "detector %s: its model has changed, and the new one takes over. The old is in %s", name, path
             )
         self.pipeline, self.warnings = pipeline, pipeline.warnings()
+        self.counters = pipeline.counters()
         self._report(pipeline.built)
 
-    def _report(self, outputs: Outputs) -> None:
+    def _publish(self) -> None:
         self.figures, self.summaries = self.pipeline.figures(), self.pipeline.summaries()
+        self._published_at = time.monotonic()
+
+    def _report(self, outputs: Outputs, *, may_wait: bool = False) -> None:
+        if not may_wait or time.monotonic() - self._published_at > _FIGURES_AGE:
+            self._publish()
         for is_warning, kind, subject, text in outputs.notes:
             log.log(
                 logging.WARNING if is_warning else logging.INFO,
@@ -214,17 +234,21 @@ class Worker:
                 return None
             task = self._queue.popleft() if self._queue else None
             while isinstance(task, _Due) and self._queue and isinstance(due := self._queue[0], _Due):
-                if task.size and task.size + due.size > _MAX_TURN_BYTES:
+                if not (joined := task.joined(due)):
                     break
                 self._queue.popleft()
-                task = _Due(_joined(task.turn, due.turn), task.size + due.size)
+                task = joined
             return task
 
+    def _turn(self, pipeline: Pipeline, turn: Turn) -> Outputs:
+        entries = self.recorder.insist("the journal cannot be read", partial(self._journal.take, turn.seq))
+        return pipeline.turn(entries, *turn[1:])
+
     def _take(self, due: _Due) -> None:
-        began, turn = time.monotonic(), due.turn._replace(now=max(due.turn.now, self.now))
-        outputs = self.pipeline.turn(self._journal.entries(self.recorder.position.seq, turn.seq), *turn[1:])
-        self._report(outputs)
-        self.recorder.add(turn, outputs, due.size, time.monotonic() - began)
+        began = time.monotonic()
+        outputs = self._turn(self.pipeline, due.turn)
+        self._report(outputs, may_wait=bool(due.size) and not outputs.is_due)
+        self.recorder.add(due.turn, outputs, due.size, time.monotonic() - began)
         with self._changed:
             self.backlog -= due.size
         if self.recorder.is_checkpoint_due:
@@ -232,9 +256,3 @@ class Worker:
 
     def _checkpoint(self, outputs: Outputs | None = None) -> None:
         self.recorder.checkpoint(self.pipeline.checkpoint(), outputs)
-
-
-def _joined(earlier: Turn, later: Turn) -> Turn:
-    if not earlier.unheard or earlier.unheard == later.unheard:
-        return later
-    return later._replace(unheard=tuple(dict.fromkeys(earlier.unheard + later.unheard)))

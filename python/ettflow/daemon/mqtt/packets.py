@@ -1,16 +1,22 @@
 """Cuts a broker's bytes into packets, holding no more of one than a stated size."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 PUBLISH = 0x30
 PUBACK = 0x40
+DISCONNECT = 0xE0
+_SUBSCRIPTION_ID, _USER_PROPERTY = 11, 38
+# Of the properties that a PUBLISH packet may have, those of a fixed size. The others begin with their length.
+_PROPERTY_SIZES = {1: 1, 2: 4, 35: 2}
 _DUP, _QOS, _RETAIN = 8, 6, 1
 # Room for a PUBLISH packet's topic and properties, beside its payload.
 _HEADER_ROOM = 2**17
 _KEPT_OF_OVERSIZED = 1024
 
-# Topic, payload, packet id (empty at QoS 0), DUP flag, retain flag, and whether the payload was cut short.
-Message = tuple[bytes, bytes, bytes, int, int, bool]
+# Topic, payload, packet id (empty at QoS 0), DUP flag, retain flag, whether the payload was cut short, and
+# properties. A named tuple would take several times as long to make.
+Message = tuple[bytes, bytes, bytes, int, int, bool, bytes]
 
 
 class Packets:
@@ -53,10 +59,10 @@ class Packets:
 
     def _message(self, data: bytes, flags: int, body: int, end: int, cut: bool) -> Message:
         topic_end = body + 2 + (data[body] << 8 | data[body + 1])
-        payload = id_end = topic_end + 2 if flags & _QOS else topic_end
+        payload = properties = id_end = topic_end + 2 if flags & _QOS else topic_end
         if self._has_properties:
-            length, payload = _variable_integer(data, id_end)
-            payload += length
+            length, properties = _variable_integer(data, id_end)
+            payload = properties + length
         if cut := cut or end - payload > self._max_payload:
             end = min(end, payload + _KEPT_OF_OVERSIZED)
         return (
@@ -66,7 +72,27 @@ class Packets:
             flags & _DUP,
             flags & _RETAIN,
             cut,
+            data[properties:payload],
         )
+
+
+def after_header(packet: bytes) -> bytes:
+    return packet[_variable_integer(packet, 1)[1] :]
+
+
+def subscription_ids(properties: bytes) -> list[int]:
+    """Those of the filters that a message matched."""
+    ids, at = [], 0
+    with suppress(IndexError):  # they were cut short with the payload
+        while at < len(properties):
+            kind, at = properties[at], at + 1
+            if kind == _SUBSCRIPTION_ID:
+                id, at = _variable_integer(properties, at)
+                ids.append(id)
+            else:
+                for _ in range(2 if kind == _USER_PROPERTY else 1):
+                    at += _PROPERTY_SIZES.get(kind) or 2 + int.from_bytes(properties[at : at + 2])
+    return ids
 
 
 def _variable_integer(data: bytes, start: int) -> tuple[int, int]:

@@ -23,28 +23,27 @@ def overlap(one: str, other: str) -> bool:
     return True
 
 
-def cover(filters: Iterable[str]) -> list[str]:
-    """Filters that match all that these do, and never overlap: a broker may send a copy for each match.
+def needed(filters: Iterable[str]) -> list[str]:
+    """Those that no other includes. None is widened, since a broker's access rules may allow no more.
 
-    >>> cover(["a/+/c", "a/b/+", "x/#", "x/y", "z"])
-    ['a/+/+', 'x/#', 'z']
+    >>> needed(["a/+/c", "a/b/+", "x/#", "x/y", "x", "$SYS/x", "+/x"])
+    ['$SYS/x', '+/x', 'a/+/c', 'a/b/+', 'x/#']
     """
-    covering: list[str] = []
-    for wide in filters:
-        while rival := next((other for other in covering if overlap(wide, other)), None):
-            covering.remove(rival)
-            wide = _widened(wide, rival)
-        covering.append(wide)
-    return sorted(covering)
+    all = set(filters)
+    return sorted(one for one in all if not any(_includes(other, one) for other in all - {one}))
 
 
-def _widened(one: str, other: str) -> str:
-    levels: list[str] = []
-    for pair in zip_longest(one.split("/"), other.split("/")):
-        if "#" in pair:
-            return "/".join([*levels, "#"])
-        levels.append(pair[0] if pair[0] == pair[1] else "+")
-    return "/".join(levels)
+def overlapping(filters: list[str]) -> list[str]:
+    return [one for one in filters if any(overlap(one, other) for other in filters if other != one)]
+
+
+def _includes(wide: str, narrow: str) -> bool:
+    for outer, inner in zip_longest(wide.split("/"), narrow.split("/")):
+        if outer == "#":
+            break
+        if inner in (None, "#") or outer not in (inner, "+"):
+            return False
+    return overlap(wide, narrow)
 
 
 class Template:

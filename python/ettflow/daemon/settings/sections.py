@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 from ettflow.daemon.settings.reading import Section
@@ -82,6 +83,10 @@ class Mqtt(Section):
         return url.hostname or "", url.port or (8883 if self.tls else 1883)
 
     @property
+    def tls_files(self) -> list[Path]:
+        return [path for path in (self.ca_file, self.cert_file, self.key_file) if path]
+
+    @property
     def tls(self) -> bool:
         return self.url.lower().startswith("mqtts:")
 
@@ -92,7 +97,7 @@ class Mqtt(Section):
             raise ValueError(
                 "url must hold no user or password: give username, and password_file or password_env"
             )
-        if not self.tls and (self.ca_file or self.cert_file or self.key_file):
+        if not self.tls and self.tls_files:
             raise ValueError("certificates need a url that starts with mqtts://")
         self.password = read_secret("password", self.password_file, self.password_env)
         if self.password and not self.username:

@@ -9,10 +9,16 @@ from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
 from ettflow._core import duration_nanos
+from ettflow.daemon.settings import credentials
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
 MEGABYTE = 2**20
+# It does for any secret, a URL included.
+_STAND_IN = "https://credential.invalid"
+
+# systemd never changes a running service's credentials, but some versions take them away at a reload.
+_secrets_read: dict[Path, str] = {}
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -62,7 +68,7 @@ Flag = Annotated[bool, _flag]
 Limit = Annotated[int, _limit]
 Size = Annotated[int, _size]
 Duration = Annotated[int, lambda given: duration_nanos(json.dumps(given, default=str), "it")]
-File = Annotated[Path, lambda given: Path(_text(given))]
+File = Annotated[Path, lambda given: credentials.located(_text(given))]
 
 
 def read_secret(name: str, file: Path | None, variable: str | None) -> str | None:
@@ -70,6 +76,10 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
         raise ValueError(f"give {name}_file or {name}_env, not both")
     if not (file or variable):
         return None
+    if credentials.is_excused(file):
+        return _STAND_IN
+    if file in _secrets_read and credentials.is_out_of_reach(file):
+        return _secrets_read[file]
     try:
         secret = (file.read_text("utf-8-sig") if file else os.environ.get(variable or "", "")).strip()
     except OSError as error:
@@ -80,6 +90,8 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
         raise ValueError(
             f"{file or f'the environment variable {variable}'} must hold the {name}, on one line"
         )
+    if file:
+        _secrets_read[file] = secret
     return secret
 
 

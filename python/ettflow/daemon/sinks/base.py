@@ -1,4 +1,4 @@
-"""What every sink offers. It says how many alerts it took, or raises to say whether trying again can help."""
+"""What every sink offers. It says of each alert whether it took it, or raises if it can take none now."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,16 +8,16 @@ from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.settings.reading import Section
 from ettflow.daemon.settings.values import Text, Texts
 
-# Takes alerts as JSON, delivers the first one or more, and gives their number.
-Send = Callable[[Sequence[str]], Awaitable[int]]
+# Takes alerts as JSON, and tries the first one or more. For each it gives None, or the answer of a refusal.
+Send = Callable[[Sequence[str]], Awaitable[Sequence[str | None]]]
 
 
 class UnavailableError(Exception):
-    """Worth trying again."""
+    """The fault is not the alert's, so it is worth trying again."""
 
-
-class RefusedError(Exception):
-    """The first alert will never be taken."""
+    def __init__(self, why: str, retry_after: float = 0) -> None:
+        super().__init__(why)
+        self.retry_after = retry_after
 
 
 @dataclass(kw_only=True)

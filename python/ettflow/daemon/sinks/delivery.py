@@ -1,75 +1,101 @@
-"""Feeds one sink from the ledger, in order, at its own pace."""
+"""Feeds one sink from the ledger, in order, at its own pace.
+
+An alert that it refuses is set aside only once it takes a later one. Until then the fault may be the sink's.
+"""
 
 import asyncio
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ettflow.daemon.mqtt.connection import Broker
-from ettflow.daemon.sinks.base import RefusedError, Send, Sink, UnavailableError
+from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
+from ettflow.daemon.state.database import STORAGE_ERRORS
 from ettflow.daemon.state.ledger import Alert, Ledger
+from ettflow.daemon.state.places import Place
 from ettflow.daemon.system.backoff import Backoff
 from ettflow.daemon.system.logs import log
 
 _PAGE = 500
 # Saving a sink's place costs a flush. A crash repeats at most this many seconds of deliveries.
 _SAVE_EVERY = 0.2
+# Proxies refuse in passing too, so order is kept for this many tries, which take three to six seconds.
+_TRIES_IN_ORDER = 7
+# After each further try, so many later alerts are offered.
+_PROBES = 32
 
 
 class Delivery:
     def __init__(self, name: str, options: Sink, ledger: Ledger, broker: Broker | None) -> None:
         self.name, self.options, self.broker = name, options, broker
-        self.done, self.missed = self._saved = ledger.place(name)
+        self.done, self.missed = self._saved = ledger.places.all[name]
         self.delivered = 0
         self.fault: str | None = None
         self._ledger = ledger
         self._saved_at = 0.0
         self._wake = asyncio.Event()
+        self._backoff = Backoff(longest=5)
+        # Alerts past `done` that it has taken, and the last that it has been offered out of turn.
+        self._taken: set[int] = set()
+        self._probed = self._refusals = 0
+        self._resent: int | None = None
 
     @property
     def depth(self) -> int:
         return self._ledger.last_alert - self.done
 
+    @property
+    def set_aside(self) -> int:
+        return self._ledger.places.set_aside[self.name]
+
     def wake(self) -> None:
         self._wake.set()
 
+    def resend(self) -> None:
+        """Offers it each alert that is set aside, once more."""
+        self._resent = 0
+        self.wake()
+
     async def run(self) -> None:
-        backoff = Backoff(longest=5)
         try:
             while True:
+                retry_after = 0.0
                 try:
                     async with self.options.connect(self.name, self.broker) as send:
-                        await self._feed(send, backoff)
-                except Exception as error:  # no sink may stop the daemon
-                    # Of any other error, the text may quote a secret.
-                    known = isinstance(error, UnavailableError | sqlite3.Error)
-                    fault = str(error) if known else f"it failed with {type(error).__name__}"
-                    if self.fault != fault:
-                        log.warning("sink %s: %s. Its alerts wait, and it is tried again", self.name, fault)
-                    self.fault = fault
-                await backoff.wait()
-                with suppress(sqlite3.Error):
-                    await self._skip_expired()
+                        await self._feed(send)
+                except UnavailableError as error:
+                    self._fail(str(error))
+                    retry_after = error.retry_after
+                except Exception as error:  # no sink may stop the daemon. Its text may quote a secret
+                    self._fail(f"it failed with {type(error).__name__}")
+                await self._save()
+                await asyncio.gather(self._backoff.wait(), asyncio.sleep(retry_after))
+                with suppress(*STORAGE_ERRORS):
+                    await self._next(1)
         finally:
             await self._save()
 
-    async def _feed(self, send: Send, backoff: Backoff) -> None:
-        if not self.depth:
+    def _fail(self, fault: str) -> None:
+        if self.fault != fault:
+            log.warning("sink %s: %s. Its alerts wait, and it is tried again", self.name, fault)
+        self.fault = fault
+
+    async def _feed(self, send: Send) -> None:
+        if not self.depth and self._resent is None:
             self.fault = None
         while True:
             await self._until_due()
-            alerts, last = await self._skip_expired(_PAGE)
-            wanted = [alert for alert in alerts if alert.source in (self.options.sources or [alert.source])]
-            while wanted:
-                taken = await self._send(send, wanted)
-                self.done, wanted = wanted[taken - 1].seq, wanted[taken:]
-                backoff.reset()
-                if time.monotonic() - self._saved_at > _SAVE_EVERY:
-                    await self._save()
-            self.done = last
+            try:
+                if self._resent is not None:
+                    await self._resend(send, self._resent)
+                if self.depth:
+                    await self._deliver(send, await self._next(_PAGE))
+            except sqlite3.Error as error:
+                raise UnavailableError(f"the fault is the ledger's, not this sink's: {error}") from None
 
     async def _until_due(self) -> None:
-        while not self.depth:
+        while not self.depth and self._resent is None:
             self._wake.clear()
             try:
                 async with asyncio.timeout(None if self._saved == (self.done, self.missed) else _SAVE_EVERY):
@@ -77,41 +103,100 @@ class Delivery:
             except TimeoutError:
                 await self._save()
 
-    async def _send(self, send: Send, alerts: list[Alert]) -> int:
-        try:
-            taken = await send([alert.json for alert in alerts])
-        except RefusedError as error:
-            self._miss(alerts[0].seq, alerts[0].seq, f"it refused them for good: {error}")
-            return 1
+    async def _deliver(self, send: Send, alerts: list[Alert]) -> None:
+        """Takes `done` through them, or as far as the first that must wait."""
+        for at, alert in enumerate(alerts):
+            if self._is_due(alert):
+                is_vouched_for = max(self._taken, default=0) > alert.seq
+                following = [] if self._refusals or self._taken else alerts[at + 1 :]
+                if refusal := await self._offer(send, [alert, *filter(self._is_due, following)]):
+                    if not is_vouched_for:
+                        await self._after_refusal(send, alert, refusal)
+                        return
+                    await self._put_aside(alert, refusal)
+            self._taken.discard(alert.seq)
+            self.done, self._refusals = alert.seq, 0
+            if not self._taken and time.monotonic() - self._saved_at > _SAVE_EVERY:
+                await self._save()
+
+    def _is_due(self, alert: Alert) -> bool:
+        return alert.seq not in self._taken and alert.source in (self.options.sources or [alert.source])
+
+    async def _offer(self, send: Send, alerts: Sequence[Alert]) -> str | None:
+        """Gives any refusal of the first."""
+        answers = await send([alert.json for alert in alerts])
+        if taken := [alert.seq for alert, answer in zip(alerts, answers, strict=False) if not answer]:
+            self._taken.update(taken)
+            self._count_delivered(len(taken))
+        return answers[0]
+
+    def _count_delivered(self, count: int) -> None:
         if self.fault:
             log.info("sink %s works again", self.name)
-        self.fault = None
-        self.delivered += taken
-        return taken
+        self.fault, self.delivered = None, self.delivered + count
+        self._backoff.reset()
 
-    async def _skip_expired(self, limit: int = 1) -> tuple[list[Alert], int]:
-        """Moves past the alerts that are gone. Gives the next ones, and the number that they reach."""
-        last = self._ledger.last_alert
-        alerts = list(self._ledger.latest)
+    async def _after_refusal(self, send: Send, refused: Alert, answer: str) -> None:
+        """Waits, and in time looks for a later alert that the sink takes."""
+        if self._taken:
+            return
+        self._fail(f"it refuses alert {self._id(refused.seq)}: {answer}")
+        await self._save()
+        self._refusals += 1
+        if self._refusals >= _TRIES_IN_ORDER:
+            later = await asyncio.to_thread(self._ledger.alerts, max(self._probed, refused.seq), _PAGE)
+            probes = list(filter(self._is_due, later))
+            self._probed = probes[_PROBES - 1].seq if len(probes) > _PROBES else later[-1].seq if later else 0
+            for alert in probes[:_PROBES]:
+                if not await self._offer(send, [alert]):
+                    self._probed = 0
+                    return
+        await self._backoff.wait()
+
+    async def _put_aside(self, alert: Alert, answer: str) -> None:
+        await asyncio.to_thread(self._ledger.places.note_answers, self.name, {alert.seq: answer})
+        self.missed += 1
+        log.error(
+            "sink %s takes later alerts, so %s is set aside: %s. "
+            "POST /v1/sinks/%s/set-aside/resend sends it again",
+            *(self.name, self._id(alert.seq), answer, self.name),
+        )
+
+    async def _resend(self, send: Send, after: int) -> None:
+        page = await asyncio.to_thread(self._ledger.set_aside, self.name, after, _PROBES)
+        answers: dict[int, str | None] = {}
+        try:
+            for alert, _ in page:
+                [answers[alert.seq]] = await send([alert.json])
+                self.delivered += not answers[alert.seq]
+        finally:
+            if answers:
+                await asyncio.to_thread(self._ledger.places.note_answers, self.name, answers)
+        if self._resent == after:  # or it has been asked for anew
+            self._resent = page[-1][0].seq if page else None
+
+    async def _next(self, limit: int) -> list[Alert]:
+        """Moves past the alerts that are gone, and gives those that follow with no gap."""
+        last, alerts = self._ledger.last_alert, list(self._ledger.latest)
         if self.fault or not alerts or alerts[0].seq != self.done + 1:
             alerts = await asyncio.to_thread(self._ledger.alerts, self.done, limit)
-        gone = alerts[0].seq - 1 if alerts else last
-        if gone > self.done:
-            self._miss(self.done + 1, gone, "they passed their retention before it took them")
-            self.done = gone
+        if (gone := alerts[0].seq - 1 if alerts else last) > self.done:
+            self.missed += gone - self.done
+            log.error(
+                "sink %s missed %d alerts, %s to %s: the ledger no longer has them",
+                *(self.name, gone - self.done, self._id(self.done + 1), self._id(gone)),
+            )
+            self.done, self._taken = gone, {seq for seq in self._taken if seq > gone}
             await self._save()
-        return alerts, alerts[-1].seq if alerts else self.done
+        return [alert for seq, alert in enumerate(alerts, self.done + 1) if alert.seq == seq]
 
-    def _miss(self, first: int, last: int, why: str) -> None:
-        self.missed += last - first + 1
-        ids = f"{self._ledger.instance}-{first} to {self._ledger.instance}-{last}"
-        log.error("sink %s missed %d alerts, %s: %s", self.name, last - first + 1, ids, why)
+    def _id(self, seq: int) -> str:
+        return f"{self._ledger.instance}-{seq}"
 
     async def _save(self) -> None:
-        place, self._saved_at = (self.done, self.missed), time.monotonic()
+        place, self._saved_at = Place(self.done, self.missed), time.monotonic()
         if place != self._saved:
-            with suppress(
-                sqlite3.Error
-            ):  # a full disk must not stop delivery: at worst, some alerts go twice
-                await asyncio.to_thread(self._ledger.move, self.name, *place)
+            # A full disk must not stop delivery: at worst, some alerts go twice.
+            with suppress(*STORAGE_ERRORS):
+                await asyncio.to_thread(self._ledger.places.move, self.name, place)
                 self._saved = place

@@ -17,6 +17,7 @@ from typing import Annotated, BinaryIO
 from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.settings.values import File, one_of
 from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
+from ettflow.support.atomic import flush
 from ettflow.support.wording import printable
 
 _ALERT_START = b'{"id": "'
@@ -52,11 +53,11 @@ async def _lines(write: Callable[[bytes], None], line: Callable[[str], str] = st
                 except Exception as error:
                     outcome.set_exception(UnavailableError(str(error)))
 
-    async def send(alerts: Sequence[str]) -> int:
+    async def send(alerts: Sequence[str]) -> list[None]:
         outcome: Future[None] = Future()
         due.put(("\n".join([*map(line, alerts), ""]).encode(), outcome))
         await asyncio.wrap_future(outcome)
-        return len(alerts)
+        return [None] * len(alerts)
 
     # A thread of its own, so that a full pipe or a dead mount cannot hold up our exit.
     Thread(target=work, name="sink", daemon=True).start()
@@ -85,7 +86,7 @@ def _append(path: Path, lines: bytes) -> None:
         file.write(lines)
         file.flush()
         if regular:
-            os.fsync(file.fileno())
+            flush(file.fileno())
 
 
 def _mend_last_line(path: Path, file: BinaryIO) -> None:

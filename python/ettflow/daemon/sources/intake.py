@@ -1,7 +1,6 @@
 """Gathers messages from every source and commits them to the journal together, one flush for all."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,19 +11,27 @@ from typing import Protocol
 from ettflow.daemon.config import Config
 from ettflow.daemon.engine.worker import Worker
 from ettflow.daemon.settings.values import MEGABYTE, SECOND
+from ettflow.daemon.state.database import is_full
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Turn
+from ettflow.daemon.state.segments import Entry
 from ettflow.daemon.system.clock import Clock
 from ettflow.daemon.system.logs import log
 from ettflow.errors import Error
 
 # With no messages, the engine is still told the time this often, in seconds.
 TICK = 0.1
-# A longer gap between turns means that the process was stopped, or that the clock jumped.
+# And the journal this often, so that a crash forgets little of how long we had been listening.
+_HEARTBEAT = 60 * SECOND
+# A longer gap between turns means that the process was stopped.
 _STALL = 2 * SECOND
 _QUICK_WRITE = 0.003
+_FREE_ROOM_EVERY = 1.0
 _MAX_BATCH_BYTES = MEGABYTE
 _MAX_BATCH_MESSAGES = 4096
+# No broker that we know sends fewer ahead of our acknowledgements.
+_SMALLEST_WINDOW = 10
+_SHORTEST_PAUSE = 0.02
 
 
 class NotStoredError(Error):
@@ -45,9 +52,10 @@ class Source(Protocol):
 
 @dataclass
 class Arrivals:
-    # A source adds to these four. They are kept until they are stored, however long that takes.
+    # A source adds to these five. They are kept until they are stored, however long that takes.
     messages: list[bytes] = field(default_factory=list)
     receipts: list[bytes] = field(default_factory=list)
+    note: bytes = b""
     size: int = 0
     when_stored: list[Callable[[], None]] = field(default_factory=list)
     # Messages whose sender waits for an answer, and can be told to try again.
@@ -58,6 +66,32 @@ class Arrivals:
         return not (self.messages or self.receipts or self.when_stored or self.posts)
 
 
+@dataclass
+class _Group:
+    """What waits for the next flush: batches, each with its time of arrival and its turn."""
+
+    batches: list[tuple[Arrivals, int, Turn]] = field(default_factory=list)
+    size: int = 0
+    receipts: int = 0
+    began: float = 0.0
+    grew: float = 0.0
+
+    def add(self, batch: Arrivals, arrival: int, turn: Turn) -> None:
+        self.grew = time.monotonic()
+        self.began = self.began or self.grew
+        self.batches.append((batch, arrival, turn))
+        self.size, self.receipts = self.size + batch.size, self.receipts + len(batch.receipts)
+
+    def due(self, commit_every: float) -> float:
+        """Sooner if it is large, or if the broker seems to be waiting for our acknowledgements."""
+        if self.size >= _MAX_BATCH_BYTES or self.receipts >= _MAX_BATCH_MESSAGES:
+            return self.began
+        pause = max(4 * (self.grew - self.began) / len(self.batches), _SHORTEST_PAUSE)
+        return min(
+            self.began + commit_every, self.grew + pause if self.receipts >= _SMALLEST_WINDOW else 1e99
+        )
+
+
 class Intake:
     def __init__(self, journal: Journal, worker: Worker, config: Config) -> None:
         self.config = config
@@ -65,13 +99,14 @@ class Intake:
         self.batch = Arrivals()
         self.fault: str | None = None
         self._journal, self._worker = journal, worker
-        self._clock = Clock(max(journal.ended, worker.now))
-        self._last_turn = 0
+        self._clock = Clock(worker.latest.now, worker.latest.lapses)
+        self._group = _Group()
+        self._stored_at = worker.latest.now
         self._usual_write = _QUICK_WRITE
         self._freeing: Future[None] | None = None
-        self._was_refusing = False
+        self._freed_at = 0.0
+        self._was_refusing = self._is_urgent = self._stopping = False
         self._wake = asyncio.Event()
-        self._stopping = False
 
     @property
     def overloaded(self) -> bool:
@@ -90,6 +125,7 @@ class Intake:
         """Returns once the message is on disk."""
         stored = asyncio.get_running_loop().create_future()
         self.batch.posts.append((message, stored))
+        self.batch.size += len(message)
         self.wake()
         await asyncio.shield(stored)
 
@@ -97,8 +133,13 @@ class Intake:
         """Returns once all that has been added is on disk."""
         stored = asyncio.Event()
         self.batch.when_stored.append(stored.set)
-        self.wake()
+        self.hurry()
         await stored.wait()
+
+    def hurry(self) -> None:
+        """What has been added does not wait for `commit_every`."""
+        self._is_urgent = True
+        self.wake()
 
     def stop(self) -> None:
         """Makes `run` return once it has stored what it holds, or failed to."""
@@ -106,49 +147,83 @@ class Intake:
         self.wake()
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, wait = asyncio.get_running_loop(), TICK
         with ThreadPoolExecutor(1, "journal") as writer:
-            while not (self._stopping and (self.batch.empty or self.fault)):
-                tick = loop.call_later(TICK, self.wake)
+            while not (self._stopping and ((self.batch.empty and not self._group.batches) or self.fault)):
+                tick = loop.call_later(wait, self.wake)
                 await self._wake.wait()
                 tick.cancel()
                 self._wake.clear()
-                await self._store(writer)
+                self._stamp()
+                if (wait := self._due_in()) <= 0:
+                    await self._store(writer)
+                wait = wait if 0 < wait < TICK else TICK
+
+    def _stamp(self) -> None:
+        """Gives the batch its time. With nothing to store, the engine is told that at once."""
+        batch, self.batch = self.batch, Arrivals()
+        source, is_refusing = self.source, self.overloaded or bool(self.fault)
+        if source and self.has_room:
+            source.resume()
+        was_away = is_refusing or self._was_refusing or self._clock.unread_for > _STALL
+        unheard = source.unheard() if source else ()
+        self._was_refusing, count = is_refusing, len(batch.messages) + len(batch.posts)
+        arrival = self._clock.take(count + 1, was_away=was_away, was_cut_off=bool(unheard))
+        unheard = tuple(self.config.streams if was_away else unheard)
+        catching_up = bool(source and source.catching_up())
+        turn = Turn(self._journal.last_seq, arrival + count, unheard, catching_up, self._clock.lapses)
+        is_heartbeat_due = abs(arrival - self._stored_at) > _HEARTBEAT
+        if not batch.empty or (not self._group.batches and (is_heartbeat_due or self.fault)):
+            self._group.add(batch, arrival, turn)
+            self._is_urgent |= catching_up or batch.empty
+        elif not self._group.batches:
+            self._worker.submit(turn, 0)
+
+    def _due_in(self) -> float:
+        if not self._group.batches:
+            return TICK
+        if self._is_urgent or self._stopping or self.fault or not self.config.commit_every:
+            return 0
+        return self._group.due(self.config.commit_every / SECOND) - time.monotonic()
 
     async def _store(self, writer: ThreadPoolExecutor) -> None:
-        batch, self.batch = self.batch, Arrivals()
-        self._resume()
-        messages = batch.messages + [message for message, _ in batch.posts]
-        arrival = self._clock.take(len(messages) + 1)
         if self._freeing and not self._freeing.done():  # new messages would take the room that it needs
-            self._turn_away(batch)
+            self._turn_away()
             return
-        if messages or batch.receipts or self.fault:
+        entries: list[Entry] = []
+        self._is_urgent, turns = False, []
+        for batch, arrival, turn in self._group.batches:
+            messages = b"".join(batch.messages + [message for message, _ in batch.posts])
+            seq = self._journal.last_seq + len(entries)
+            if messages or batch.receipts or batch.empty:
+                receipts, seq = b"".join(batch.receipts), seq + 1
+                entries.append(Entry(seq, arrival, turn.now, turn.lapses, receipts, batch.note, messages))
+            turns.append((turn._replace(seq=seq), len(messages)))
+        if entries:
             try:
-                await self._append(writer, arrival, messages, batch.receipts)
-            except sqlite3.Error as error:
-                self._fail(batch, error)
+                await self._append(writer, entries)
+            except OSError as error:
+                self._fail(error)
                 await asyncio.sleep(TICK)
                 return
+            self._stored_at = entries[-1].ended
             if self.fault:
                 log.info("the journal can be written again")
-                self.fault = None
-        for acknowledge in batch.when_stored:
-            acknowledge()
-        for _, stored in batch.posts:
-            stored.set_result(None)
-        catching_up = bool(self.source and self.source.catching_up())
-        turn = Turn(self._journal.last_seq, arrival + len(messages), self._unheard(arrival), catching_up)
-        self._worker.submit(turn, sum(map(len, messages)))
+            self._worker.recorder.restore_reserve()
+        group, self._group, self.fault = self._group, _Group(), None
+        for (batch, _, _), (turn, size) in zip(group.batches, turns, strict=True):
+            for acknowledge in batch.when_stored:
+                acknowledge()
+            for _, stored in batch.posts:
+                stored.set_result(None)
+            self._worker.submit(turn, size)
 
-    async def _append(
-        self, writer: ThreadPoolExecutor, arrival: int, messages: list[bytes], receipts: list[bytes]
-    ) -> None:
+    async def _append(self, writer: ThreadPoolExecutor, entries: list[Entry]) -> None:
         """On a quick disk, handing the write to a thread and back would take longer than the write."""
 
         def append() -> None:
             began = time.monotonic()
-            self._journal.append(arrival, messages, receipts)
+            self._journal.append(entries)
             self._usual_write += (time.monotonic() - began - self._usual_write) / 16
 
         if self._usual_write < _QUICK_WRITE and not self._journal.is_busy:
@@ -156,37 +231,20 @@ class Intake:
         else:
             await asyncio.get_running_loop().run_in_executor(writer, append)
 
-    def _resume(self) -> None:
-        if self.source and self.has_room:
-            self.source.resume()
-
-    def _fail(self, batch: Arrivals, error: sqlite3.Error) -> None:
+    def _fail(self, error: OSError) -> None:
         if not self.fault:
             log.error("the journal cannot be written, so no events are taken in until it can: %s", error)
-            self._freeing = self._worker.free_journal()
+        if is_full(error) and (not self.fault or time.monotonic() - self._freed_at > _FREE_ROOM_EVERY):
+            self._freeing, self._freed_at = self._worker.free_room(), time.monotonic()
         self.fault = f"the journal cannot be written: {error}"
-        self._was_refusing = True
-        self._turn_away(batch)
+        self._turn_away()
 
-    def _turn_away(self, batch: Arrivals) -> None:
+    def _turn_away(self) -> None:
         """Refuses the posts, and keeps the rest for the next time."""
-        for _, stored in batch.posts:
-            stored.set_exception(NotStoredError(self.fault))
-            with suppress(NotStoredError):
-                stored.result()  # its sender may have hung up, and asyncio would complain
-        later = self.batch
-        self.batch = Arrivals(
-            batch.messages + later.messages,
-            batch.receipts + later.receipts,
-            batch.size + later.size,
-            batch.when_stored + later.when_stored,
-            later.posts,
-        )
-
-    def _unheard(self, now: int) -> tuple[str, ...]:
-        unheard = self.source.unheard() if self.source else ()
-        refusing = self.overloaded
-        if refusing or self._was_refusing or now - self._last_turn > _STALL:
-            unheard = self.config.streams
-        self._last_turn, self._was_refusing = now, refusing
-        return tuple(unheard)
+        for batch, _, _ in self._group.batches:
+            for _, stored in batch.posts:
+                stored.set_exception(NotStoredError(self.fault))
+                with suppress(NotStoredError):
+                    stored.result()  # its sender may have hung up, and asyncio would complain
+            batch.posts.clear()
+        self._group.batches = [each for each in self._group.batches if not each[0].empty]

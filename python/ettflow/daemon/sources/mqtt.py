@@ -1,176 +1,186 @@
-"""Reads the streams' topics into the intake, and acknowledges each message once it is on disk."""
+"""Keeps a session with the broker, subscribed to the streams' topics, and knows when it is not listening."""
 
 import asyncio
-import sqlite3
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import partial
+from dataclasses import asdict, replace
 from typing import Any
 
 import aiomqtt
 
-from ettflow._core import Topic
-from ettflow.daemon.mqtt import topics
-from ettflow.daemon.mqtt.connection import Broker, Connection
+from ettflow.daemon.mqtt.connection import Broker, Connection, TakenOverError
 from ettflow.daemon.mqtt.packets import Message
-from ettflow.daemon.mqtt.receipts import NEW_SESSION, Receipts, receipt
+from ettflow.daemon.mqtt.receipts import NEW_SESSION, Opening
+from ettflow.daemon.mqtt.subscriptions import Subscriptions
+from ettflow.daemon.sources.backlog import Backlog
+from ettflow.daemon.sources.inbox import Inbox, Router
 from ettflow.daemon.sources.intake import Intake
-from ettflow.daemon.state import journal
+from ettflow.daemon.state.database import STORAGE_ERRORS
+from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger
 from ettflow.daemon.system.backoff import Backoff
 from ettflow.daemon.system.logs import log
 
 _FIRST_FAILURE_CODE = 128
-# A resumed session's backlog counts as in after a lull of this many seconds, or at the latest after this.
-_LULL, _LONGEST_CATCH_UP = 0.25, 5.0
+# A backlog that takes longer than this, in seconds, makes the daemon unready.
+_LONG_BACKLOG = 5.0
+# So many connections running that each end within so many seconds point to a rival.
+_RIVALRY, _BRIEF = 3, 6.0
 
 
 class MqttSource:
-    def __init__(self, intake: Intake, ledger: Ledger, receipts: Receipts) -> None:
-        self.fault: str | None = None
-        # Messages that were no event, by reason.
-        self.ignored: Counter[str] = Counter()
-        self._intake, self._ledger, self._receipts = intake, ledger, receipts
+    def __init__(self, intake: Intake, ledger: Ledger, journal: Journal) -> None:
+        self.router = Router(intake, Subscriptions.read(ledger.setting("filters")), journal.note)
+        self._intake, self._ledger, self._journal = intake, ledger, journal
+        self._fault: str | None = None
         self._connection: Connection | None = None
+        self._opening: Opening | None = None
+        self._inbox: Inbox | None = None
+        self._backlog: Backlog | None = None
         self._listening = self._was_deaf = False
-        self._resumed_at = self._heard_at = -_LONGEST_CATCH_UP
+        self._brief_connections, self._rivalry = 0, ""
         self._rerouted = asyncio.Event()
-        self._filters: list[str] = []
-        self.route({})
+
+    @property
+    def fault(self) -> str | None:
+        """Why it is not connected, with every subscription granted."""
+        if not (connection := self._connection) or self._fault:
+            return self._fault
+        if self._brief_connections >= _RIVALRY and connection.age < _BRIEF:
+            return self._rivalry
+        return "the broker does not answer" if connection.is_in_doubt else None
+
+    @property
+    def is_far_behind(self) -> bool:
+        return bool(self._backlog and time.monotonic() - self._backlog.began > _LONG_BACKLOG)
 
     def route(self, streams: Mapping[str, Mapping[str, Any]]) -> None:
-        heard = [(name, Topic(topic)) for name, stream in streams.items() for topic in stream["topics"]]
-        self._streams = [name for name, stream in streams.items() if stream["topics"]]
-        self._routes = [(name.encode(), topic.matches, streams[name]["retained"]) for name, topic in heard]
-        filters = topics.cover(topic.filter for _, topic in heard)
-        if filters != self._filters:
-            self._filters = filters
+        filters = self.router.filters
+        self.router.route(streams)
+        if filters != self.router.filters:
             self._rerouted.set()
 
     def unheard(self) -> Collection[str]:
-        deaf, self._was_deaf = self._was_deaf or not self._listening, not self._listening
-        return self._streams if deaf or self.catching_up() else ()
+        if self._connection and self._connection.is_in_doubt:
+            self._backlog = Backlog(self._connection.round_trip)
+        is_deaf = not self._listening or self.catching_up()
+        was_deaf, self._was_deaf = self._was_deaf, is_deaf
+        return self.router.streams if is_deaf or was_deaf else ()
 
     def catching_up(self) -> bool:
-        return time.monotonic() < min(self._heard_at + _LULL, self._resumed_at + _LONGEST_CATCH_UP)
+        if self._backlog and self._connection and self._inbox:
+            is_pressing = self._connection.is_paused or not self._listening
+            if is_pressing or self._inbox.unacknowledged:
+                self._backlog.hold(is_pressing=is_pressing)
+            if self._backlog.is_in:
+                self._backlog = None
+        return self._backlog is not None
 
     def resume(self) -> None:
         if self._connection:
             self._connection.resume()
 
     async def run(self, broker: Broker) -> None:
-        backoff, self.fault = Backoff(longest=5), "not yet connected to the broker"
+        backoff, self._fault = Backoff(longest=5), "not yet connected to the broker"
         while True:
             try:
+                if not self._opening:
+                    await self._intake.flush()  # so that the journal has every receipt
+                    self._opening = await asyncio.to_thread(lambda: Opening(self._journal.receipts()))
                 async with broker.connect(self) as connection:
-                    await self._listen(connection, backoff)
-            except (aiomqtt.MqttError, sqlite3.Error) as error:
-                fault = f"no connection to {broker.place}: {error}"
-                if fault != self.fault:
-                    log.warning("%s. Trying again until there is", fault)
-                self.fault = fault
+                    await connection.unless_lost(self._keep_subscribed(connection, backoff))
+            except aiomqtt.MqttError as error:
+                self._report(self._explained(error, broker))
+            except STORAGE_ERRORS as error:
+                self._report(f"the ledger cannot be written, so no topic is subscribed to: {error}")
             finally:
-                self._connection, self._listening, self._was_deaf = None, False, True
+                if self._inbox:
+                    self._inbox.close()
+                self._connection = self._inbox = self._backlog = None
+                self._listening, self._was_deaf = False, True
             await backoff.wait()
 
-    async def _listen(self, connection: Connection, backoff: Backoff) -> None:
-        keeping = asyncio.create_task(self._keep_subscribed(connection, backoff))
-        lost = asyncio.create_task(connection.until_lost())
-        try:
-            await asyncio.wait((keeping, lost), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            keeping.cancel()
-            lost.cancel()
-            outcomes = await asyncio.gather(lost, keeping, return_exceptions=True)
-        closed = aiomqtt.MqttError("the broker closed the connection")
-        raise next((outcome for outcome in outcomes if isinstance(outcome, Exception)), closed)
+    def _explained(self, error: aiomqtt.MqttError, broker: Broker) -> str:
+        is_brief = self._connection is not None and self._connection.age < _BRIEF
+        self._brief_connections = self._brief_connections + 1 if is_brief else 0
+        cure = f"the client id {broker.client_id!r}. Each needs its own mqtt.client_id and state directory"
+        if isinstance(error, TakenOverError):
+            self._rivalry = f"another client has taken over {cure}"
+        elif self._brief_connections >= _RIVALRY:
+            self._rivalry = f"{broker.place} keeps closing the connection, as when two clients have {cure}"
+        else:
+            return f"no connection to {broker.place}: {error}"
+        return self._rivalry
+
+    def _report(self, fault: str) -> None:
+        if fault != self._fault:
+            log.warning("%s. Trying again", fault)
+        self._fault = fault
 
     async def _keep_subscribed(self, connection: Connection, backoff: Backoff) -> None:
         await self._intake.flush()  # a new session is on record before it has any messages
         subscribed: list[str] = []
         while True:
             self._rerouted.clear()
-            wanted = self._filters
             # A resumed session still has the topics of an earlier configuration.
-            earlier = self._ledger.setting("filters") or []
-            dropped = sorted({*earlier} - {*wanted})
-            if wanted != earlier:
-                await asyncio.to_thread(self._ledger.set, "filters", [*wanted, *dropped])
-            added = [filter for filter in wanted if filter not in subscribed]
-            # Sent together: in between, a broker may send a copy for the old filter and for the new.
-            refused, _ = await asyncio.gather(
-                _subscribe(connection, added), _unsubscribe(connection, dropped)
+            await self._record(session := self.router.subscriptions.changed_to(self.router.filters))
+            added = {filter: id for filter, id in session.wanted.items() if filter not in subscribed}
+            # Sent together, and in this order, so that no message falls between the old filters and the new.
+            outcomes = await asyncio.gather(
+                *map(connection.renumber, session.dropped, session.dropped.values()),
+                *map(connection.listen_to, added, added.values()),
+                *map(connection.stop_listening_to, session.dropped),
             )
-            if dropped:
-                await asyncio.to_thread(self._ledger.set, "filters", wanted)
-            subscribed = [filter for filter in wanted if filter not in refused]
-            self._listening, self.fault = (
+            await self._record(replace(session, dropped={}))
+            codes = dict(zip(added, outcomes[len(session.dropped) :], strict=False))
+            if unsafe := [filter for filter, code in codes.items() if code == 0]:
+                log.warning(
+                    "the broker grants only QoS 0 for %s, so a crash may lose messages", ", ".join(unsafe)
+                )
+            refused = [filter for filter, code in codes.items() if code not in range(_FIRST_FAILURE_CODE)]
+            subscribed = [filter for filter in session.wanted if filter not in refused]
+            self._listening, self._fault = (
                 True,
                 f"the broker refuses {', '.join(refused)}" if refused else None,
             )
-            if self.fault:
-                log.error("%s", self.fault)
-            log.info("subscribed to %s", ", ".join(subscribed) or "no topic")
+            if self._fault:
+                log.error("%s", self._fault)
+            if self._brief_connections < _RIVALRY:
+                log.info("subscribed to %s", ", ".join(sorted(subscribed)) or "no topic")
             backoff.reset()
             await self._rerouted.wait()
 
-    def on_session(self, resumed: bool) -> None:
+    async def _record(self, subscriptions: Subscriptions) -> None:
+        await asyncio.to_thread(self._ledger.set, "filters", asdict(subscriptions))
+        self.router.subscriptions = subscriptions
+
+    def on_session(self, connection: Connection, resumed: bool) -> None:
+        opening, self._opening = self._opening if resumed else None, None
+        self._connection = connection
+        self._inbox = Inbox(connection, self._intake, self.router, opening, self._on_acknowledged)
         if resumed:
-            self._resumed_at = self._heard_at = time.monotonic()
-        else:
-            if self._ledger.setting("filters"):
-                log.warning(
-                    "the broker has lost our session, and what was published since. Turn its persistence on"
-                )
-            self._receipts.add(NEW_SESSION)
-            self._intake.batch.receipts.append(NEW_SESSION)
+            self._backlog, self._fault = (
+                Backlog(connection.round_trip),
+                "waiting for the broker to subscribe us",
+            )
+            return
+        if self.router.subscriptions.wanted:
+            log.warning(
+                "the broker has lost our session, and what was published since. Turn its persistence on"
+            )
+        self._intake.batch.receipts.append(NEW_SESSION)
 
-    def on_messages(self, connection: Connection, messages: list[Message]) -> None:
-        if self.catching_up():
-            self._heard_at = time.monotonic()
-        batch, packet_ids = self._intake.batch, []
-        for topic, payload, packet_id, duplicate, retained, cut in messages:
-            if packet_id:
-                packet_ids.append(packet_id)
-                received = receipt(packet_id, topic, payload)
-                if duplicate and received in self._receipts:
-                    self.ignored["redelivered"] += 1
-                    continue
-                self._receipts.add(received)
-                batch.receipts.append(received)
-            name, taken_by, reason = topic.decode(errors="replace"), None, "no_stream"
-            if len(topic) > topics.MAX_TOPIC or not topic.isascii():
-                topic, cut = name[: topics.MAX_TOPIC].encode(), cut or len(topic) > topics.MAX_TOPIC
-            for stream, matches, takes_retained in self._routes:
-                if stream != taken_by and matches(name):
-                    if retained and not takes_retained:
-                        reason = "retained"
-                        continue
-                    taken_by = stream
-                    batch.messages.append(journal.pack(stream, topic, payload, cut))
-                    batch.size += len(batch.messages[-1])
-            if not taken_by:
-                self.ignored[reason] += 1
-        if packet_ids:
-            batch.when_stored.append(partial(connection.acknowledge, packet_ids))
-        self._intake.wake()
+    def _on_acknowledged(self) -> None:
+        if self._backlog:
+            self._backlog.hold()
+
+    def on_messages(self, connection: Connection, messages: list[Message], is_more_ready: bool) -> None:
+        assert self._inbox, "the connection passes on no message before its session"
+        if self._backlog:
+            is_pressing = is_more_ready or bool(messages[-1][3])
+            self._backlog.hear(
+                len(messages), is_pressing=is_pressing, was_awaited=not self._inbox.unacknowledged
+            )
+        self._inbox.receive(messages)
         if not self._intake.has_room:
-            self._connection = connection
             connection.pause()
-
-
-async def _unsubscribe(connection: Connection, filters: list[str]) -> None:
-    if filters:
-        await connection.unsubscribe(filters)
-
-
-async def _subscribe(connection: Connection, filters: list[str]) -> list[str]:
-    """Gives the filters that the broker refused."""
-    if not filters:
-        return []
-    codes = await connection.subscribe([(filter, 1) for filter in filters])
-    granted = {filter: getattr(code, "value", code) for filter, code in zip(filters, codes, strict=False)}
-    if unsafe := [filter for filter, code in granted.items() if code == 0]:
-        log.warning("the broker grants only QoS 0 for %s, so a crash may lose messages", ", ".join(unsafe))
-    return [filter for filter, code in granted.items() if code not in range(_FIRST_FAILURE_CODE)]

@@ -1,26 +1,31 @@
 """The journal: every message, as it came, from before it is acknowledged until a checkpoint covers it."""
 
 import shutil
+import sqlite3
 import struct
-import time
+import threading
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ettflow.daemon.settings.values import MEGABYTE
-from ettflow.daemon.state import versions
-from ettflow.daemon.state.database import Database
+from ettflow.daemon.state import segments, versions
+from ettflow.daemon.state.database import Database, is_damage
+from ettflow.daemon.state.segments import Entry
+from ettflow.daemon.system.clock import Lapses, iso
+from ettflow.daemon.system.logs import log
+from ettflow.errors import ModelFileError
 
 _HEADER = struct.Struct("<BBHI")
-# Bytes of SQLite's log: a little under the size at which it would empty it itself, and hide a failure.
-_CHECK_ROOM_EVERY = 3 * MEGABYTE
-_LOG_BYTES_PER_ENTRY = 8192
-# New entries wait while old ones are dropped, so that is done this many bytes at a time.
-_TRIMMED_AT_ONCE = MEGABYTE
-_BYTES_PER_ROW = 1024
+_FILE_BYTES = 4 * MEGABYTE
+_SPARE_FILES = 8
 # An engine that keeps up reads no file.
-_ENTRIES_AT_HAND, _LARGEST_AT_HAND = 8, MEGABYTE // 8
+_ENTRIES_AT_HAND, _LARGEST_AT_HAND = 16, MEGABYTE // 8
 _RESERVE_BYTES, _PIECE = 16 * MEGABYTE, 2**16
+# Those of a million messages: a broker that lost power may go back half an hour.
+_RECEIPT_BYTES = 6 * 2**20
 
 
 def pack(stream: bytes, topic: bytes, payload: bytes, cut: bool = False) -> bytes:
@@ -28,96 +33,194 @@ def pack(stream: bytes, topic: bytes, payload: bytes, cut: bool = False) -> byte
     return b"".join((_HEADER.pack(cut, len(stream), len(topic), len(payload)), stream, topic, payload))
 
 
+class Unread(NamedTuple):
+    """An entry that the engine has yet to take."""
+
+    seq: int
+    ended: int
+    lapses: Lapses
+    file: int
+    start: int
+    size: int
+    at_hand: Entry | None = None
+
+
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / "journal.db", versions.JOURNAL)
-        last = self._database.read("SELECT seq, ended, receipted FROM entries ORDER BY seq DESC LIMIT 1")
-        self.last_seq, self.ended, self._receipted = map(int, last[0] if last else (0, 0, 0))
-        self._unchecked = 0
-        self._latest: deque[tuple[int, int, bytes]] = deque(maxlen=_ENTRIES_AT_HAND)
-        self._reserve = folder / "reserve"
-        self._make_reserve()
+    """One thread appends, one takes, and any may trim."""
+
+    def __init__(self, folder: Path, covered: int = 0, handled: int = 0) -> None:
+        """The checkpoint has `covered` the entries up to one, and the engine has `handled` some more."""
+        self.last_seq = covered
+        self.unread: deque[Unread] = deque()
+        self._folder, self._reserve = folder, folder / "reserve"
+        self._writer: segments.Writer | None = None
+        self._writing, self._trimming = threading.Lock(), threading.Lock()
+        try:
+            self._database = Database(folder / "journal.db", versions.JOURNAL)
+            kept = self._database.read("SELECT seq, receipts, note FROM receipts ORDER BY seq")
+        except (ModelFileError, sqlite3.Error) as error:
+            if not is_damage(error.__cause__ or error):
+                raise
+            raise ModelFileError(
+                f"{folder / 'journal.db'} is damaged. To recover, move it out of the directory, with any "
+                "journal.db-wal and journal.db-shm, and start again. Models and alerts are kept, and the log "
+                "then says if events were lost"
+            ) from None
+        self._kept_to: int = kept[-1][0] if kept else 0
+        self.note: bytes = kept[-1][2] if kept else b""
+        """The source's latest."""
+        # The receipts of later entries, which `trim` adds to those that are kept.
+        self._receipts = bytearray()
+        self._files = segments.listed(folder)
+        self._read_files(handled)
+        self.make_reserve()
+
+    def _read_files(self, handled: int) -> None:
+        found, receipts = {}, {}
+        for file in self._files:
+            for entry, start, end in segments.scan(segments.path_of(self._folder, file)):
+                if entry.seq >= file:
+                    found[entry.seq] = Unread(entry.seq, entry.ended, entry.lapses, file, start, end - start)
+                    if entry.seq > self._kept_to:
+                        receipts[entry.seq], self.note = entry.receipts, entry.note or self.note
+        self._receipts += b"".join(receipts[seq] for seq in sorted(receipts))
+        self.unread.extend(found[seq] for seq in sorted(found) if seq > self.last_seq)
+        since = "the last checkpoint"
+        for unread in self.unread:
+            self._reach(unread.seq - 1, since, iso(unread.ended))
+            self.last_seq, since = unread.seq, iso(unread.ended)
+        self._reach(max(handled, self._kept_to, *(file - 1 for file in self._files)), since, "the last stop")
+
+    def _reach(self, seq: int, since: str, until: str) -> None:
+        if seq > self.last_seq:
+            log.error(
+                "the journal in %s is damaged: %d of its entries, which arrived between %s and %s, cannot be "
+                "read. The daemon goes on without them. To recover their events, send those again",
+                *(self._folder, seq - self.last_seq, since, until),
+            )
+            self.last_seq = seq
 
     @property
     def is_busy(self) -> bool:
         """Whether an entry may have to wait for more than its own flush."""
-        return self._database.is_writing
+        return self._writing.locked()
 
-    def append(self, arrival: int, messages: list[bytes], receipts: list[bytes]) -> None:
-        """Stores an entry. One that failed may yet have reached the disk, so the next replaces it."""
-        seq, ended, receipted = self.last_seq + 1, arrival + len(messages), self._receipted + len(receipts)
-        row = (seq, arrival, ended, receipted, b"".join(receipts), b"".join(messages))
-        if self._unchecked > _CHECK_ROOM_EVERY:
-            # This fails once the main file cannot grow, while the log still has room for `shrink`.
-            self._database.write("PRAGMA wal_checkpoint(PASSIVE)")
-            self._unchecked = 0
-        self._database.write("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", *row)
-        if len(row[-1]) < _LARGEST_AT_HAND:
-            self._latest.append((seq, arrival, row[-1]))
-        self.last_seq, self.ended, self._receipted = seq, ended, receipted
-        self._unchecked += len(row[-1]) + _LOG_BYTES_PER_ENTRY
-        if not self._reserved:
-            self._make_reserve()
+    def append(self, entries: Sequence[Entry]) -> None:
+        """Stores entries that are numbered on from `last_seq`, with one flush."""
+        packed = [entry.packed() for entry in entries]
+        with self._writing:
+            if not self._writer or self._writer.end >= _FILE_BYTES:
+                self._writer = self._next_file()
+            start = self._writer.append(packed)
+            for entry, size in zip(entries, map(len, packed), strict=True):
+                is_at_hand = size < _LARGEST_AT_HAND and len(self.unread) < _ENTRIES_AT_HAND
+                place = self._files[-1], start, size, entry if is_at_hand else None
+                self.unread.append(Unread(entry.seq, entry.ended, entry.lapses, *place))
+                self._receipts += entry.receipts
+                self.last_seq, self.note, start = entry.seq, entry.note or self.note, start + size
 
-    def entries(self, after: int, last: int) -> list[tuple[int, bytes]]:
-        """The arrival time and the messages of each entry in a range."""
-        at_hand = [
-            (arrival, messages) for seq, arrival, messages in self._latest.copy() if after < seq <= last
-        ]
-        if len(at_hand) >= last - after:
-            return at_hand
-        query = "SELECT arrival, messages FROM entries WHERE seq > ? AND seq <= ? ORDER BY seq"
-        return self._database.read(query, after, last)
+    def _next_file(self) -> segments.Writer:
+        self._close_file()
+        first = self.last_seq + 1
+        writer = segments.Writer(segments.path_of(self._folder, first), next(iter(self._spares()), None))
+        self._files = sorted({*self._files, first})
+        return writer
 
-    def sizes(self, after: int) -> list[tuple[int, int, int]]:
-        """The number, the time of the last message and the size of each entry from one on."""
-        return self._database.read(
-            "SELECT seq, ended, length(messages) FROM entries WHERE seq > ? ORDER BY seq", after
+    def _close_file(self) -> None:
+        if writer := self._writer:
+            self._writer = None
+            writer.close()
+
+    def _spares(self) -> list[Path]:
+        return list(self._folder.glob("journal.*.spare"))
+
+    def take(self, last: int) -> list[tuple[int, bytes]]:
+        """The arrival time and the messages of the unread entries up to one. An error takes none."""
+        entries: list[Entry | None] = []
+        while len(entries) < len(self.unread) and (unread := self.unread[len(entries)]).seq <= last:
+            entries.append(unread.at_hand or self._read(unread))
+        for _ in entries:
+            self.unread.popleft()
+        return [(entry.arrival, entry.messages) for entry in entries if entry and entry.messages]
+
+    def _read(self, unread: Unread) -> Entry | None:
+        with (path := segments.path_of(self._folder, unread.file)).open("rb", buffering=0) as file:
+            file.seek(unread.start)
+            if found := segments.unpacked(file.read(unread.size)):
+                return found[0]
+        log.error(
+            "%s is damaged: the entry that arrived at %s cannot be read. "
+            "To recover its events, send them again",
+            *(path, iso(unread.ended)),
         )
+        return None
 
     def receipts(self) -> bytes:
-        return b"".join(row[0] for row in self._database.read("SELECT receipts FROM entries ORDER BY seq"))
-
-    def trim(self, last: int, keep_receipts: int) -> None:
-        """Drops the messages up to an entry. Its row stays, to number the next, as do recent receipts."""
-        rows = self._database.read("SELECT seq, length(messages) FROM entries WHERE seq <= ?", last)
-        first, size = 0, 0
-        for seq, length in rows:
-            size += length + _BYTES_PER_ROW
-            if size < _TRIMMED_AT_ONCE and seq < rows[-1][0]:
-                continue
-            with self._database.transaction() as database:
-                database.execute(
-                    "DELETE FROM entries WHERE seq BETWEEN ? AND ? "
-                    "AND (receipted <= ? OR length(receipts) = 0)",
-                    (first, min(seq, last - 1), self._receipted - keep_receipts),
+        """Those of the latest messages, in order."""
+        with self._trimming:
+            try:
+                kept = [row[0] for row in self._database.read("SELECT receipts FROM receipts ORDER BY seq")]
+            except sqlite3.Error as error:
+                log.error(
+                    "journal.db cannot be read, so a message that comes again may count twice: %s", error
                 )
-                database.execute(
-                    "UPDATE entries SET messages = x'' WHERE seq BETWEEN ? AND ? AND length(messages) > 0",
-                    (first, seq),
-                )
-            first, size = seq, 0
-            time.sleep(0.001)  # locks are not fair
+                kept = []
+            return b"".join([*kept, self._receipts])[-_RECEIPT_BYTES:]
 
-    def shrink(self, last: int, keep_receipts: int) -> None:
-        """Trims, and gives the space back to the disk rather than keeping it for later entries."""
-        self.trim(last, keep_receipts)
-        self._database.write("VACUUM")
+    def holds(self, last: int) -> bool:
+        """Whether a checkpoint up to this entry would let a file go."""
+        return bool(self._files) and self._files[0] <= last
+
+    def trim(self, last: int) -> None:
+        """Drops the files that hold no entry after this one."""
+        with self._trimming:
+            with self._writing:
+                if last >= self.last_seq:
+                    self._close_file()
+                seq, receipts, note = self.last_seq, bytes(self._receipts), self.note
+                ends = [*self._files[1:], seq + 1 + bool(self._writer)]
+                done = [file for file, end in zip(self._files, ends, strict=False) if end <= last + 1]
+            if receipts:
+                self._keep(seq, receipts, note)
+            with self._writing:
+                del self._receipts[: len(receipts)]
+                for file in done:
+                    if file == self._files[-1] and self._writer:
+                        continue
+                    path = segments.path_of(self._folder, file)
+                    with suppress(FileNotFoundError):
+                        if len(self._spares()) < _SPARE_FILES and path.stat().st_size < 2 * _FILE_BYTES:
+                            path.replace(path.with_suffix(".spare"))
+                        else:
+                            path.unlink()
+                    self._files.remove(file)
+
+    def _keep(self, seq: int, receipts: bytes, note: bytes) -> None:
+        def store(database: sqlite3.Connection) -> None:
+            database.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?)", (seq, receipts, note))
+            database.execute(
+                "DELETE FROM receipts WHERE ? <= "
+                "(SELECT sum(length(receipts)) FROM receipts AS later WHERE later.seq > receipts.seq)",
+                (_RECEIPT_BYTES,),
+            )
+
+        self._database.transact(store)
         self._database.empty_log()
 
-    def release_reserve(self) -> None:
+    def release_room(self) -> None:
         """On a full disk, this is the room for the checkpoint that lets the journal shrink."""
-        self._reserved = False
-        with suppress(OSError):
-            self._reserve.unlink()
+        with self._writing, suppress(OSError):
+            for path in (*self._spares(), self._reserve):
+                path.unlink()
 
-    def _make_reserve(self) -> None:
+    def make_reserve(self) -> None:
         """It takes at most half of the room that there is."""
-        self._reserved = True
         with suppress(OSError), self._reserve.open("ab") as file:
             size = min(_RESERVE_BYTES, (shutil.disk_usage(self._reserve).free + file.tell()) // 2)
             for _ in range((size - file.tell()) // _PIECE):
                 file.write(bytes(_PIECE))
 
     def close(self) -> None:
+        with self._writing:
+            self._close_file()
         self._database.close()

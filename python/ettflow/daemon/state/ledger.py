@@ -9,9 +9,8 @@ import base64
 import json
 import secrets
 import sqlite3
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,16 +18,20 @@ from ettflow._core import Checkpoint, Outputs
 from ettflow.daemon.settings.sections import Limits
 from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.state import versions
+from ettflow.daemon.state.checkpoints import Checkpoints
 from ettflow.daemon.state.database import Database
-from ettflow.daemon.system.clock import iso
+from ettflow.daemon.state.places import Places
+from ettflow.daemon.state.salvage import salvage
+from ettflow.daemon.system.clock import Lapses, iso
+from ettflow.daemon.system.logs import log
 from ettflow.errors import ModelFileError
-from ettflow.support.atomic import replacing
 
 MAX_ALERT_BYTES = 1024 * MEGABYTE
 MAX_DEAD_LETTER_BYTES = 256 * MEGABYTE
 MAX_READ_BYTES = 4 * MEGABYTE
 
-_KEPT_AT_HAND = 100
+_KEPT_AT_HAND = _KEPT_ON_A_FULL_DISK = 100
+_DROPPED_AT_ONCE = 500
 _LETTER = "stream, topic, payload, reason, detail, source"
 
 
@@ -39,6 +42,7 @@ class Turn(NamedTuple):
     now: int
     unheard: tuple[str, ...]  # the streams that nobody was listening to, whose silence does not count
     catching_up: bool = False  # whether what waited for those streams meanwhile is still coming in
+    lapses: Lapses = Lapses()
 
 
 class Position(NamedTuple):
@@ -47,6 +51,7 @@ class Position(NamedTuple):
     turns: int = 0  # how many it has ever taken
     seq: int = 0
     now: int = 0
+    lapses: Lapses = Lapses()
 
 
 class DeadLetter(NamedTuple):
@@ -66,86 +71,114 @@ class Alert(NamedTuple):
 
 class Ledger:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._database = folder, Database(folder / "ledger.db", versions.LEDGER)
-        number, *position = next(iter(self._database.read("SELECT * FROM checkpoint")), (0,))
+        self.was_mended = False
+        """Until the next checkpoint, which makes up for any turns that were lost."""
         self.latest: Sequence[Alert] = ()
         """The alerts of the last commit that had any, so that a sink that keeps up reads no file."""
-        self._checkpoints: int = number
-        self.checkpointed = Position(*position)
+        self._path, self._checkpoints = folder / "ledger.db", Checkpoints(folder)
+        if any(folder.glob("journal.*")) or any(folder.glob("checkpoint.*.ett")):
+            self._expect_file()
+        self._database = Database(self._path, versions.LEDGER, self._mend)
+        self._settings = {
+            name: json.loads(text) for name, text in self._database.read("SELECT * FROM settings")
+        }
+        number, turns, seq, now, *lapses = (self._database.read("SELECT * FROM checkpoint") or [(0,) * 4])[0]
+        self._number: int = number
+        self.checkpointed = Position(turns, seq, now, Lapses(*lapses))
+        # The turns that the checkpoint did not cover when the ledger was opened, and where they led.
+        self.turns, self.handled = self._committed_turns()
         # Part of every alert's id, so that two gateways, or two lives of one, never share an id.
         self.instance: str = self.setting("instance") or secrets.token_hex(6)
-        if not self.setting("instance"):
-            self.set("instance", self.instance)
+        self.set("instance", self.instance)
         self.last_alert: int = self._database.read(
             "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'"
         )[0][0]
+        self.places = Places(self._database)
+
+    def _expect_file(self) -> None:
+        if not self._path.exists():
+            raise ModelFileError(
+                f"{self._path} is missing, though the directory has been used. Restore it from a backup. To "
+                "go on from the checkpoint without its alerts and dead letters, put an empty file in its "
+                "place. To start afresh, move the whole directory away"
+            )
+        if not self._path.stat().st_size:
+            try:
+                self._mend()
+            except ModelFileError as error:
+                raise ModelFileError(f"{self._path} cannot be opened: {error}") from None
+
+    def _mend(self) -> None:
+        salvage(self._path)
+        self.was_mended = True
 
     def setting(self, name: str) -> Any:
-        found = self._database.read("SELECT value FROM settings WHERE name = ?", name)
-        return json.loads(found[0][0]) if found else None
+        return self._settings.get(name)
 
     def set(self, name: str, value: object) -> None:
-        self._database.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+        if value != self.setting(name):
+            self._database.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+            self._settings = self._settings | {name: value}
 
     def checkpoint(self) -> bytes | None:
-        try:
-            return self._checkpoint_file(self._checkpoints).read_bytes() if self._checkpoints else None
-        except OSError as error:
-            raise ModelFileError(f"{error.filename}: {error.strerror}") from None
+        return self._checkpoints.read(self._number) if self._number else None
 
-    def turns(self) -> list[Turn]:
-        """Those that are committed, and that the checkpoint does not cover."""
-        try:
-            return [
-                Turn(int(seq), int(now), tuple(unheard), bool(flag))
-                for last, text in self._database.read("SELECT last, turns FROM turns ORDER BY last")
-                for seq, now, unheard, flag in json.loads(text)[self.checkpointed.turns - last :]
-            ]
-        except (TypeError, ValueError) as error:
-            raise ModelFileError("it is corrupted: its turns do not decode") from error
+    def _committed_turns(self) -> tuple[list[Turn], Position]:
+        turns, reached = [], self.checkpointed
+        for last, packed in self._database.read(
+            "SELECT * FROM turns WHERE last > ?", self.checkpointed.turns
+        ):
+            try:
+                rows = json.loads(zlib.decompress(packed))[self.checkpointed.turns - last :]
+                turns += [
+                    Turn(seq, now, (*unheard,), flag, Lapses(*lapses))
+                    for seq, now, unheard, flag, lapses in rows
+                ]
+                reached = Position(last, turns[-1].seq, turns[-1].now, turns[-1].lapses)
+            except (TypeError, ValueError, zlib.error):
+                log.error(
+                    "%s is damaged: alerts since the checkpoint may come again with new ids", self._path
+                )
+        return turns, reached
 
     def commit(self, outputs: Outputs, turns: Sequence[Turn], reached: Position) -> None:
         """Stores outputs, with the turns since the last commit."""
-        with self._storing(outputs) as database:
-            database.execute("INSERT INTO turns VALUES (?, ?)", (reached.turns, json.dumps(turns)))
+        row = reached.turns, zlib.compress(json.dumps(turns).encode(), 1)
+        self._store(outputs, reached, lambda ledger: ledger.execute("REPLACE INTO turns VALUES (?, ?)", row))
 
     def commit_checkpoint(self, checkpoint: Checkpoint, reached: Position, outputs: Outputs | None) -> None:
         """Stores a checkpoint, with any outputs that it covers. Later turns may be committed meanwhile."""
-        number = self._checkpoints + 1
-        with replacing(path := self._checkpoint_file(number)) as scratch:
-            checkpoint.write(scratch)
-        with self._storing(outputs) as database:
-            database.execute("DELETE FROM checkpoint")
-            database.execute("INSERT INTO checkpoint VALUES (?, ?, ?, ?)", (number, *reached))
-            database.execute("DELETE FROM turns WHERE last <= ?", (reached.turns,))
-        self._checkpoints, self.checkpointed = number, reached
-        with suppress(OSError):  # what a crash left half written goes too
-            for old in {*self._folder.glob("checkpoint.*.ett"), *self._folder.glob(".*.checkpoint.*.ett")} - {
-                path
-            }:
-                if old.name.split(".")[-2].isdecimal():
-                    old.unlink()
+        row = (self._number + 1, *reached[:3], *reached.lapses)
+        facts = {"settings": self._settings, "sinks": self.places.all, "last_alert": self.last_alert}
+        self._checkpoints.write(row[0], checkpoint, {"checkpoint": row, **facts})
 
-    def _checkpoint_file(self, number: int) -> Path:
-        return self._folder / f"checkpoint.{number}.ett"
+        def point_to_it(ledger: sqlite3.Connection) -> None:
+            ledger.execute("DELETE FROM checkpoint")
+            ledger.execute("INSERT INTO checkpoint VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            ledger.execute("DELETE FROM turns WHERE last <= ?", (reached.turns,))
 
-    @contextmanager
-    def _storing(self, outputs: Outputs | None) -> Iterator[sqlite3.Connection]:
-        now, alerts = time.time_ns(), outputs.alerts if outputs else []
-        with self._database.transaction() as database:
-            yield database
-            added = self._add_alerts(database, alerts, now) if alerts else []
+        self._store(outputs, reached, point_to_it)
+        self._number, self.checkpointed = row[0], reached
+        self._checkpoints.keep_only(self._number)
+
+    def _store(
+        self, outputs: Outputs | None, reached: Position, also: Callable[[sqlite3.Connection], object]
+    ) -> None:
+        steady, alerts = reached.lapses.steady(reached.now), outputs.alerts if outputs else []
+
+        def store(ledger: sqlite3.Connection) -> list[Alert]:
+            also(ledger)
             if outputs and (letters := outputs.dead_letters):
-                size = _size(database, "dead_letters")
-                database.executemany(
-                    f"INSERT INTO dead_letters (stored, bytes, {_LETTER}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    ((now, size := size + len(letter[2]), *letter) for letter in letters),
+                size = _size(ledger, "dead_letters")
+                ledger.executemany(
+                    f"INSERT INTO dead_letters (stored, time, bytes, {_LETTER}) VALUES (?{', ?' * 8})",
+                    ((steady, reached.now, size := size + len(letter[2]), *letter) for letter in letters),
                 )
             if outputs and outputs.replayed:
-                database.executemany(
-                    "DELETE FROM dead_letters WHERE seq = ?", ((seq,) for seq in outputs.replayed)
-                )
-        if added:  # only the engine's thread has any
+                ledger.executemany("DELETE FROM dead_letters WHERE seq = ?", zip(outputs.replayed))
+            return self._add_alerts(ledger, alerts, steady) if alerts else []
+
+        if added := self._database.transact(store):  # only the engine's thread has any
             self.latest, self.last_alert = added[:_KEPT_AT_HAND], added[-1].seq
 
     def _add_alerts(
@@ -161,7 +194,19 @@ class Ledger:
 
     def alerts(self, after: int | None, limit: int) -> list[Alert]:
         """The first alerts after a number, or else the latest. Oldest first."""
-        return [Alert._make(row) for row in self._page("alerts", "seq, source, json", after, limit)]
+        while rows := self._page("alerts", "seq, source, json", after, limit):
+            # SQLite cannot tell when a page that holds only the end of a long one is zeroed.
+            if not (torn := [seq for seq, _, text in rows if not text.endswith("}")]):
+                break
+            log.error("%s is damaged, and alert %d is lost", self._path, torn[0])
+            self._database.write("DELETE FROM alerts WHERE seq = ?", torn[0])
+        return list(map(Alert._make, rows))
+
+    def set_aside(self, sink: str, after: int, limit: int) -> list[tuple[Alert, str]]:
+        """The first alerts after a number that a sink has refused, each with its answer."""
+        query = "FROM set_aside JOIN alerts USING (seq) WHERE sink = ? AND seq > ? ORDER BY seq LIMIT ?"
+        rows = self._database.read(f"SELECT seq, source, json, answer {query}", sink, after, limit)
+        return [(Alert(*row[:3]), row[3]) for row in rows]
 
     def alert(self, id: str) -> dict[str, Any] | None:
         seq = self.alert_seq(id)
@@ -175,7 +220,9 @@ class Ledger:
     def dead_letters(self, after: int | None, limit: int) -> list[dict[str, Any]]:
         """As `alerts`, for people to read."""
         listed = []
-        for seq, stored, *rest in self._page("dead_letters", f"seq, stored, {_LETTER}", after, limit):
+        for seq, stored, *rest in self._page(
+            "dead_letters", f"seq, coalesce(time, stored), {_LETTER}", after, limit
+        ):
             letter = DeadLetter(*rest)
             try:
                 payload = {"payload": letter.payload.decode()}
@@ -205,43 +252,46 @@ class Ledger:
             f"SELECT {columns} FROM (SELECT * {rows} LIMIT ?2) WHERE {edge}", after, limit
         )
 
-    def expire(self, limits: Limits) -> int:
+    def expire(self, limits: Limits, reached: Position) -> int:
         """Drops the alerts and dead letters that are past their retention, and counts the latter."""
-        self._expire("alerts", limits.keep_alerts, limits.max_alerts, MAX_ALERT_BYTES)
-        return self._expire(
-            "dead_letters", limits.keep_dead_letters, limits.max_dead_letters, MAX_DEAD_LETTER_BYTES
-        )
+        now = reached.lapses.steady(reached.now)
+        if self._expire("alerts", now - limits.keep_alerts, limits.max_alerts, MAX_ALERT_BYTES):
+            self.places.forget_expired()
+        oldest = now - limits.keep_dead_letters
+        return self._expire("dead_letters", oldest, limits.max_dead_letters, MAX_DEAD_LETTER_BYTES)
 
-    def _expire(self, table: str, age: int, count: int, size: int) -> int:
+    def _expire(self, table: str, oldest: int, count: int, size: int) -> int:
         ends = self._database.read(f"SELECT seq, bytes FROM {table} ORDER BY seq DESC LIMIT 1")
         if not ends:
             return 0
         last, total = ends[0]
         query = f"SELECT seq FROM {table} WHERE stored >= ? AND seq > ? AND bytes > ? ORDER BY seq LIMIT 1"
-        kept = self._database.read(query, time.time_ns() - age, last - count, total - size)
-        with self._database.transaction() as database:
-            return database.execute(
-                f"DELETE FROM {table} WHERE seq < ?", kept[0] if kept else (last + 1,)
-            ).rowcount
+        (kept,) = next(iter(self._database.read(query, oldest, last - count, total - size)), (last + 1,))
+        if not self._database.read(f"SELECT seq FROM {table} WHERE seq < ? LIMIT 1", kept):
+            return 0
+        return self._database.write(f"DELETE FROM {table} WHERE seq < ?", kept)
 
-    def enrol(self, sinks: Sequence[str]) -> None:
-        """Starts new sinks at the next alert, and forgets the sinks that are gone."""
-        with self._database.transaction() as database:
-            database.execute(f"DELETE FROM sinks WHERE name NOT IN ({', '.join('?' * len(sinks))})", sinks)
-            database.executemany(
-                "INSERT OR IGNORE INTO sinks VALUES (?, ?, 0)", [(name, self.last_alert) for name in sinks]
-            )
-
-    def place(self, sink: str) -> tuple[int, int]:
-        """The last alert that a sink is done with, and how many it has missed."""
-        done, missed = self._database.read("SELECT done, missed FROM sinks WHERE name = ?", sink)[0]
-        return done, missed
-
-    def move(self, sink: str, done: int, missed: int) -> None:
-        self._database.write("UPDATE sinks SET done = ?, missed = ? WHERE name = ?", done, missed, sink)
-
-    def empty_log(self) -> None:
+    def make_room(self) -> None:
+        """For a full disk: drops the older half of the alerts that every sink has."""
         self._database.empty_log()
+        last = min(self.places.taken_by_all(self.last_alert), self.last_alert - _KEPT_ON_A_FULL_DISK)
+        delivered = "SELECT seq FROM alerts WHERE seq <= ? AND seq NOT IN (SELECT seq FROM set_aside)"
+        due = left = (self._database.read(f"SELECT count(*) FROM ({delivered})", last)[0][0] + 1) // 2
+        while left:
+            count = min(left, _DROPPED_AT_ONCE)
+            self._database.write(
+                f"DELETE FROM alerts WHERE seq IN ({delivered} ORDER BY seq LIMIT ?)", last, count
+            )
+            self._database.empty_log()
+            left -= count
+        if due:
+            log.warning(
+                "%s is full, so the oldest %d alerts that every sink has are dropped", "the disk", due
+            )
+        self._database.shrink()
+
+    def settle(self) -> None:
+        self._database.settle()
 
     def close(self) -> None:
         self._database.close()

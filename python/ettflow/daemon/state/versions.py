@@ -2,9 +2,13 @@
 
 import json
 import sqlite3
+import zlib
+from contextlib import closing
 from pathlib import Path
 
 from ettflow._core import migrate_checkpoint
+from ettflow.daemon.state import segments
+from ettflow.daemon.system.clock import Lapses
 from ettflow.errors import ModelFileError
 from ettflow.support.atomic import write_atomically
 
@@ -17,6 +21,11 @@ CREATE TABLE entries (
     receipts BLOB NOT NULL,
     messages BLOB NOT NULL
 );
+"""
+_JOURNAL_2 = """
+DROP TABLE entries;
+-- Those of the entries up to `seq`, and after the row before.
+CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipts BLOB NOT NULL, note BLOB NOT NULL);
 """
 _LEDGER_1 = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -41,10 +50,16 @@ DROP TABLE sections;
 DROP TABLE steps;
 -- It is in the file checkpoint.NUMBER.ett, and covers the turns up to the one numbered `turns`.
 CREATE TABLE checkpoint (
-    number INTEGER NOT NULL, turns INTEGER NOT NULL, seq INTEGER NOT NULL, now INTEGER NOT NULL
+    number INTEGER NOT NULL, turns INTEGER NOT NULL, seq INTEGER NOT NULL, now INTEGER NOT NULL,
+    stepped INTEGER NOT NULL, away INTEGER NOT NULL, cut_off INTEGER NOT NULL
 );
--- A JSON list for each commit since the checkpoint, under the number of its last turn.
-CREATE TABLE turns (last INTEGER PRIMARY KEY, turns TEXT NOT NULL);
+-- A deflated JSON list for each commit since the checkpoint, under the number of its last turn.
+CREATE TABLE turns (last INTEGER PRIMARY KEY, turns BLOB NOT NULL);
+-- `stored` is now on the steady clock, and `time` on the gateway's. It is null where they were the same.
+ALTER TABLE dead_letters ADD COLUMN time INTEGER;
+CREATE TABLE set_aside (
+    sink TEXT NOT NULL, seq INTEGER NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (sink, seq)
+);
 """
 
 
@@ -59,7 +74,19 @@ def _journal_1(database: sqlite3.Connection, folder: Path) -> None:
 
 
 def _journal_2(database: sqlite3.Connection, folder: Path) -> None:
-    """Its rows are as they were."""
+    """The entries move to files of their own, and leave their receipts."""
+    rows = database.execute("SELECT seq, arrival, ended, messages FROM entries ORDER BY seq")
+    while page := rows.fetchmany(64):
+        entries = [
+            segments.Entry(seq, first, last, Lapses(), b"", b"", data) for seq, first, last, data in page
+        ]
+        with closing(segments.Writer(segments.path_of(folder, entries[0].seq))) as writer:
+            writer.append([entry.packed() for entry in entries])
+    kept = database.execute("SELECT seq, receipts FROM entries ORDER BY seq").fetchall()
+    _run(database, _JOURNAL_2)
+    if kept:
+        receipts = b"".join(receipts for _, receipts in kept)
+        database.execute("INSERT INTO receipts VALUES (?, ?, x'')", (kept[-1][0], receipts))
 
 
 def _ledger_1(database: sqlite3.Connection, folder: Path) -> None:
@@ -71,17 +98,19 @@ def _ledger_2(database: sqlite3.Connection, folder: Path) -> None:
     checkpoint = database.execute("SELECT seq, now FROM checkpoint").fetchone()
     if checkpoint:
         sections = dict(database.execute("SELECT name, content FROM sections"))
-        write_atomically(folder / "checkpoint.1.ett", migrate_checkpoint(sections))
+        write_atomically(folder / "checkpoint.1.ett", migrate_checkpoint(sections), private=True)
     try:
         commits = database.execute("SELECT steps FROM steps ORDER BY rowid")
-        turns = [turn for (text,) in commits for turn in json.loads(text)]
+        turns = [[*turn, Lapses()] for (text,) in commits for turn in json.loads(text)]
     except (TypeError, ValueError) as error:
         raise ModelFileError("it is corrupted: its steps do not decode") from error
     _run(database, _LEDGER_2)
     if checkpoint:
-        database.execute("INSERT INTO checkpoint VALUES (1, 0, ?, ?)", checkpoint)
+        database.execute("INSERT INTO checkpoint VALUES (1, 0, ?, ?, 0, 0, 0)", checkpoint)
     if turns:
-        database.execute("INSERT INTO turns VALUES (?, ?)", (len(turns), json.dumps(turns)))
+        database.execute(
+            "INSERT INTO turns VALUES (?, ?)", (len(turns), zlib.compress(json.dumps(turns).encode()))
+        )
 
 
 JOURNAL = (_journal_1, _journal_2)

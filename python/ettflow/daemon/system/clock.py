@@ -1,28 +1,79 @@
-"""The gateway's clock."""
+"""The gateway's clock, and how much of its movement was no time passing."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from ettflow.daemon.system.logs import log
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = 10**6
+# The system's two clocks must differ by this much more than they did, for it to be a step.
+_LEAST_STEP = 50 * _MILLISECOND
+# The engine visits every key for each lapse, so shorter ones are saved up.
+_LEAST_LAPSE = 100 * _MILLISECOND
+
+
+class Lapses(NamedTuple):
+    """Nanoseconds in all the life of a state directory. They are totals, so that turns can be joined."""
+
+    stepped: int = 0  # by which the clock was set
+    away: int = 0  # in which the daemon was stopped, or refused events
+    cut_off: int = 0  # likewise, or in which it did not hear the broker
+
+    def steady(self, now: int) -> int:
+        """The time on a clock that never steps, and stands still while the daemon is away."""
+        return now - self.stepped - self.away
 
 
 class Clock:
-    """Nanoseconds since 1970 that never repeat or run backwards.
+    """Nanoseconds since 1970. They go by the monotonic clock, and follow each step of the system's."""
 
-    When the system's clock steps back, this one runs at half speed until the two meet, so timers still fire.
-    """
+    def __init__(
+        self,
+        reached: int,
+        lapses: Lapses,
+        wall: Callable[[], int] = time.time_ns,
+        monotonic: Callable[[], int] = time.monotonic_ns,
+    ) -> None:
+        """It goes on from where the last run `reached`, if there was one."""
+        self.lapses = lapses
+        self._wall, self._monotonic = wall, monotonic
+        self._read_at = monotonic()
+        self._offset = wall() - self._read_at
+        self._away = self._cut_off = 0
+        gap = self._read_at + self._offset - reached if reached else 0
+        if gap < 0:
+            self._step(gap)
+        else:
+            self.lapses = Lapses(lapses.stepped, lapses.away + gap, lapses.cut_off + gap)
 
-    def __init__(self, reached: int) -> None:
-        self._reached = reached
-        self._read_at = time.monotonic_ns()
+    @property
+    def unread_for(self) -> int:
+        return self._monotonic() - self._read_at
 
-    def take(self, count: int = 1) -> int:
-        """The first of `count` successive instants, one for each message of a batch."""
-        elapsed = time.monotonic_ns() - self._read_at
-        self._read_at += elapsed
-        first = max(time.time_ns(), self._reached + 1 + elapsed // 2)
-        self._reached = first + count - 1
-        return first
+    def take(self, count: int = 1, *, was_away: bool = False, was_cut_off: bool = False) -> int:
+        """The first of `count` successive instants. The flags are for the time since the last call."""
+        before, wall, after = self._monotonic(), self._wall(), self._monotonic()
+        # We may have been kept waiting between the readings, so the offset is known only within bounds.
+        if not wall - after - _LEAST_STEP < self._offset < wall - before + _LEAST_STEP:
+            self._step(wall - after - self._offset)
+            self._offset = wall - after
+        first = max(after, self._read_at + 1)
+        self._away += (first - self._read_at) * was_away
+        self._cut_off += (first - self._read_at) * (was_away or was_cut_off)
+        if self._cut_off >= _LEAST_LAPSE:
+            stepped, away, cut_off = self.lapses
+            self.lapses = Lapses(stepped, away + self._away, cut_off + self._cut_off)
+            self._away = self._cut_off = 0
+        self._read_at = first + count - 1
+        return first + self._offset
+
+    def _step(self, by: int) -> None:
+        self.lapses = self.lapses._replace(stepped=self.lapses.stepped + by)
+        size, way = timedelta(milliseconds=abs(by) // _MILLISECOND), "forward" if by > 0 else "back"
+        log.warning("the clock has stepped %s by %s, which does not count as time passing", way, size)
 
 
 def iso(nanos: int) -> str:

@@ -58,6 +58,7 @@ def start(level: int = logging.INFO) -> None:
     handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(level)
+    logging.raiseExceptions = False  # the log may lie on the disk that is full
     # aiohttp quotes requests that it cannot parse, headers and all, and aiomqtt repeats what we say.
     for name in ("aiohttp.server", "mqtt"):
         logging.getLogger(name).disabled = True

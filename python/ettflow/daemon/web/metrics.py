@@ -35,9 +35,14 @@ COUNTERS = {
     "alerts_suppressed": ("source", "Alerts held back by a cool-down"),
     "keys_forgotten": ("source", "Keys freed after forget_after"),
     "partial_matches_dropped": ("source", "Partial matches dropped at max_partial_matches"),
-    "mqtt_ignored": ("reason", "Messages that were redelivered, retained, or for no stream"),
+    "mqtt_ignored": (
+        "reason",
+        "Messages that were redelivered, a copy for another filter, retained, or for no stream",
+    ),
+    "mqtt_ambiguous": ("", "Messages that were kept, though they may have come before"),
+    "mqtt_qos0": ("", "Messages at QoS 0, which a crash or an outage may lose"),
     "sink_delivered": ("sink", "Alerts delivered"),
-    "sink_missed": ("sink", "Alerts that a sink refused for good, or that expired before it took them"),
+    "sink_missed": ("sink", "Alerts that were set aside, or were gone before the sink took them"),
 }
 GAUGES = {
     "ready": ("", "Whether /readyz finds no fault"),
@@ -54,24 +59,30 @@ GAUGES = {
     "partial_matches": ("source", "Partial matches"),
     "outbox_depth": ("sink", "Alerts that a sink has yet to take"),
     "sink_up": ("sink", "Whether the latest attempt on a sink worked"),
+    "sink_failing": ("sink answer", "1 for a sink that is not up, with its answer"),
+    "sink_set_aside": ("sink", "Alerts that a sink refused, and that can be sent again"),
 }
 
 
 def _figures(service: Served) -> dict[Figure, float]:
-    worker = service.worker
-    figures: dict[Figure, float] = {("events", name): 0 for name in service.options.streams}
+    worker, router = service.worker, service.source.router
+    figures: dict[Figure, float] = dict.fromkeys(map(tuple, worker.counters), 0)
     figures |= {tuple(figure): value for figure, value in worker.figures}
-    figures |= {("mqtt_ignored", reason): count for reason, count in service.source.ignored.items()}
+    figures |= {("mqtt_ignored", reason): count for reason, count in router.ignored.items()}
+    figures["mqtt_ambiguous",], figures["mqtt_qos0",] = router.ambiguous, router.at_qos_0
     figures["ready",] = not service.faults()
     figures["hook_hung",] = bool(service.hung())
     figures["backlog_bytes",] = worker.backlog
-    figures["engine_lag_seconds",] = max(time.time_ns() - worker.now, 0) / SECOND if worker.now else 0
+    figures["engine_lag_seconds",] = worker.lag / SECOND
     figures["dead_letters_expired",] = service.expired_dead_letters
     if service.options.mqtt:
         figures["mqtt_connected",] = not service.source.fault
     for name, delivery in service.deliveries.items():
         figures["sink_delivered", name], figures["sink_missed", name] = delivery.delivered, delivery.missed
         figures["outbox_depth", name], figures["sink_up", name] = delivery.depth, not delivery.fault
+        figures["sink_set_aside", name] = delivery.set_aside
+        if fault := delivery.fault:
+            figures["sink_failing", name, fault] = 1
     return figures
 
 

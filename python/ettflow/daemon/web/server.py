@@ -1,8 +1,9 @@
 """The endpoints. docs/daemon.md lists them."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import json
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -10,10 +11,13 @@ from aiohttp.typedefs import Handler
 
 from ettflow._core import count_events
 from ettflow.daemon.settings.values import MEGABYTE
+from ettflow.daemon.sinks.delivery import Delivery
 from ettflow.daemon.sources.intake import NotStoredError
 from ettflow.daemon.state import journal
 from ettflow.daemon.system.logs import log
 from ettflow.daemon.web import guard, metrics
+from ettflow.daemon.web.bodies import Bodies
+from ettflow.daemon.web.connections import Connections
 from ettflow.daemon.web.graphs import Graphs
 from ettflow.daemon.web.guard import RefusalError
 from ettflow.daemon.web.served import Served
@@ -22,9 +26,6 @@ from ettflow.errors import DataError, Error, LimitError, OptionError
 _PAGE = Path(__file__).with_name("page")
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _MAX_LIST = 10_000
-# Bodies that are being received or stored may take this many times max_body between them.
-_BODIES_AT_ONCE = 4
-_BODY_SECONDS = 60
 _CHECKED_INLINE = MEGABYTE // 4
 _ENGINE_SECONDS = 20
 
@@ -44,21 +45,28 @@ async def serving(service: Served) -> AsyncIterator[str]:
         web.get("/v1/detectors/{detector}/model", api.model),
         web.get("/v1/detectors/{detector}/graph", api.graph),
         web.get("/v1/detectors/{detector}/key", api.key),
+        web.get("/v1/sinks/{sink}/set-aside", api.set_aside),
+        web.post("/v1/sinks/{sink}/set-aside/resend", api.resend),
         web.get("/v1/status", api.status),
         web.get("/healthz", api.health),
         web.get("/readyz", api.readiness),
         web.get("/metrics", api.metrics),
         web.get(r"/{file:(page\.css|page\.js)?}", api.page),
     ])  # fmt: skip
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, auto_decompress=False)
     await runner.setup()
+    assert runner.server, "it is set up"
+    api.connections = connections = Connections(runner.server)
     try:
         try:
-            await web.TCPSite(runner, *service.options.http.address).start()
+            listener = await asyncio.get_running_loop().create_server(
+                connections.new, *service.options.http.address, backlog=connections.backlog
+            )
         except OSError as error:
             raise OptionError(f"cannot listen on {service.options.http.listen}: {error.strerror}") from None
-        host, port = runner.addresses[0][:2]
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        with closing(listener):
+            host, port = listener.sockets[0].getsockname()[:2]
+            yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     finally:
         await runner.cleanup()
 
@@ -67,13 +75,15 @@ class _Api:
     def __init__(self, service: Served) -> None:
         self._service, self._worker, self._ledger = service, service.worker, service.ledger
         self._graphs = Graphs(service.worker)
-        self._receiving = 0
+        self._bodies = Bodies()
+        self.connections: Connections
 
     @web.middleware
     async def guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             guard.admit(request, self._service.options.http.token)
-            response = await handler(request)
+            with self.connections.using(request):
+                response = await handler(request)
         except RefusalError as refusal:
             response = refusal.response
         except web.HTTPError as error:
@@ -89,14 +99,11 @@ class _Api:
         return response
 
     async def post_events(self, request: web.Request) -> web.Response:
-        stream, service = request.match_info["stream"], self._service
-        if stream not in service.options.streams:
-            raise RefusalError(
-                404, f"there is no such stream. The streams are {', '.join(service.options.streams)}"
-            )
+        service = self._service
+        stream = _named(request, "stream", service.options.streams)
         if service.intake.overloaded:
             raise RefusalError(429, "the backlog has reached max_backlog", Retry_After="1")
-        async with self._body(request) as body:
+        async with self._bodies.received(request, service.options.http.max_body) as body:
             try:
                 inline = len(body) < _CHECKED_INLINE
                 count, unreadable = (
@@ -110,41 +117,25 @@ class _Api:
                 raise RefusalError(503, str(error), Retry_After="5") from None
         return web.json_response({"accepted": count, "unreadable": unreadable}, status=202)
 
-    @asynccontextmanager
-    async def _body(self, request: web.Request) -> AsyncIterator[bytes]:
-        limit, chunks, size = self._service.options.http.max_body, [], 0
-        too_large = f"the body is larger than max_body, which is {limit:d} bytes"
-        if (request.content_length or 0) > limit:
-            raise RefusalError(413, too_large)
-        try:
-            try:
-                async with asyncio.timeout(_BODY_SECONDS):
-                    async for chunk in request.content.iter_any():
-                        chunks.append(chunk)
-                        size, self._receiving = size + len(chunk), self._receiving + len(chunk)
-                        if size > limit:
-                            raise RefusalError(413, too_large)
-                        if self._receiving > _BODIES_AT_ONCE * max(limit, MEGABYTE):
-                            raise RefusalError(429, "too much is being posted at once", Retry_After="1")
-            except (TimeoutError, ConnectionError, web.RequestPayloadError):
-                raise RefusalError(400, "the body did not arrive whole") from None
-            body = b"".join(chunks)
-            chunks.clear()
-            if not body or body.isspace():
-                raise RefusalError(400, "the body is empty")
-            yield body
-        finally:
-            self._receiving -= size
-
     async def alerts(self, request: web.Request) -> web.Response:
-        after = None
-        if "after" in request.query:
-            # An id of another state directory precedes all of ours.
-            after = self._ledger.alert_seq(request.query["after"]) or 0
-        alerts = await asyncio.to_thread(
-            self._ledger.alerts, after, _number(request, "limit", _MAX_LIST) or 1000
-        )
+        alerts = await asyncio.to_thread(self._ledger.alerts, self._after(request), _limit(request))
         return web.json_response(text=f"[{', '.join(alert.json for alert in alerts)}]")
+
+    def _after(self, request: web.Request) -> int | None:
+        """An id of another state directory precedes all of ours."""
+        return self._ledger.alert_seq(request.query["after"]) or 0 if "after" in request.query else None
+
+    async def set_aside(self, request: web.Request) -> web.Response:
+        sink, after = self._delivery(request).name, self._after(request) or 0
+        listed = await asyncio.to_thread(self._ledger.set_aside, sink, after, _limit(request))
+        return web.json_response([json.loads(alert.json) | {"answer": answer} for alert, answer in listed])
+
+    async def resend(self, request: web.Request) -> web.Response:
+        (delivery := self._delivery(request)).resend()
+        return web.json_response({"resending": delivery.set_aside}, status=202)
+
+    def _delivery(self, request: web.Request) -> Delivery:
+        return self._service.deliveries[_named(request, "sink", self._service.deliveries)]
 
     async def accept(self, request: web.Request) -> web.Response:
         alert = await asyncio.to_thread(self._ledger.alert, request.match_info["id"])
@@ -155,7 +146,7 @@ class _Api:
         return web.json_response({"accepted": alert["id"]})
 
     async def dead_letters(self, request: web.Request) -> web.Response:
-        after, limit = _number(request, "after"), _number(request, "limit", _MAX_LIST) or 1000
+        after, limit = _number(request, "after"), _limit(request)
         return web.json_response(await asyncio.to_thread(self._ledger.dead_letters, after, limit))
 
     async def replay(self, request: web.Request) -> web.Response:
@@ -190,12 +181,7 @@ class _Api:
             )
 
     def _detector(self, request: web.Request) -> str:
-        detectors = self._service.options.detectors
-        if (name := request.match_info["detector"]) not in detectors:
-            raise RefusalError(
-                404, f"there is no such detector. The detectors are {', '.join(detectors) or 'none'}"
-            )
-        return name
+        return _named(request, "detector", self._service.options.detectors)
 
     async def status(self, request: web.Request) -> web.Response:
         return web.json_response(metrics.status(self._service))
@@ -221,6 +207,16 @@ class _Api:
         name = request.match_info["file"] or "page.html"
         text = await asyncio.to_thread((_PAGE / name).read_text, "utf-8")
         return web.Response(text=text, content_type=_PAGE_TYPES[name.partition(".")[2]])
+
+
+def _named(request: web.Request, kind: str, known: Collection[str]) -> str:
+    if (name := request.match_info[kind]) not in known:
+        raise RefusalError(404, f"there is no such {kind}. The {kind}s are {', '.join(known) or 'none'}")
+    return name
+
+
+def _limit(request: web.Request) -> int:
+    return _number(request, "limit", _MAX_LIST) or 1000
 
 
 def _number(request: web.Request, name: str, most: int = 2**62) -> int | None:

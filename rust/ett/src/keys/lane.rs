@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use ettflow_values::shift::Shift;
+
 use super::{Slot, Tag, lags::Lags, shard::Shard};
 use crate::{
     error::Error,
@@ -111,6 +113,21 @@ impl<R: Clone> Lane<R> {
     /// As [`Self::visit`], for every key, in no fixed order.
     pub fn revise(&mut self, mut visit: impl FnMut(&mut Slot<R>)) {
         self.shards.iter_mut().for_each(|shard| Arc::make_mut(shard).revise(&mut visit));
+    }
+
+    /// Moves its times as `carry` does, and has `in_run` move those of each run.
+    pub fn shift(&mut self, shift: Shift, carry: fn(Shift, &mut Time), in_run: impl Fn(&mut R)) {
+        self.revise(|slot| {
+            carry(shift, &mut slot.last_start);
+            for token in &mut slot.tokens {
+                carry(shift, &mut token.ended);
+                shift.record(&mut token.started);
+            }
+            in_run(&mut slot.run);
+        });
+        Arc::make_mut(&mut self.lags).values_mut().for_each(|lag| carry(shift, &mut lag.start));
+        let Clock { last_event, now, reached, swept: (swept, _), .. } = &mut self.clock;
+        [last_event, now, reached, swept].into_iter().for_each(|time| carry(shift, time));
     }
 
     /// Frees the keys whose tokens are all dead, showing each to `on_end` first.

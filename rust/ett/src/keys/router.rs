@@ -1,7 +1,16 @@
 //! Takes a slice's events to their keys' slots, on all cores.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
+    time::Duration,
+};
 
+use ettflow_values::interrupt::{self, Interrupted, ROWS_BETWEEN_CHECKS};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use super::{
@@ -21,6 +30,7 @@ use crate::{
 const SHORTEST_ROUND: usize = 4096;
 /// Bounds the routing buffers, and how far dead keys can pile up between sweeps.
 const LONGEST_ROUND: usize = 1 << 19;
+const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// What one worker does with an event, given its key's slot.
 pub trait Walker: Send {
@@ -102,11 +112,12 @@ impl<'a> Router<'a> {
         round: Range<usize>,
         report: &mut Report,
         new_walker: impl Fn() -> W + Sync + Send,
-    ) -> Vec<W> {
+    ) -> Result<Vec<W>, Interrupted> {
         let Self { slice, pool, buffers, door } = self;
         let Some(pool) = pool else {
             let mut walker = new_walker();
             for position in round {
+                interrupt::check_at(position)?;
                 let event =
                     slice.event(position, model.symbol(slice.symbol(position)), slice.start(position));
                 let key = slice.key(position);
@@ -115,10 +126,10 @@ impl<'a> Router<'a> {
                     None => lane.visit(key, |slot| walker.walk(slot, &event)),
                 }
             }
-            return vec![walker];
+            return Ok(vec![walker]);
         };
         let piece = round.len().div_ceil(buffers.len());
-        pool.install(|| {
+        attend(pool, |is_stopped| {
             buffers.par_iter_mut().enumerate().for_each(|(index, by_shard)| {
                 let start = round.start + index * piece;
                 route(slice, model, start..round.end.min(start + piece), by_shard);
@@ -131,12 +142,32 @@ impl<'a> Router<'a> {
                         Arc::make_mut(shard),
                         buffers.iter().map(|by_shard| &by_shard[index][..]),
                         &mut walker,
+                        is_stopped,
                     );
                     walker
                 })
                 .collect()
         })
     }
+}
+
+/// Has the pool do some work, while this thread checks for an interruption, and then tells the work of it.
+fn attend<T: Send + Default>(
+    pool: &ThreadPool,
+    work: impl FnOnce(&AtomicBool) -> T + Send,
+) -> Result<T, Interrupted> {
+    let (is_stopped, (sender, receiver)) = (&AtomicBool::new(false), mpsc::channel());
+    pool.in_place_scope(|scope| {
+        scope.spawn(move |_| _ = sender.send(work(is_stopped)));
+        loop {
+            interrupt::check().inspect_err(|_| is_stopped.store(true, Relaxed))?;
+            match receiver.recv_timeout(CHECK_EVERY) {
+                Err(RecvTimeoutError::Timeout) => {}
+                // Work that gave nothing has panicked, which the scope passes on.
+                done => return Ok(done.unwrap_or_default()),
+            }
+        }
+    })
 }
 
 fn route(slice: &Slice, model: &Model, positions: Range<usize>, by_shard: &mut ByShard) {
@@ -158,10 +189,14 @@ fn walk_shard<'a, W: Walker>(
     shard: &mut Shard<W::Run>,
     pieces: impl Iterator<Item = &'a [Routed]>,
     walker: &mut W,
+    is_stopped: &AtomicBool,
 ) {
     let mut found = Vec::new();
     let mut emptied = Vec::new();
-    for piece in pieces {
+    for piece in pieces.flat_map(|piece| piece.chunks(ROWS_BETWEEN_CHECKS)) {
+        if is_stopped.load(Relaxed) {
+            return;
+        }
         // Looking keys up ahead, in a loop of its own, lets the processor overlap the cache misses.
         found.clear();
         found.extend(

@@ -133,14 +133,6 @@ pub fn percentage(count: u64, total: u64) -> String {
     }
 }
 
-/// In the largest unit of which it is two or more, such as "2.5 s" or "95 min".
-pub fn duration(nanos: f64) -> String {
-    let units = [(86_400e9, "days"), (3600e9, "h"), (60e9, "min"), (1e9, "s")];
-    let (size, unit) = units.into_iter().find(|&(size, _)| nanos >= 2.0 * size).unwrap_or((1e6, "ms"));
-    let amount = nanos / size;
-    format!("{amount:.*} {unit}", usize::from(amount < 10.0))
-}
-
 /// The surprise, in bits, of what did not happen once in `trials`.
 pub fn surprise_at_new(trials: u64) -> f64 {
     (trials as f64 + 2.0).log2()

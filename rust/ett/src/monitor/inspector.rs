@@ -1,5 +1,7 @@
 //! What can be found of a run without an event: stalls and endings.
 
+use ettflow_values::wording;
+
 use smallvec::SmallVec;
 
 use super::{
@@ -168,7 +170,7 @@ impl<'a> Inspector<'a> {
             (self.norm.model.state_name(state).unwrap_or_default(), self.norm.expectation(state));
         let message = format!(
             "stalled in {name} for over {}; expected {}",
-            finding::duration(gap as f64),
+            wording::duration(gap as f64),
             expected.wording
         );
         let score = finding::surprise_at_new(expected.total);

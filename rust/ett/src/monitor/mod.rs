@@ -9,6 +9,8 @@ mod readiness;
 mod timing;
 mod walker;
 
+use ettflow_values::shift::Shift;
+
 pub use self::{
     accept::Acceptance,
     finding::{EndedRun, Finding, Kind, Verdict},
@@ -48,7 +50,7 @@ impl Transducer {
         let rules = &RunRules::new(&self.options, &self.model);
         let (slice, mut report) = Slice::admit(events, &self.monitoring, rules.decay, self.options.late)?;
         let may_fail = self.monitoring.may_outgrow(&slice, self.options.max_keys);
-        self.all_or_nothing(may_fail, |this| {
+        self.all_or_nothing(slice.len(), may_fail, |this| {
             this.is_learning = false;
             this.monitoring.add_lags(&slice.lags);
             let mut watch = this.take_watch(rules);
@@ -63,7 +65,7 @@ impl Transducer {
                 let new_walker = || Inspecting::new(inspector(), &slice, how);
                 let mut of_round = inspector();
                 let mut notes = Vec::new();
-                for walker in router.run(lane, &norm.model, round.clone(), &mut report, new_walker) {
+                for walker in router.run(lane, &norm.model, round.clone(), &mut report, new_walker)? {
                     let (its_notes, tally, observed) = walker.finish();
                     tally.add_to(model, |merged| norm.oldest_transition[merged]);
                     notes.push(its_notes);
@@ -91,6 +93,13 @@ impl Transducer {
     pub(crate) fn advance_monitoring(&mut self, time: Time, report: &mut Report) {
         self.monitoring.clock.advance(time);
         self.inspect_silent_runs(|lane, alarms, inspector| alarms.ring(lane, inspector, 0, report));
+    }
+
+    pub(crate) fn shift_monitoring(&mut self, shift: Shift) {
+        self.monitoring.shift(shift, Shift::silence, |run| {
+            [&mut run.progress.since, &mut run.alarm].into_iter().for_each(|time| shift.silence(time))
+        });
+        self.watch.iter_mut().for_each(|watch| watch.alarms = Alarms::default());
     }
 
     pub(crate) fn end_monitored_runs(&mut self, report: &mut Report) {

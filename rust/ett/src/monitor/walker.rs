@@ -1,5 +1,7 @@
 //! Takes a monitored run on by one event, and judges the step.
 
+use ettflow_values::wording;
+
 use super::{
     Monitoring,
     finding::{self, Finding, Kind},
@@ -262,8 +264,8 @@ impl<'a> Inspecting<'a> {
         let excess = gap as f64 / self.norm.timing.limits[id].max(1) as f64;
         let score = finding::surprise_at_new(transition.gaps.total()) + excess.log2();
         let usual = timing::median(&transition.gaps)
-            .map_or("no time".into(), |median| format!("about {}", finding::duration(median)));
-        let detail = format!(" took {}; it usually takes {usual}", finding::duration(gap as f64));
+            .map_or("no time".into(), |median| format!("about {}", wording::duration(median)));
+        let detail = format!(" took {}; it usually takes {usual}", wording::duration(gap as f64));
         self.report(slot, Kind::Slow, event, transition.source, score, &detail).gap = Some(gap);
     }
 

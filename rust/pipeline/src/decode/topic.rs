@@ -61,6 +61,10 @@ impl Topic {
     }
 
     pub fn matches(&self, topic: &str) -> bool {
+        // A broker's own topics are matched only by name.
+        if topic.starts_with('$') && !self.levels[0].starts_with('$') {
+            return false;
+        }
         let mut given = topic.split('/');
         for level in &self.levels {
             match (&**level, given.next()) {

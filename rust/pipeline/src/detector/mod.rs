@@ -6,7 +6,7 @@ mod reading;
 mod saving;
 
 use ettflow_ett::{self as ett, Kind, Monitoring, Report, Transducer};
-use ettflow_values::{joined::Shape, time::TimeReader};
+use ettflow_values::{joined::Shape, shift::Shift, time::TimeReader};
 
 pub use self::{
     listing::Presenter,
@@ -187,6 +187,12 @@ impl Detector {
     pub fn forget(&mut self, before: i64) -> usize {
         self.lanes.iter_mut().for_each(|lane| _ = lane.chain.forget(before));
         self.transducer.forget(before)
+    }
+
+    /// Moves the times that it holds.
+    pub fn shift(&mut self, shift: Shift) {
+        self.lanes.iter_mut().for_each(|lane| lane.chain.shift(shift));
+        self.transducer.shift(shift);
     }
 
     /// Becomes what these have learned from different keys, as one.

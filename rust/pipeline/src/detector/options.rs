@@ -30,8 +30,8 @@ options! {
         time_format: Option<String>,
         timezone: String = "UTC",
         r#final: Vec<Name> = [],
-        max_states: Whole<1, { i32::MAX as u64 }> = 1_000_000,
-        max_keys: Whole<1> = 10_000_000,
+        max_states: Whole<1, { i32::MAX as u64 }> = (crate::limits::STATES),
+        max_keys: Whole<1> = (crate::limits::KEYS),
         threads: Option<Whole<1>>,
     }
 }

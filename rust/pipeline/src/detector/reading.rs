@@ -113,6 +113,7 @@ impl Detector {
                 None => (Int64Array::from_iter_values(first_row..first_row + table.len() as i64), None),
             };
             let symbols = self.classifier.classify(table, pass)?;
+            pass.limit_lengths("symbol", symbols.iter());
             Ok(Events { table: table.clone(), keys, symbols, starts, ends, labels, skipped: Vec::new() })
         })?;
         let gaps = [events.keys.as_ref().and_then(Texts::gaps), events.symbols.gaps(), events.starts.nulls()];

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ettflow_ett::{Finding, Outcome};
 use ettflow_store::latest::checkpoint as stored;
-use ettflow_values::time::iso;
+use ettflow_values::{shift::Shift, time::iso};
 use hashbrown::HashMap;
 use serde_json::json;
 
@@ -50,6 +50,12 @@ impl Alerting {
             .cloned()
             .map(|((key, output), time)| stored::Alerted { key, output, time })
             .collect()
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        self.trails.shift(shift);
+        let times = self.alerted.iter_mut().map(|(_, time)| time).chain(self.alerted_at.values_mut());
+        times.for_each(|time| shift.span(time));
     }
 
     /// Adds the events to the trails, and gives each one's number there.

@@ -6,7 +6,7 @@ use arrow_array::Array;
 use ettflow_ett::Monitoring;
 use ettflow_rules::Type;
 use ettflow_store::latest::checkpoint as stored;
-use ettflow_values::time::iso;
+use ettflow_values::{shift::Shift, time::iso};
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -21,6 +21,7 @@ use super::{
     origin::{Earlier, Origin},
     outputs::Outputs,
     spec::{DetectorSpec, Running, StreamSpec},
+    timekeeping::Pace,
     typing::Typing,
 };
 use crate::{
@@ -106,7 +107,7 @@ impl Detection {
             inputs.push((name.clone(), input, patience));
         }
         let field_types = typing.finish(names, std::mem::take(&mut source.field_types));
-        let mut inlet = Inlet::new(name, inputs, field_types, &running.forget_after, &source)?;
+        let mut inlet = Inlet::new(name, inputs, (field_types, host), &running.forget_after, &source)?;
         inlet.keys = watcher.detector.options.key.to_vec();
         Ok(Self { inlet, watcher, derived, promised, model_file, displaced })
     }
@@ -119,6 +120,11 @@ impl Detection {
         outputs: &mut Outputs,
     ) -> Result<()> {
         let (mut arrived, mut moment) = (arrived.clone(), moment.clone());
+        if let Some((_, produced)) = self.derived.first().filter(|_| self.inlet.pace() == Pace::Derived) {
+            for &shift in &matchings[produced.rules].inlet.shifts {
+                self.inlet.shift(&mut self.watcher, shift, outputs)?;
+            }
+        }
         for (name, produced) in &self.derived {
             let rules = &matchings[produced.rules].inlet;
             arrived.extend(produced.events(matchings).map(|rows| (name.clone(), rows)));
@@ -134,12 +140,14 @@ impl Detection {
                 moment.unheard.push(name.clone());
             }
         }
+        let step = self.inlet.begin(&moment);
+        self.watcher.learning.follow_clock(step);
         if self.watcher.mode() == Mode::Learn
             && arrived.iter().any(|(stream, _)| self.inlet.is_clocked(stream))
         {
             self.watcher.learning.hear(moment.now);
         }
-        self.inlet.turn(&mut self.watcher, &arrived, &moment, outputs)
+        self.inlet.turn(&mut self.watcher, &arrived, (&moment, step), outputs)
     }
 
     pub fn save(&self) -> Result<Later<(stored::Source, stored::Detection)>> {
@@ -398,6 +406,13 @@ impl Target for Watcher {
         let report = self.detector.transducer.advance(watermark)?;
         self.alerting.findings(&report.findings, &[], outputs);
         Ok(())
+    }
+
+    fn shift(&mut self, shift: Shift) {
+        self.detector.shift(shift);
+        self.chain.shift(shift);
+        self.learning.shift(shift);
+        self.alerting.shift(shift);
     }
 
     fn forget(&mut self, before: i64) -> Result<usize> {

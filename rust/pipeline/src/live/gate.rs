@@ -22,7 +22,7 @@ const CLOCK_IS_SET: i64 = 978_307_200 * SECOND;
 pub const FARTHEST: i64 = 1 << 62;
 
 /// Each way in which a live event's own time is unfit, and the words for it.
-const BAD_CLOCKS: [(&str, &str); 3] = [
+pub const BAD_CLOCKS: [(&str, &str); 3] = [
     ("missing", "have no time"),
     ("unset", "have a time before 2001, as from an unset clock or a wrong time_unit"),
     ("future", "have a time beyond max_ahead in the future, as from a fast clock or a wrong time_unit"),
@@ -58,6 +58,7 @@ impl Gate {
         })
     }
 
+    /// Here and below, `now` is on the steady clock, by which ids expire.
     pub fn open(&mut self, now: i64) {
         self.seen.trim(now.saturating_sub(self.spec.id_window.nanos), MAX_IDS);
     }

@@ -1,34 +1,38 @@
-//! What detectors and rules share: the wait for the watermark, and the search for rows that fail.
+//! What detectors and rules share: the wait for the watermark.
 //!
 //! Each has its own slicer and its own copy of a stream's steps, so it waits for no other's streams.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use ettflow_store::latest::checkpoint as stored;
-use ettflow_values::time::SECOND;
+use ettflow_values::{
+    shift::{Cause, Shift},
+    time::SECOND,
+    wording::duration,
+};
 use indexmap::IndexMap;
 
 use super::{
-    Moment,
+    Guard, Host, Moment,
     event::{Event, events, senders, sent_bytes},
     input::Input,
     outputs::Outputs,
+    timekeeping::{Pace, Timekeeper},
     typing::FieldTypes,
 };
 use crate::{
-    Error, Later, Pass, Reason, Result,
-    pass::Reject,
+    Later, Pass, Result,
     slicer::{Patience, Slicer, Slices, Timed},
     spec::Duration,
-    table::{Streams, Table},
+    table::Streams,
 };
 
 /// With more events than this waiting for the watermark, or more bytes as sent, they are handled at once.
 const MAX_BUFFERED: usize = 250_000;
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
-/// Enough to spread the cost of a call, and few enough for their columns to take little memory.
-const MOST_AT_ONCE: usize = 4096;
+/// How often the log names a stream that holds up others.
+const NAMED_EVERY: i64 = 60 * SECOND;
 
 /// What an inlet feeds.
 pub trait Target {
@@ -47,6 +51,8 @@ pub trait Target {
 
     fn advance(&mut self, watermark: i64, outputs: &mut Outputs) -> Result<()>;
 
+    fn shift(&mut self, shift: Shift);
+
     fn forget(&mut self, before: i64) -> Result<usize>;
 }
 
@@ -57,6 +63,13 @@ pub struct Inlet {
     pub slicer: Slicer,
     /// The fields that name a device, for the log.
     pub keys: Vec<String>,
+    /// Those of the present turn, for detectors that read what its rules produce.
+    pub shifts: Vec<Shift>,
+    /// If it has a hook.
+    pub(super) guard: Option<Arc<dyn Guard>>,
+    timekeeper: Timekeeper,
+    /// When the log last named each stream as behind.
+    named_at: IndexMap<String, i64>,
     field_types: FieldTypes,
     buffered_bytes: usize,
     forget_after: i64,
@@ -68,7 +81,7 @@ impl Inlet {
     pub fn new(
         name: &str,
         inputs: Vec<(String, Input, Option<Patience>)>,
-        field_types: FieldTypes,
+        (field_types, host): (FieldTypes, &dyn Host),
         forget_after: &Duration,
         earlier: &stored::Source,
     ) -> Result<Self> {
@@ -79,8 +92,13 @@ impl Inlet {
         if !earlier.slicer.is_empty() {
             slicer.restore(&earlier.slicer)?;
         }
+        let specs: Vec<_> = inputs.iter().filter_map(|(_, input, _)| input.spec.as_ref()).collect();
         Ok(Self {
             name: name.to_owned(),
+            shifts: Vec::new(),
+            guard: inputs.iter().any(|(_, input, _)| input.has_hook()).then(|| host.guard()),
+            timekeeper: Timekeeper::new(&specs, earlier.timekeeping.clone()),
+            named_at: IndexMap::new(),
             inputs: inputs.into_iter().map(|(name, input, _)| (name, input)).collect(),
             buffered_bytes: slicer.waiting().map(sent_bytes).sum(),
             slicer,
@@ -95,20 +113,43 @@ impl Inlet {
         self.inputs.get(stream).and_then(|input| input.spec.as_ref()).is_some_and(|spec| spec.is_clocked())
     }
 
+    pub fn pace(&self) -> Pace {
+        self.timekeeper.pace
+    }
+
+    /// Comes before each turn, and gives the clock's step since the last.
+    pub fn begin(&mut self, moment: &Moment) -> i64 {
+        self.shifts.clear();
+        let step = self.timekeeper.begin(moment);
+        self.slicer.follow_clock(step);
+        step
+    }
+
     pub fn turn(
         &mut self,
         target: &mut dyn Target,
         arrived: &Slices,
-        moment: &Moment,
+        (moment, step): (&Moment, i64),
         outputs: &mut Outputs,
     ) -> Result<()> {
-        let late = self.take_in(arrived, moment, outputs)?;
+        for stream in self.inputs.keys().filter(|stream| !moment.hears(stream)) {
+            self.slicer.hold(stream, moment.now)?;
+        }
+        let is_running = self.keep_time(target, arrived, (moment, step), outputs)?;
+        let late = self.take_in(arrived, moment.now, is_running, outputs)?;
         self.handle(target, &late, outputs);
         let before = self.slicer.watermark();
         // In a backlog, one bad clock would take the watermark past all that has yet to come.
-        let waits = moment.is_catching_up && moment.unheard.iter().any(|stream| self.is_clocked(stream));
+        let waits = self.timekeeper.has_backlog(moment.now)
+            || (moment.is_catching_up && moment.unheard.iter().any(|stream| self.is_clocked(stream)));
         if !waits || self.is_overfull() {
-            let released = self.slicer.release(moment.now)?;
+            if let Some((since, shift)) = self.timekeeper.end_outage() {
+                let earlier = self.slicer.release_to(Some(since))?;
+                self.handle_released(target, &earlier, outputs);
+                self.shift(target, shift, outputs)?;
+            }
+            self.pass_over_laggards(moment, outputs)?;
+            let released = if waits { self.slicer.release_half() } else { self.slicer.release(moment.now) }?;
             self.handle_released(target, &released, outputs);
         }
         if self.is_overfull() {
@@ -127,13 +168,109 @@ impl Inlet {
         Ok(())
     }
 
+    /// Takes out what was not time passing, before new events come in. Says whether time of arrival goes on.
+    fn keep_time(
+        &mut self,
+        target: &mut dyn Target,
+        arrived: &Slices,
+        (moment, step): (&Moment, i64),
+        outputs: &mut Outputs,
+    ) -> Result<bool> {
+        let own = || arrived.iter().filter(|(stream, _)| self.inputs.contains_key(stream));
+        let heard = self.inputs.keys().filter(|stream| moment.hears(stream)).count();
+        let is_running = heard == self.inputs.len() || own().next().is_some();
+        match self.pace() {
+            Pace::Arrival => {
+                let unclocked = own().filter(|(stream, _)| !self.is_clocked(stream));
+                let next = unclocked
+                    .flat_map(|(_, rows)| &rows.times)
+                    .fold(moment.now, |next, &time| next.min(time));
+                self.shift(target, Shift { by: step, cause: Cause::Stepped }, outputs)?;
+                if is_running {
+                    // While some streams are heard, the times of their events are real.
+                    let cause =
+                        if (1..self.inputs.len()).contains(&heard) { Cause::Unheard } else { Cause::Paused };
+                    let room = self.slicer.watermark().map_or(0, |watermark| next.saturating_sub(watermark));
+                    let pause = self.timekeeper.pause(room, cause);
+                    self.shift(target, pause, outputs)?;
+                }
+            }
+            Pace::Devices { max_ahead } => {
+                let is_in_doubt =
+                    step != 0 || self.timekeeper.state.unfollowed != 0 || self.timekeeper.state.deaf != 0;
+                if is_in_doubt {
+                    let times: Vec<i64> = own().flat_map(|(_, rows)| &rows.times).copied().collect();
+                    let followed =
+                        self.timekeeper.followed(step, &self.slicer, &times, moment.now, max_ahead);
+                    self.shift(target, followed, outputs)?;
+                    self.timekeeper.look_for_backlog(&self.slicer, &times, moment.now);
+                }
+            }
+            Pace::Recorded | Pace::Derived => self.timekeeper.state.deaf = 0,
+        }
+        Ok(is_running)
+    }
+
+    /// Moves all the times that it and its target hold.
+    pub fn shift(&mut self, target: &mut dyn Target, shift: Shift, outputs: &mut Outputs) -> Result<()> {
+        if shift.by == 0 {
+            return Ok(());
+        }
+        if shift.cause == Cause::Paused {
+            // What waits came before the pause, and keeps its time.
+            let flushed = self.slicer.flush()?;
+            self.handle_released(target, &flushed, outputs);
+        }
+        self.slicer.shift(shift);
+        self.timekeeper.shift(shift);
+        self.inputs.values_mut().for_each(|input| input.chain.shift(shift));
+        self.forgot_at.iter_mut().for_each(|time| shift.silence(time));
+        target.shift(shift);
+        self.shifts.push(shift);
+        Ok(())
+    }
+
+    /// A stream whose clock is behind holds up the others by no more than its `max_behind`, and the log names it.
+    fn pass_over_laggards(&mut self, moment: &Moment, outputs: &mut Outputs) -> Result<()> {
+        for (stream, input) in self.inputs.iter().filter(|(stream, _)| moment.hears(stream)) {
+            let Some((spec, lag)) = input.spec.as_ref().zip(self.slicer.lag(stream, moment.now)) else {
+                continue;
+            };
+            let is_too_far = lag > spec.max_behind.nanos;
+            if is_too_far {
+                self.slicer.pass_over(stream)?;
+            }
+            let is_due = self.named_at.get(stream).is_none_or(|&then| moment.steady() - then >= NAMED_EVERY);
+            if is_due && (is_too_far || lag > spec.idle_after()) {
+                self.named_at.insert(stream.clone(), moment.steady());
+                let (name, lag) = (&self.name, duration(lag as f64));
+                let outcome = if is_too_far {
+                    "which is past its max_behind, so it is not waited for and its events are late"
+                } else {
+                    "and holds them up by as much"
+                };
+                let text = format!(
+                    "{name}: the times of stream {stream} are {lag} behind the other streams', {outcome}"
+                );
+                outputs.warn("behind", stream, text);
+            }
+        }
+        Ok(())
+    }
+
     /// Tells the slicer what has come and what has not, and gives the late events.
-    fn take_in(&mut self, arrived: &Slices, moment: &Moment, outputs: &mut Outputs) -> Result<Slices> {
+    fn take_in(
+        &mut self,
+        arrived: &Slices,
+        now: i64,
+        is_running: bool,
+        outputs: &mut Outputs,
+    ) -> Result<Slices> {
         let mut late = Vec::new();
         for at in 0..self.inputs.len() {
             let stream = self.inputs.get_index(at).map(|(name, _)| name.clone()).unwrap_or_default();
             for (_, rows) in arrived.iter().filter(|(name, _)| *name == stream) {
-                let behind = self.push(&stream, rows, moment.now)?;
+                let behind = self.push(&stream, rows, now)?;
                 if let (name, count @ 1..) = (&self.name, behind.times.len()) {
                     let senders = senders(events(&behind), &self.keys, self.inputs[at].spec.as_ref());
                     outputs.count(&["late_events", &stream, name], count);
@@ -144,10 +281,8 @@ impl Inlet {
                     late.push((stream.clone(), behind));
                 }
             }
-            if moment.unheard.contains(&stream) {
-                self.slicer.hold(&stream, moment.now)?;
-            } else if self.inputs[at].spec.as_ref().is_some_and(|spec| spec.time.is_none()) {
-                self.slicer.promise(&stream, moment.now, moment.now)?;
+            if is_running && self.inputs[at].spec.as_ref().is_some_and(|spec| spec.time.is_none()) {
+                self.slicer.promise(&stream, now, now)?;
             }
         }
         Ok(late)
@@ -173,122 +308,6 @@ impl Inlet {
         self.handle(target, slices, outputs);
     }
 
-    fn handle(&mut self, target: &mut dyn Target, slices: &Slices, outputs: &mut Outputs) {
-        let mut all = Vec::new();
-        for (stream, rows) in slices {
-            match self.inputs.get_index_of(stream) {
-                Some(input) => all.extend(events(rows).map(|event| (input, event))),
-                None => events(rows).for_each(|event| {
-                    outputs.reject_event(
-                        stream,
-                        event,
-                        Reason::UnknownStream,
-                        "it no longer reads this stream",
-                        Some(&self.name),
-                    );
-                }),
-            }
-        }
-        all.sort_by_key(|(_, event)| event.time);
-        let mut rest = &all[..];
-        while !rest.is_empty() {
-            let (alike, after) = rest.split_at(target.takes(rest, outputs));
-            alike.chunks(MOST_AT_ONCE).for_each(|piece| self.search(target, piece, outputs));
-            rest = after;
-        }
-    }
-
-    /// Handles events, each with the number of its input. Most bad ones are rejected in passing. A hook does not
-    /// say which row it failed on, but a call that fails changes nothing, so halving finds it.
-    fn search(&mut self, target: &mut dyn Target, events: &[(usize, Event)], outputs: &mut Outputs) {
-        let mut pending = Vec::from_iter(Some(0..events.len()));
-        while let Some(range) = pending.pop() {
-            let mut rejects = match self.attempt(target, &events[range.clone()], outputs) {
-                Ok(rejects) => rejects,
-                Err(error) if range.len() == 1 => {
-                    vec![Reject { origin: 0, reason: reason_for(&error), detail: detail_of(&error) }]
-                }
-                Err(error) => {
-                    pending.extend(pieces(range, error).into_iter().rev());
-                    continue;
-                }
-            };
-            rejects.sort_by_key(|reject| reject.origin);
-            rejects.dedup_by_key(|reject| reject.origin);
-            for Reject { origin, reason, detail } in rejects {
-                let (input, event) = events[range.start + origin as usize];
-                let stream = self.inputs.get_index(input).map_or("", |(name, _)| name);
-                outputs.reject_event(stream, event, reason, &detail, Some(&self.name));
-            }
-        }
-    }
-
-    fn attempt(
-        &mut self,
-        target: &mut dyn Target,
-        events: &[(usize, Event)],
-        outputs: &mut Outputs,
-    ) -> Result<Vec<Reject>> {
-        let mut decoded = Vec::new();
-        for (at, input) in self.inputs.values_mut().enumerate() {
-            let own: Vec<_> = (0..)
-                .zip(events)
-                .filter(|(_, (input, _))| *input == at)
-                .map(|(origin, &(_, event))| (origin, event))
-                .collect();
-            if !own.is_empty() {
-                decoded.push((at, input.decode(&own, events.len() == 1, outputs)?));
-            }
-        }
-        let (mut rejects, mut pass) = (Vec::new(), Pass::lenient());
-        pass.is_remembered = target.remembers() || self.inputs.values().any(|input| input.chain.remembers());
-        pass.is_alone = events.len() == 1;
-        if pass.is_remembered {
-            rejects = self.pass_through(target, decoded.clone(), Pass::rehearsal(), outputs)?;
-            let mut is_good = vec![true; events.len()];
-            rejects.iter().for_each(|reject| is_good[reject.origin as usize] = false);
-            for (_, table) in &mut decoded {
-                let keeps: Vec<_> = (0..table.len())
-                    .map(|row| table.origins.get(row).is_some_and(|origin| is_good[origin as usize]))
-                    .collect();
-                *table = std::mem::take(table).filter(keeps)?;
-            }
-        }
-        rejects.extend(self.pass_through(target, decoded, pass, outputs)?);
-        Ok(rejects)
-    }
-
-    /// All or nothing.
-    fn pass_through(
-        &mut self,
-        target: &mut dyn Target,
-        decoded: Vec<(usize, Table)>,
-        mut pass: Pass,
-        outputs: &mut Outputs,
-    ) -> Result<Vec<Reject>> {
-        let (mut ran, mut streams) = (Vec::new(), Streams::new());
-        let prepared =
-            decoded.into_iter().filter(|(_, table)| !table.is_empty()).try_for_each(|(at, table)| {
-                let Some((name, input)) = self.inputs.get_index_mut(at) else { return Ok(()) };
-                ran.push(at);
-                streams.push((name.clone(), input.prepare(table, &mut pass)?));
-                Ok(())
-            });
-        streams.retain(|(_, table)| !table.is_empty());
-        if let Err(error) = prepared.and_then(|()| {
-            if streams.is_empty() { pass.confirm() } else { target.process(streams, &mut pass, outputs) }
-        }) {
-            ran.into_iter().for_each(|at| self.inputs[at].chain.undo());
-            pass.undo_hooks()?;
-            let is_rejected = pass.is_alone && matches!(error, Error::Apart(_)) && !pass.rejects.is_empty();
-            return if is_rejected { Ok(pass.rejects) } else { Err(error) };
-        }
-        if pass.skipped > 0 && !pass.is_rehearsal() {
-            outputs.count(&["skipped_events", &self.name], pass.skipped);
-        }
-        Ok(pass.rejects)
-    }
-
     /// It looks at every key, so it runs only ten times in each `forget_after`.
     fn forget_silent(
         &mut self,
@@ -296,9 +315,11 @@ impl Inlet {
         watermark: i64,
         outputs: &mut Outputs,
     ) -> Result<()> {
-        if self.forgot_at.is_none_or(|then| watermark.saturating_sub(then) >= self.forget_after / 10) {
-            self.forgot_at = Some(watermark);
-            let before = watermark.saturating_sub(self.forget_after);
+        // On a grid, so that what is freed does not depend on how often time is told.
+        let tenth = watermark.saturating_sub(watermark.rem_euclid(self.forget_after / 10));
+        if self.forgot_at.is_none_or(|then| tenth > then) {
+            self.forgot_at = Some(tenth);
+            let before = tenth.saturating_sub(self.forget_after);
             let freed = self
                 .inputs
                 .values_mut()
@@ -322,10 +343,11 @@ impl Inlet {
             .map(|(name, input)| Ok((name.clone(), input.save()?)))
             .collect::<Result<Vec<_>>>()?;
         let (slicer, forgot_at, field_types) = (self.slicer.save(), self.forgot_at, self.field_types.store());
+        let timekeeping = self.timekeeper.state.clone();
         Ok(Box::new(move || {
             let inputs =
                 inputs.into_iter().map(|(name, input)| Ok((name, input()?))).collect::<Result<_>>()?;
-            Ok(stored::Source { slicer: slicer()?, forgot_at, inputs, field_types })
+            Ok(stored::Source { slicer: slicer()?, forgot_at, inputs, field_types, timekeeping })
         }))
     }
 }
@@ -340,30 +362,4 @@ fn patience_for(input: &Input) -> Patience {
         // Nothing can arrive in the past, so it is never waited for and never idle.
         None => Patience { lateness: Duration::of(0), idle_after: None, recorded: false },
     }
-}
-
-/// A range of two events or more, cut around those that must be alone, or else in half.
-fn pieces(range: Range<usize>, error: Error) -> Vec<Range<usize>> {
-    let mut cuts = match error {
-        Error::Apart(alone) if !alone.is_empty() => {
-            alone.into_iter().flat_map(|at| [at as usize, at as usize + 1]).collect()
-        }
-        _ => vec![range.len() / 2],
-    };
-    cuts.extend([0, range.len()]);
-    cuts.sort_unstable();
-    cuts.dedup();
-    cuts.windows(2).map(|ends| range.start + ends[0]..range.start + ends[1]).collect()
-}
-
-fn reason_for(error: &Error) -> Reason {
-    match error {
-        Error::Foreign(_) => Reason::HookError,
-        Error::Limit(_) => Reason::Limit,
-        _ => Reason::BadValue,
-    }
-}
-
-fn detail_of(error: &Error) -> String {
-    if let Error::Cell(cell) = error { cell.of_event() } else { error.to_string() }
 }

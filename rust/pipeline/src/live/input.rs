@@ -83,6 +83,10 @@ impl Input {
         Ok(Self { name, spec, chain, named, others, reader, end: wanted.end, sent_times, own_times })
     }
 
+    pub fn has_hook(&self) -> bool {
+        self.others.is_some()
+    }
+
     /// A column of text for each field, and the times. Each event comes with its origin.
     pub fn decode(
         &mut self,

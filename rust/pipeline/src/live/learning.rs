@@ -1,6 +1,7 @@
 //! When a detector's `learn_for` is over.
 
 use ettflow_store::latest::checkpoint as stored;
+use ettflow_values::shift::Shift;
 
 #[derive(Clone, Copy)]
 pub struct Learning {
@@ -41,6 +42,15 @@ impl Learning {
 
     pub fn hear(&mut self, now: i64) {
         self.first_heard.get_or_insert(now);
+    }
+
+    pub fn follow_clock(&mut self, step: i64) {
+        self.first_heard = self.first_heard.map(|heard| heard.saturating_add(step));
+    }
+
+    /// Time in which nothing could be learned does not count.
+    pub fn shift(&mut self, shift: Shift) {
+        [&mut self.since, &mut self.reached].into_iter().flatten().for_each(|time| shift.silence(time));
     }
 
     pub fn begin(&mut self, time: i64) {

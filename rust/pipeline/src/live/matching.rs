@@ -3,6 +3,7 @@
 use ettflow_rules::{self as engine, Field, Output, Type};
 use ettflow_store::latest::checkpoint as stored;
 use ettflow_values::{
+    shift::Shift,
     time::SECOND,
     wording::{grouped, quoted},
 };
@@ -108,7 +109,7 @@ impl Matching {
         let field_types = typing.finish(names, std::mem::take(&mut source.field_types));
         let (unreported, reported_at) = (earlier.unreported.into_iter().collect(), earlier.reported_at);
         Ok(Self {
-            inlet: Inlet::new(name, inputs, field_types, &spec.forget_after, &source)?,
+            inlet: Inlet::new(name, inputs, (field_types, host), &spec.forget_after, &source)?,
             matcher: Matcher { name: name.to_owned(), rules, results: Vec::new(), unreported, reported_at },
         })
     }
@@ -116,9 +117,10 @@ impl Matching {
     pub fn turn(&mut self, arrived: &Slices, moment: &Moment, outputs: &mut Outputs) -> Result<()> {
         let matcher = &mut self.matcher;
         matcher.results.clear();
-        self.inlet.turn(matcher, arrived, moment, outputs)?;
+        let step = self.inlet.begin(moment);
+        self.inlet.turn(matcher, arrived, (moment, step), outputs)?;
         if !matcher.unreported.is_empty()
-            && matcher.reported_at.is_none_or(|then| moment.now - then >= OVERFLOW_EVERY)
+            && matcher.reported_at.is_none_or(|then| moment.steady() - then >= OVERFLOW_EVERY)
         {
             for (what, count) in std::mem::take(&mut matcher.unreported) {
                 matcher.overflow(
@@ -128,7 +130,7 @@ impl Matching {
                     outputs,
                 );
             }
-            matcher.reported_at = Some(moment.now);
+            matcher.reported_at = Some(moment.steady());
         }
         Ok(())
     }
@@ -276,6 +278,10 @@ impl Target for Matcher {
             Err(other) => return Err(other),
         }
         Ok(())
+    }
+
+    fn shift(&mut self, shift: Shift) {
+        self.rules.shift(shift);
     }
 
     fn forget(&mut self, before: i64) -> Result<usize> {

@@ -7,18 +7,22 @@ mod alerting;
 mod detection;
 mod event;
 mod gate;
+mod guard;
+mod handling;
 mod inlet;
 mod input;
 mod learning;
 mod matching;
+mod moment;
 mod origin;
 mod outputs;
 mod seen;
 mod spec;
+mod timekeeping;
 mod trails;
 mod typing;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ettflow_store::latest::checkpoint::{self as stored, Checkpoint};
 use ettflow_values::time::SECOND;
@@ -36,6 +40,8 @@ use self::{
 };
 pub use self::{
     detection::Watcher,
+    guard::{Guard, Verdict},
+    moment::{Lapses, Moment},
     outputs::{DeadLetter, Figure, Note, Outputs},
     spec::Spec,
 };
@@ -50,18 +56,10 @@ use crate::{
     spec::{Json, Object, time_reader},
 };
 
-/// The files beside the configuration, which the caller reads for us.
+/// What the caller does for us: it reads the files beside the configuration, and watches over hooks.
 pub trait Host: Hooks {
     fn read(&self, file: &str) -> Result<Vec<u8>>;
-}
-
-#[derive(Clone)]
-pub struct Moment {
-    pub now: i64,
-    /// The streams that nobody was listening to, whose silence does not count.
-    pub unheard: Vec<String>,
-    /// Whether what waited for those streams meanwhile is still coming in.
-    pub is_catching_up: bool,
+    fn guard(&self) -> Arc<dyn Guard>;
 }
 
 pub struct Pipeline {
@@ -123,21 +121,39 @@ impl Pipeline {
             }
             detections.insert(name.clone(), detection);
         }
-        Ok(Self {
-            spec,
-            gates,
-            matchings,
-            detections,
-            counts: state.counts.into_iter().collect(),
-            gauges: BTreeMap::new(),
-        })
+        let counts = state.counts.into_iter().collect();
+        Ok(Self { spec, gates, matchings, detections, counts, gauges: BTreeMap::new() })
+    }
+
+    /// Every count that it can have. Prometheus sees no rise in one that appears at 1.
+    pub fn counters(&self) -> Vec<Figure> {
+        let mut all = Vec::new();
+        for stream in self.gates.keys() {
+            all.extend(["events", "duplicates"].map(|name| figure(&[name, stream])));
+            all.extend(gate::BAD_CLOCKS.map(|(reason, _)| figure(&["bad_clock", stream, reason])));
+        }
+        for inlet::Inlet { name, inputs, .. } in self.inlets() {
+            all.extend(inputs.keys().map(|stream| figure(&["late_events", stream, name])));
+            all.extend(["skipped_events", "keys_forgotten"].map(|count| figure(&[count, name])));
+        }
+        for stream in self.gates.keys().chain(self.inlets().flat_map(|inlet| inlet.inputs.keys())) {
+            all.extend(Reason::ALL.map(|reason| figure(&["dead_letters", stream, reason.name()])));
+        }
+        for name in self.matchings.keys() {
+            all.extend([figure(&["alerts", name, "rule"]), figure(&["partial_matches_dropped", name])]);
+        }
+        for name in self.detections.keys() {
+            all.extend(["sequence", "anomaly"].map(|kind| figure(&["alerts", name, kind])));
+            all.push(figure(&["alerts_suppressed", name]));
+        }
+        all
     }
 
     /// Takes in journal entries, each with the arrival of its first message, and lets time pass.
     pub fn turn(&mut self, entries: &[(i64, &[u8])], moment: &Moment) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         let all = entries.iter().flat_map(|&(arrival, entry)| messages(arrival, entry));
-        let arrived = self.admit(all, moment.now, None, &mut outputs)?;
+        let arrived = self.admit(all, moment.steady(), None, &mut outputs)?;
         for (stream, rows) in &arrived {
             let lag = rows.times.last().map_or(0, |&last| moment.now.saturating_sub(last));
             for (name, nanos) in [("last_event_seconds", moment.now), ("stream_lag_seconds", lag)] {
@@ -149,20 +165,21 @@ impl Pipeline {
     }
 
     /// Handles numbered dead letters as if they had just come, each only where it failed.
-    pub fn replay(&mut self, letters: &[(u64, DeadLetter)], now: i64) -> Result<Outputs> {
+    pub fn replay(&mut self, letters: &[(u64, DeadLetter)], now: i64, lapses: Lapses) -> Result<Outputs> {
         let (mut outputs, mut by_source) = (Outputs::default(), IndexMap::<_, Vec<_>>::new());
         for (number, letter) in letters.iter().filter(|(_, letter)| self.can_replay(letter)) {
             by_source.entry(letter.source.as_deref()).or_default().push(letter);
             outputs.replayed.push(*number);
         }
-        let moment = Moment { now, unheard: self.gates.keys().cloned().collect(), is_catching_up: false };
+        let moment =
+            Moment { now, unheard: self.gates.keys().cloned().collect(), is_catching_up: false, lapses };
         for (source, letters) in by_source {
             let (sent, produced): (Vec<_>, Vec<_>) =
                 letters.into_iter().partition(|letter| self.gates.contains_key(&letter.stream));
             let sent = sent.into_iter().map(|DeadLetter { stream, topic, payload, .. }| {
                 Ok(Message { cut: false, stream, topic, payload, arrival: now })
             });
-            let mut arrived = self.admit(sent, now, source, &mut outputs)?;
+            let mut arrived = self.admit(sent, moment.steady(), source, &mut outputs)?;
             arrived.extend(as_produced(&produced, now)?);
             self.feed(&arrived, &moment, source, &mut outputs)?;
         }

@@ -14,6 +14,7 @@ use crate::{
     Error, Result,
     detector::{Detector, Mode, Options},
     hook::Hooks,
+    limits,
     spec::{Json, Object, Setting},
     steps::SYMBOL,
 };
@@ -63,11 +64,17 @@ impl Origin {
         }
         let file =
             spec.running.model.as_ref().map(|name| host.read(name).map(|file| (name, file))).transpose()?;
-        let (options, model) = match &file {
+        let (mut options, model) = match &file {
             Some((name, file)) => from_file(file, overrides, streams)
                 .map_err(|error| error.within(format!("cannot load {name}")))?,
             None => (from_section(overrides, streams)?, None),
         };
+        if !spec.overrides.contains_key("max_keys") {
+            options.max_keys.0 = limits::keys_on_a_gateway(options.max_keys.0);
+        }
+        if !spec.overrides.contains_key("max_states") && options.max_states.0 == limits::STATES {
+            options.max_states.0 = limits::GATEWAY_STATES;
+        }
         let file = file.map(|(_, file)| file);
         let fresh =
             Self { options, model_file: file.as_ref().map(|file| digest("", file)), model, goes_on: false };

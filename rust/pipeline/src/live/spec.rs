@@ -40,6 +40,7 @@ options! {
         lateness: Duration = "1s",
         idle_after: Option<Duration>,
         max_ahead: Duration = "1m",
+        max_behind: Duration = "1m",
         id: Vec<String> = [],
         id_window: Duration = "1h",
         preprocess: Option<Steps>,
@@ -76,7 +77,7 @@ options! {
     pub struct RulesSpec {
         file: String,
         max_partial_matches: Limit = 200_000,
-        max_keys: Limit = 1_000_000,
+        max_keys: Limit = (crate::limits::GATEWAY_KEYS),
         forget_after: Duration = "30d",
     }
 }

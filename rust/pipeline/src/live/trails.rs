@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, hash::BuildHasher, iter, num::NonZeroU32};
 
 use ettflow_store::latest::checkpoint as stored;
+use ettflow_values::shift::Shift;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
@@ -98,6 +99,10 @@ impl Trails {
             self.symbols = in_use.iter().map(|&old| self.symbols[old as usize].clone()).collect();
             self.symbols_in_use = self.symbols.len();
         }
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        self.events.iter_mut().for_each(|event| shift.record(&mut event.time));
     }
 
     pub fn store(&self) -> stored::Trails {

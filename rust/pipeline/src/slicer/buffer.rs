@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use ettflow_values::shift::Shift;
+
 use crate::{
     Result,
     table::{Table, stack},
@@ -76,6 +78,16 @@ impl Buffer {
             table.origins = Default::default();
             (self.rows, self.arrivals) = (self.rows + times.len(), self.arrivals + 1);
             self.pieces.insert((first, self.arrivals), Piece { table, all_times: times.into() });
+        }
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        for ((mut first, arrival), mut piece) in std::mem::take(&mut self.pieces) {
+            Arc::make_mut(&mut piece.all_times)
+                .iter_mut()
+                .chain([&mut first])
+                .for_each(|time| shift.span(time));
+            self.pieces.insert((first, arrival), piece);
         }
     }
 

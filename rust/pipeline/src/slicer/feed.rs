@@ -1,6 +1,7 @@
 //! One stream's say in the watermark.
 
 use ettflow_store::latest as stored;
+use ettflow_values::shift::Shift;
 
 use crate::spec::Duration;
 
@@ -65,6 +66,27 @@ impl Feed {
             self.progress.checked.replace(now).map_or(0, |checked| now.saturating_sub(checked).max(0));
         self.progress.silent = self.progress.silent.saturating_add(passed);
         self.progress.quiet = self.progress.quiet.saturating_add(passed);
+    }
+
+    /// The time that its next event would have, on a live stream that has spoken.
+    pub fn present(&self, now: i64) -> Option<i64> {
+        let Progress { reached, checked, quiet, .. } = self.progress;
+        let present = reached?.saturating_add(quiet).saturating_add(now.saturating_sub(checked?).max(0));
+        self.is_live().then_some(present)
+    }
+
+    /// It holds nothing back, until it is next heard.
+    pub fn pass_over(&mut self) {
+        self.progress.silent = i64::MAX;
+    }
+
+    pub fn follow_clock(&mut self, step: i64) {
+        self.progress.checked = self.progress.checked.map(|checked| checked.saturating_add(step));
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        let Progress { latest, promised, reached, .. } = &mut self.progress;
+        [latest, promised, reached].into_iter().flatten().for_each(|time| shift.span(time));
     }
 
     pub fn mark(&self, now: i64) -> Option<i64> {

@@ -5,7 +5,10 @@ mod feed;
 
 use arrow_array::{Int64Array, cast::AsArray, types::Int64Type};
 use ettflow_store::{latest as stored, open};
-use ettflow_values::wording::{listed, quoted};
+use ettflow_values::{
+    shift::Shift,
+    wording::{listed, quoted},
+};
 use indexmap::IndexMap;
 
 use self::{buffer::Buffer, feed::Feed};
@@ -113,6 +116,42 @@ impl Slicer {
         self.release_to(last.copied())
     }
 
+    /// Gives the older half of the waiting rows.
+    pub(crate) fn release_half(&mut self) -> Result<Slices> {
+        let pieces = self.buffers.values().flat_map(Buffer::pieces);
+        let mut times: Vec<i64> = pieces.flat_map(|piece| piece.times()).copied().collect();
+        let middle = times.len().checked_sub(1).map(|last| *times.select_nth_unstable(last / 2).1);
+        self.release_to(middle)
+    }
+
+    /// The time that the next event of the foremost live stream would have.
+    pub(crate) fn present(&self, now: i64) -> Option<i64> {
+        self.feeds.values().filter_map(|feed| feed.present(now)).max()
+    }
+
+    /// How far a stream that is waited for lies behind the foremost.
+    pub(crate) fn lag(&self, stream: &str, now: i64) -> Option<i64> {
+        let feed = self.feeds.get(stream).filter(|feed| !feed.is_idle())?;
+        Some(self.present(now)?.min(now).saturating_sub(feed.present(now)?))
+    }
+
+    /// Waits for a stream no longer, until it is next heard.
+    pub(crate) fn pass_over(&mut self, stream: &str) -> Result<()> {
+        self.feed(stream).map(Feed::pass_over)
+    }
+
+    /// Says that the clock behind `now` was set, so that the step is no silence.
+    pub(crate) fn follow_clock(&mut self, step: i64) {
+        self.feeds.values_mut().for_each(|feed| feed.follow_clock(step));
+    }
+
+    /// Moves the watermark and the times of the waiting rows.
+    pub(crate) fn shift(&mut self, shift: Shift) {
+        self.watermark.iter_mut().for_each(|watermark| shift.span(watermark));
+        self.feeds.values_mut().for_each(|feed| feed.shift(shift));
+        self.buffers.values_mut().for_each(|buffer| buffer.shift(shift));
+    }
+
     /// With every stream idle, their last rows go, and live time goes on from the last event.
     fn idle_mark(&self, now: i64) -> Option<i64> {
         let live = || self.feeds.values().filter(|feed| feed.is_live());
@@ -123,7 +162,7 @@ impl Slicer {
         self.feeds.values().map(|feed| feed.progress.reached).max().flatten().max(gone_on)
     }
 
-    fn release_to(&mut self, mark: Option<i64>) -> Result<Slices> {
+    pub(crate) fn release_to(&mut self, mark: Option<i64>) -> Result<Slices> {
         self.watermark = self.watermark.max(mark);
         let Some(watermark) = self.watermark else { return Ok(Vec::new()) };
         let due = self.buffers.iter_mut().filter(|(_, buffer)| buffer.is_due(watermark));

@@ -25,7 +25,7 @@ options! {
         column: Names,
         key: Names,
         initial: Option<IndexMap<String, Json>>,
-        max_keys: Whole<1> = 10_000_000,
+        max_keys: Whole<1> = (crate::limits::KEYS),
     }
 }
 

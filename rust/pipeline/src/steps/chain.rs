@@ -5,11 +5,13 @@ use std::{iter, sync::Arc};
 use arrow_array::{Array, StringArray};
 use ettflow_store::latest as stored;
 use ettflow_values::{
+    interrupt,
+    shift::Shift,
     time::TimeReader,
     wording::{listed, quoted},
 };
 
-use super::{Need, Step, StepSpec};
+use super::{Memory, Need, Step, StepSpec};
 use crate::{
     Error, Later, Pass, Result,
     hook::{Hook, Hooks, Role},
@@ -111,10 +113,10 @@ impl Chain {
             .filter_map(|(_, link)| if let Link::BuiltIn(step) = link { Some(&**step) } else { None })
     }
 
-    fn steps_mut(links: &mut [(StepSpec, Link)]) -> impl Iterator<Item = &mut Box<dyn Step>> {
+    fn memories(links: &mut [(StepSpec, Link)]) -> impl Iterator<Item = &mut dyn Memory> {
         links
             .iter_mut()
-            .filter_map(|(_, link)| if let Link::BuiltIn(step) = link { Some(step) } else { None })
+            .filter_map(|(_, link)| if let Link::BuiltIn(step) = link { step.memory_mut() } else { None })
     }
 
     /// Whether a hook in it may make any column from any other.
@@ -182,6 +184,7 @@ impl Chain {
                 }
                 (self.reached, is_ordered) = (times[..timed].last().copied(), true);
             }
+            interrupt::check()?;
             pass.clock = self.reached;
             table = match &mut self.links[at].1 {
                 Link::Hook(..) if pass.is_rehearsal() => return Ok(Table::default()),
@@ -259,25 +262,23 @@ impl Chain {
     /// Takes back what the latest call did to built-in steps.
     pub fn undo(&mut self) {
         let ran = std::mem::take(&mut self.ran);
-        Self::steps_mut(&mut self.links[..ran])
-            .filter_map(|step| step.memory_mut())
-            .for_each(|memory| memory.undo());
+        Self::memories(&mut self.links[..ran]).for_each(|memory| memory.undo());
     }
 
     /// Built-in steps forget everything. A hook keeps its state.
     pub fn clear(&mut self) {
-        Self::steps_mut(&mut self.links)
-            .filter_map(|step| step.memory_mut())
-            .for_each(|memory| memory.clear());
+        Self::memories(&mut self.links).for_each(|memory| memory.clear());
     }
 
     /// Frees the keys that have been silent since a time, and gives their number.
     pub fn forget(&mut self, before: i64) -> usize {
         self.ran = 0;
-        Self::steps_mut(&mut self.links)
-            .filter_map(|step| step.memory_mut())
-            .map(|memory| memory.forget(before))
-            .sum()
+        Self::memories(&mut self.links).map(|memory| memory.forget(before)).sum()
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        (self.ran, self.reached) = (0, None);
+        Self::memories(&mut self.links).for_each(|memory| memory.shift(shift));
     }
 
     /// The state of each built-in step, empty if it has none, and of each hook that has one.

@@ -18,7 +18,7 @@ options! {
     pub struct Options {
         column: Vec<Symbol>,
         key: Names,
-        max_keys: Whole<1> = 10_000_000,
+        max_keys: Whole<1> = (crate::limits::KEYS),
     }
 }
 

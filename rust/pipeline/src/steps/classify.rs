@@ -1,5 +1,7 @@
 //! A stream's classifier, as the step that adds the column `symbol`.
 
+use ettflow_values::shift::Shift;
+
 use super::{Memory, Step, Uses};
 use crate::{
     Later, Pass, Result,
@@ -58,6 +60,8 @@ impl Memory for Classify {
     fn forget(&mut self, _: i64) -> usize {
         0
     }
+
+    fn shift(&mut self, _: Shift) {}
 
     fn clear(&mut self) {}
 

@@ -4,7 +4,7 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use arrow_schema::DataType;
 use ettflow_store::{latest as stored, open};
-use ettflow_values::joined::Shape;
+use ettflow_values::{joined::Shape, shift::Shift};
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -115,13 +115,14 @@ impl Latest {
     /// Reads the rows' keys, and notes those that there is no room for. It comes after all other reading.
     pub fn keys(&self, table: &Table, pass: &mut Pass) -> Result<Option<Texts>> {
         let keys = table.keys(&self.key, pass)?;
-        let room = self.max_keys.saturating_sub(self.live_keys);
+        let max_keys = pass.max_keys(self.max_keys);
+        let room = max_keys.saturating_sub(self.live_keys);
         if let Some(keys) = keys.as_ref().filter(|_| table.len() > room && !pass.is_tentative()) {
             let mut new = HashSet::new();
             let mut has_room =
                 |key| self.get(key).is_some() || new.contains(key) || (new.len() < room && new.insert(key));
             let rows = (0..table.len()).filter(|&row| keys.get(row).is_some_and(|key| !has_room(key)));
-            pass.no_room(rows.collect(), self.kind, self.max_keys)?;
+            pass.no_room(rows.collect(), self.kind, max_keys)?;
         }
         Ok(keys)
     }
@@ -162,6 +163,12 @@ impl Memory for Latest {
         self.before = None;
         let left = self.shards.iter().map(|shard| shard.len()).sum();
         std::mem::replace(&mut self.live_keys, left) - left
+    }
+
+    fn shift(&mut self, shift: Shift) {
+        let entries = self.shards.iter_mut().flat_map(|shard| Arc::make_mut(shard).values_mut());
+        entries.flat_map(|entry| &mut entry.seen).for_each(|seen| shift.silence(seen));
+        self.before = None;
     }
 
     fn clear(&mut self) {

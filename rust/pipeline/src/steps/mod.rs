@@ -12,7 +12,7 @@ mod regression;
 mod signal;
 mod window;
 
-use ettflow_values::joined::Shape;
+use ettflow_values::{joined::Shape, shift::Shift};
 
 pub use self::chain::{Chain, Preprocess, STREAM_COLUMN};
 use crate::{
@@ -58,6 +58,8 @@ pub trait Memory {
     fn undo(&mut self);
     /// Frees the keys that were last seen when the clock was before a time, and gives their number.
     fn forget(&mut self, before: i64) -> usize;
+    /// Moves the times that it holds.
+    fn shift(&mut self, shift: Shift);
     fn clear(&mut self);
     fn live_keys(&self) -> usize;
     fn save(&self) -> Result<Later<Vec<u8>>>;

@@ -35,7 +35,7 @@ macro_rules! fit_options {
                 interval: Events = 1,
                 window: Events = 1_000_000_000,
                 confidence: f64 = 0.95,
-                max_keys: MaxKeys = 5_000_000,
+                max_keys: MaxKeys = (crate::limits::HEAVY_KEYS),
             }
         }
 

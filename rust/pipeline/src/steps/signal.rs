@@ -6,6 +6,7 @@ use ettflow_rules::{
     signals::{Batch, PerKey, Signal},
 };
 use ettflow_store::{latest as stored, open};
+use ettflow_values::shift::Shift;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Memory, Need, Uses, shape_of};
@@ -37,8 +38,7 @@ impl<S: Signal> Signals<S> {
         shape: Json,
         results: Vec<String>,
     ) -> Self {
-        let (shape, states) =
-            (shape.as_object().cloned().unwrap_or_default(), PerKey::new(signal, max_keys.0 as u32));
+        let (shape, states) = (shape.as_object().cloned().unwrap_or_default(), PerKey::new(signal));
         Self { kind, key, max_keys: max_keys.size(), shape, results, states, can_undo: false }
     }
 
@@ -51,7 +51,8 @@ impl<S: Signal> Signals<S> {
         self.can_undo = false;
         let keys = table.keys(&self.key, pass)?.map(|keys| keys.large()).transpose()?;
         if let Some(keys) = keys.as_ref().filter(|_| !pass.is_tentative()) {
-            pass.no_room(self.states.without_room(keys), self.kind, self.max_keys)?;
+            let max_keys = pass.max_keys(self.max_keys);
+            pass.no_room(self.states.without_room(keys, max_keys), self.kind, max_keys)?;
         }
         Ok(keys)
     }
@@ -96,6 +97,10 @@ impl<S: Signal<Stored: Serialize + DeserializeOwned>> Memory for Signals<S> {
 
     fn forget(&mut self, before: i64) -> usize {
         self.states.forget(before)
+    }
+
+    fn shift(&mut self, shift: Shift) {
+        self.states.shift(shift);
     }
 
     fn clear(&mut self) {

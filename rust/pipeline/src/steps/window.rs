@@ -46,7 +46,7 @@ options! {
         time_unit: String = "s",
         time_format: Option<String>,
         timezone: String = "UTC",
-        max_keys: MaxKeys = 5_000_000,
+        max_keys: MaxKeys = (crate::limits::HEAVY_KEYS),
     }
 }
 

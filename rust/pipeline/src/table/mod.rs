@@ -21,7 +21,7 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::{filter::FilterBuilder, take::take};
 use ettflow_values::{
-    field,
+    field, interrupt,
     wording::{listed, quoted},
 };
 
@@ -209,9 +209,9 @@ impl Table {
         if times.is_sorted() {
             return Ok((self, times));
         }
-        let mut order: Vec<u32> = (0..times.len() as u32).collect();
-        order.sort_by_key(|&row| times[row as usize]);
-        let times = order.iter().map(|&row| times[row as usize]).collect();
+        let mut timed: Vec<(i64, u32)> = times.into_iter().zip(0..).collect();
+        interrupt::sort(&mut timed)?;
+        let (times, order) = timed.into_iter().unzip();
         Ok((self.take(order)?, times))
     }
 

@@ -13,7 +13,7 @@ use arrow_buffer::NullBuffer;
 use arrow_cast::{cast, display::array_value_to_string};
 use arrow_schema::{DataType, TimeUnit};
 use ettflow_values::{
-    joined, number, text,
+    interrupt, joined, number, text,
     time::{SECOND, Zone},
     wording::{quoted, shortened},
 };
@@ -195,7 +195,8 @@ impl Table {
     /// The key that these columns make together, or None if they are none.
     pub fn keys(&self, columns: &[String], pass: &mut Pass) -> Result<Option<Texts>> {
         let parts = columns.iter().map(|name| self.column(name)?.names(pass)).collect::<Result<Vec<_>>>()?;
-        Ok((!parts.is_empty()).then(|| Texts::joined(parts, joined::SEPARATOR)))
+        let keys = (!parts.is_empty()).then(|| Texts::joined(parts, joined::SEPARATOR));
+        Ok(keys.inspect(|keys| pass.limit_lengths("key", keys.iter())))
     }
 }
 
@@ -210,6 +211,7 @@ impl Column {
     /// The key, symbol or label that each value stands for.
     pub fn names(&self, pass: &mut Pass) -> Result<Texts> {
         let written = self.written(pass)?;
+        interrupt::check()?;
         Ok(if self.values.data_type().is_numeric() {
             written
         } else {
@@ -279,9 +281,12 @@ impl Column {
         mut read: impl FnMut(usize) -> Result<Option<T>, P>,
     ) -> Result<All> {
         let nulls = self.values.logical_nulls();
-        let cell = |row| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            true => Ok(None),
-            false => read(row).or_else(|problem| pass.fault(self, row, problem).map(|()| None)),
+        let cell = |row| {
+            interrupt::check_at(row)?;
+            match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                true => Ok(None),
+                false => read(row).or_else(|problem| pass.fault(self, row, problem).map(|()| None)),
+            }
         };
         Ok((0..self.len()).map(cell).collect::<Result<Vec<_>>>()?.into_iter().collect())
     }

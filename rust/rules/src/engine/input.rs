@@ -1,6 +1,7 @@
 //! The events of one call, and their order.
 
 use arrow_array::{Array, Int64Array};
+use ettflow_values::interrupt;
 
 use crate::{
     columns::{Column, check_shape},
@@ -51,16 +52,17 @@ impl Slice {
     }
 
     /// The time, table and row of each event that has a time, in the order in which they are handled.
-    pub(super) fn events(&self) -> impl Iterator<Item = (i64, &Table, usize)> {
-        let mut readers: Vec<Reader> = self.tables.iter().filter_map(Reader::new).collect();
-        std::iter::from_fn(move || {
+    pub(super) fn events(&self) -> Result<impl Iterator<Item = (i64, &Table, usize)>, Error> {
+        let readers = self.tables.iter().filter_map(|table| Reader::new(table).transpose());
+        let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
+        Ok(std::iter::from_fn(move || {
             let (at, reader) = readers.iter_mut().enumerate().min_by_key(|(_, reader)| reader.time)?;
             let event = (reader.time, reader.table, reader.row);
             if reader.step().is_none() {
                 readers.remove(at);
             }
             Some(event)
-        })
+        }))
     }
 }
 
@@ -68,28 +70,27 @@ impl Slice {
 struct Reader<'a> {
     table: &'a Table,
     /// None where the rows are in order already.
-    order: Option<Vec<usize>>,
+    order: Option<Vec<(i64, usize)>>,
     taken: usize,
     row: usize,
     time: i64,
 }
 
 impl<'a> Reader<'a> {
-    fn new(table: &'a Table) -> Option<Self> {
-        let times = &table.times;
-        let order = (times.null_count() > 0 || !times.values().is_sorted()).then(|| {
-            let mut rows: Vec<usize> = (0..times.len()).filter(|&row| times.is_valid(row)).collect();
-            rows.sort_by_key(|&row| times.value(row));
-            rows
-        });
+    fn new(table: &'a Table) -> Result<Option<Self>, Error> {
+        let (times, mut order) = (&table.times, None);
+        if times.null_count() > 0 || !times.values().is_sorted() {
+            let timed = times.iter().enumerate().filter_map(|(row, time)| Some((time?, row)));
+            interrupt::sort::<(i64, usize)>(order.insert(timed.collect::<Vec<_>>()))?;
+        }
         let mut reader = Self { table, order, taken: 0, row: 0, time: 0 };
-        reader.step().map(|()| reader)
+        Ok(reader.step().map(|()| reader))
     }
 
     #[inline]
     fn step(&mut self) -> Option<()> {
         self.row = match &self.order {
-            Some(rows) => *rows.get(self.taken)?,
+            Some(rows) => rows.get(self.taken)?.1,
             None => self.taken,
         };
         self.time = *self.table.times.values().get(self.row)?;

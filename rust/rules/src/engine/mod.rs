@@ -8,6 +8,7 @@ mod stored;
 
 use std::sync::Arc;
 
+use ettflow_values::shift::Shift;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -80,6 +81,15 @@ impl Engine {
     /// The time reached, in nanoseconds.
     pub fn time(&self) -> Option<i64> {
         self.started.then_some(self.clock.now)
+    }
+
+    /// Moves the times of all runs, timers, windows and keys.
+    pub fn shift(&mut self, shift: Shift) {
+        shift.span(&mut self.clock.now);
+        // The next event works it out anew.
+        self.earliest_timer = i64::MIN;
+        self.partitions.iter_mut().flat_map(Keys::values_mut).for_each(|last_seen| shift.silence(last_seen));
+        self.queries.iter_mut().zip(&self.plan.queries).for_each(|(state, query)| state.shift(query, shift));
     }
 
     /// For each query.

@@ -1,6 +1,7 @@
 //! One call's pass over its events and the timers between them.
 
 use arrow_array::Array;
+use ettflow_values::interrupt;
 
 use super::{Engine, Output, Slice, output::RowsBuilder};
 use crate::{
@@ -45,7 +46,11 @@ impl<'a> Pass<'a> {
         self.output.skipped = slice.tables.iter().map(|table| table.times.null_count()).sum();
         let widest = slice.tables.iter().map(|table| table.columns.len()).max().unwrap_or(0);
         let mut values = vec![Value::Null; FIRST_FIELD + widest];
-        for (time, table, at) in slice.events() {
+        for (done, (time, table, at)) in slice.events()?.enumerate() {
+            // More often than elsewhere, as one event may meet every partial match.
+            if done % 64 == 63 {
+                interrupt::check().map_err(Error::from)?;
+            }
             self.output.retimed += usize::from(time < self.engine.clock.now);
             self.advance(time)?;
             self.burst = 0;
@@ -259,6 +264,7 @@ impl<'a> Pass<'a> {
     #[inline]
     fn count_in_burst(&mut self, query: &Query) -> Outcome {
         self.burst += 1;
+        interrupt::check_at(self.burst).map_err(Error::from)?;
         if self.burst <= self.engine.limits.burst {
             return Ok(());
         }

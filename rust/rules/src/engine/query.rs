@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use ettflow_values::shift::Shift;
 use hashbrown::{HashMap, hash_map::Entry};
 use smallvec::SmallVec;
 
@@ -113,6 +114,17 @@ impl QueryState {
 
     pub fn size(&self) -> usize {
         self.matcher.as_ref().map_or(1, Matcher::size) + self.scopes.iter().map(Scope::size).sum::<usize>()
+    }
+
+    pub fn shift(&mut self, query: &Query, shift: Shift) {
+        self.matcher
+            .iter_mut()
+            .zip(query.pattern())
+            .for_each(|(matcher, pattern)| matcher.shift(pattern, shift));
+        for Scope { window, groups, .. } in &mut self.scopes {
+            window.shift(shift);
+            groups.values_mut().for_each(|group| shift.silence(&mut group.last_seen));
+        }
     }
 
     /// Keys are opened in order, from 0.

@@ -13,6 +13,8 @@ mod timers;
 
 use std::{cmp::Reverse, ops::Range};
 
+use ettflow_values::shift::Shift;
+
 use crate::{
     expr::{Context, Place},
     value::{Row, Value},
@@ -204,6 +206,11 @@ impl Matcher {
             mover.begin_with(key, of_stream, event);
         }
         self.unseated = unseated;
+    }
+
+    pub fn shift(&mut self, pattern: &Pattern, shift: Shift) {
+        self.runs.shift(pattern, shift);
+        self.timers.shift(shift);
     }
 
     /// No timer is due before this.

@@ -1,7 +1,9 @@
 //! Runs, and the flat tables that hold them.
 
+use ettflow_values::shift::Shift;
+
 use super::{Operands, Pattern, Pick};
-use crate::value::Value;
+use crate::value::{TIME, Value};
 
 pub type RunId = u32;
 
@@ -115,6 +117,16 @@ impl Runs {
     /// What a copy costs. A list is shared at first, and copied when it next grows.
     pub fn size(&self) -> usize {
         self.runs.len() + self.items
+    }
+
+    pub fn shift(&mut self, pattern: &Pattern, shift: Shift) {
+        self.runs.iter_mut().for_each(|run| shift.span(&mut run.started));
+        self.waits.iter_mut().for_each(|wait| shift.silence(&mut wait.deadline));
+        for (cell, capture) in self.cells.iter_mut().zip(pattern.captures.iter().cycle()) {
+            if let (Value::Integer(time), TIME) = (cell, capture.field) {
+                shift.record(time);
+            }
+        }
     }
 
     /// Between events, every run waits for something.

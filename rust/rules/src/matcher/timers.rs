@@ -5,6 +5,8 @@ use std::{
     collections::{BinaryHeap, VecDeque},
 };
 
+use ettflow_values::shift::Shift;
+
 use super::runs::{RunId, Runs};
 
 /// The time reached, and a counter that orders what happens at one time. All queries share one.
@@ -70,6 +72,14 @@ impl Timers {
         } else {
             self.heap.push(Reverse(timer));
         }
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        self.queue.extend(self.heap.drain().map(|Reverse(timer)| timer));
+        for Timer { due, is_absence, .. } in &mut self.queue {
+            if *is_absence { shift.silence(due) } else { shift.span(due) }
+        }
+        self.queue.make_contiguous().sort_unstable();
     }
 
     #[cold]

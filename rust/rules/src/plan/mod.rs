@@ -10,11 +10,11 @@ mod typing;
 
 use crate::{
     error::Error,
-    expr::Expr,
+    expr::{Expr, Place},
     matcher::Pattern,
     stats::{Aggregates, Extent, Regression},
     syntax,
-    value::{Field, Type, Value},
+    value::{FIRST_FIELD, Field, Type, Value},
 };
 
 #[derive(Debug, Default)]
@@ -105,6 +105,19 @@ impl Plan {
     pub fn new(text: &str) -> Result<Plan, Error> {
         let plan = syntax::parse_app(text).and_then(|app| app::plan(&app, text));
         plan.map_err(|mistake| mistake.shown_in(text))
+    }
+
+    /// The fields of a stream whose values are kept as the keys of partitions or groups.
+    pub fn key_fields(&self, stream: usize) -> impl Iterator<Item = &Field> {
+        let Stream { routes, fields, .. } = &self.streams[stream];
+        let keys = routes.iter().flat_map(|Route { keying, queries }| {
+            let of_partition = if let Keying::Computed { key, .. } = keying { Some(key) } else { None };
+            queries.iter().flat_map(|&query| &self.queries[query].select.group_by).chain(of_partition)
+        });
+        keys.filter_map(|key| match key {
+            Expr::Read(Place::Event, at) => fields.get(at.checked_sub(FIRST_FIELD)?),
+            _ => None,
+        })
     }
 
     pub(crate) fn outside_partitions(&self) -> Vec<usize> {

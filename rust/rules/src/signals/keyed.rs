@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use arrow_array::{Array, LargeStringArray};
 use ettflow_store::latest::rules as stored;
+use ettflow_values::{interrupt, shift::Shift};
 use foldhash::fast::RandomState;
 use hashbrown::HashSet;
 use indexmap::IndexMap;
@@ -29,6 +30,8 @@ pub trait Signal: Send + Sync + 'static {
     /// Whether a state that was read from a file has the shape of this signal.
     fn fits(&self, state: &Self::State) -> bool;
     fn size(state: &Self::State) -> usize;
+    /// Moves any times that it holds.
+    fn shift(_: &mut Self::State, _: Shift) {}
     /// The columns have the types of `inputs`.
     fn run(&self, states: &mut [Self::State], slots: &Slots, columns: &[Column]) -> Result<Results, Error>;
 }
@@ -52,18 +55,17 @@ type Keys = IndexMap<ArcStr, Option<i64>, RandomState>;
 
 struct Keyed<S: Signal> {
     signal: Arc<S>,
-    max_keys: u32,
     keys: Keys,
     states: Vec<S::State>,
 }
 
 impl<S: Signal> Keyed<S> {
-    fn new(signal: S, max_keys: u32) -> Self {
-        Self { signal: Arc::new(signal), max_keys, keys: Keys::default(), states: Vec::new() }
+    fn new(signal: S) -> Self {
+        Self { signal: Arc::new(signal), keys: Keys::default(), states: Vec::new() }
     }
 
     fn holding(&self, keys: Keys, states: Vec<S::State>) -> Self {
-        Self { signal: Arc::clone(&self.signal), max_keys: self.max_keys, keys, states }
+        Self { signal: Arc::clone(&self.signal), keys, states }
     }
 
     #[inline]
@@ -96,9 +98,11 @@ impl<S: Signal> Machine for Keyed<S> {
     }
 
     fn apply(&mut self, batch: &Batch) -> Result<Results, Error> {
-        let places = batch.keys.as_ref().map(|keys| {
-            keys.iter().map(|key| key.map_or(u32::MAX, |key| self.place(key, batch.clock))).collect()
-        });
+        let mut place = |(row, key): (usize, Option<&str>)| {
+            interrupt::check_at(row).map(|()| key.map_or(u32::MAX, |key| self.place(key, batch.clock)))
+        };
+        let places = batch.keys.as_ref().map(|keys| keys.iter().enumerate().map(&mut place).collect());
+        let places = places.transpose()?;
         if places.is_none() {
             // With no clock, so that the one state is never forgotten.
             self.place("", None);
@@ -124,14 +128,14 @@ impl<S: Signal> Machine for Keyed<S> {
 pub struct PerKey<S: Signal>(Journaled<Keyed<S>>);
 
 impl<S: Signal> PerKey<S> {
-    pub fn new(signal: S, max_keys: u32) -> Self {
-        Self(Journaled::new(Keyed::new(signal, max_keys)))
+    pub fn new(signal: S) -> Self {
+        Self(Journaled::new(Keyed::new(signal)))
     }
 
     /// The rows whose keys are new, once those before them have taken the last room.
-    pub fn without_room(&self, keys: &LargeStringArray) -> Vec<usize> {
-        let Keyed { keys: known, max_keys, .. } = self.0.state();
-        let room = (*max_keys as usize).saturating_sub(known.len());
+    pub fn without_room(&self, keys: &LargeStringArray, max_keys: usize) -> Vec<usize> {
+        let known = &self.0.state().keys;
+        let room = max_keys.saturating_sub(known.len());
         let mut new = HashSet::new();
         let mut has_room =
             |key| known.contains_key(key) || new.contains(key) || (new.len() < room && new.insert(key));
@@ -162,6 +166,12 @@ impl<S: Signal> PerKey<S> {
         let freed = keyed.keys.len() - keys.len();
         self.0 = Journaled::new(keyed.holding(keys, states));
         freed
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        let Keyed { keys, states, .. } = self.0.state_mut();
+        keys.values_mut().flatten().for_each(|seen| shift.silence(seen));
+        states.iter_mut().for_each(|state| S::shift(state, shift));
     }
 
     pub fn clear(&mut self) {

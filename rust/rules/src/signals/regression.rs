@@ -2,6 +2,7 @@
 
 use arrow_array::builder::BooleanBuilder;
 use ettflow_store::latest::rules as stored;
+use ettflow_values::interrupt;
 
 use super::{
     Results,
@@ -48,6 +49,7 @@ impl Signal for Regression {
         let mut kept = BooleanBuilder::with_capacity(slots.rows);
         let (mut arguments, mut results) = (Vec::new(), Vec::new());
         for row in 0..slots.rows {
+            interrupt::check_at(row)?;
             arguments.clear();
             arguments.extend(columns.iter().map(|column| column.value(row).number().unwrap_or(f64::NAN)));
             match slots.state(models, row) {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use ettflow_store::latest::rules as stored;
+use ettflow_values::{interrupt, shift::Shift};
 
 use super::{
     Results,
@@ -59,6 +60,7 @@ impl PredicateWindow {
     fn admit(&self, states: &mut [State], slots: &Slots, times: &Int64Array) -> Result<Vec<u32>, Error> {
         let mut leaving = vec![LEFT_OUT; slots.rows];
         for (row, (&time, leaving)) in times.values().iter().zip(&mut leaving).enumerate() {
+            interrupt::check_at(row)?;
             let Some(State { window, .. }) = slots.state(states, row).filter(|_| times.is_valid(row)) else {
                 continue;
             };
@@ -104,6 +106,10 @@ impl Signal for PredicateWindow {
         state.window.len() + state.accumulators.iter().map(Accumulator::size).sum::<usize>()
     }
 
+    fn shift(state: &mut State, shift: Shift) {
+        state.window.shift(shift);
+    }
+
     fn run(&self, states: &mut [State], slots: &Slots, columns: &[Column]) -> Result<Results, Error> {
         let [Column::Long(times), Column::Bool(condition), signals @ ..] = columns else {
             return Err(Error::Data("a window needs its times and its condition".to_owned()));
@@ -145,6 +151,7 @@ impl Moves<'_> {
         mut visit: impl FnMut(usize, &mut Accumulator, u32) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for (row, &leaving) in self.leaving.iter().enumerate() {
+            interrupt::check_at(row)?;
             if let Some(state) = self.slots.state(states, row).filter(|_| leaving != LEFT_OUT) {
                 visit(row, &mut state.accumulators[at], leaving)?;
             }

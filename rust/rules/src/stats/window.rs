@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use ettflow_values::shift::Shift;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     /// The events less than so many nanoseconds before the newest.
@@ -35,6 +37,10 @@ impl<T> Window<T> {
     #[inline]
     pub fn newest(&mut self) -> Option<&mut (i64, T)> {
         self.events.back_mut()
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        self.events.iter_mut().for_each(|(time, _)| shift.span(time));
     }
 
     pub fn len(&self) -> usize {

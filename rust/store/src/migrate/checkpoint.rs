@@ -14,7 +14,8 @@ use crate::{
         files::DetectorHeader,
     },
     v2::checkpoint::{
-        Alerted, Checkpoint, Detection, Digest, Input, Learning, Matching, Part, Source, State, Trace, Trails,
+        Alerted, Checkpoint, Detection, Digest, Input, Lapses, Learning, Matching, Part, Source, State,
+        Timekeeping, Trace, Trails,
     },
 };
 
@@ -47,7 +48,8 @@ pub fn checkpoint(mut old: Old) -> Result<Checkpoint, Error> {
     }
     for options in streams.values_mut() {
         fill(options, json!({"clock": "live", "lateness": "1s", "max_ahead": "1m", "id_window": "1h"}));
-        fill(options, json!({"time_unit": "s", "timezone": "UTC"}));
+        // Its turns are replayed as they went, and it waited for a slow stream without end.
+        fill(options, json!({"time_unit": "s", "timezone": "UTC", "max_behind": "36500d"}));
     }
     let spec = [("streams", streams), ("rules", rules), ("detectors", detectors)];
     Ok(Checkpoint { spec: spec.into_iter().map(|(group, all)| (group.into(), json!(all))).collect(), state })
@@ -85,7 +87,8 @@ fn source(old: &mut Old, path: &str, streams: &mut Sections) -> Result<Source, E
         *rows = kept.and_then(|kept| rows.project(&kept)).map_err(Error::corrupted)?;
     }
     let forgot_at = old.data(&format!("{path}/forgot_at"))?;
-    Ok(Source { slicer: slicer.into_bytes()?, forgot_at, inputs, field_types: BTreeMap::new() })
+    let timekeeping = Timekeeping { lapses: Some(Lapses::default()), ..Timekeeping::default() };
+    Ok(Source { slicer: slicer.into_bytes()?, forgot_at, inputs, timekeeping, ..Source::default() })
 }
 
 /// The steps as they were built, with their lookup tables written out, also replace those in `section`.

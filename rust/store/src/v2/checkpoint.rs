@@ -20,6 +20,29 @@ pub enum FieldType {
     Text,
 }
 
+/// The nanoseconds, in all the life of a state directory, by which the clock has moved with no time passing.
+/// They are totals, so that turns can be joined or lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lapses {
+    /// By being set.
+    pub stepped: i64,
+    /// While the daemon was stopped, or refused events.
+    pub away: i64,
+    /// Likewise, or while it did not hear the broker.
+    pub cut_off: i64,
+}
+
+/// What devices' times have shown since nobody was listening.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outage {
+    /// When it began, by their clocks.
+    pub since: i64,
+    /// The earliest time that has come since.
+    pub first: i64,
+    /// The latest time from within it, and when that came.
+    pub backlog: Option<(i64, i64)>,
+}
+
 stored! {
     State {
         /// Each under a figure's name and its labels.
@@ -38,6 +61,17 @@ stored! {
         inputs: BTreeMap<String, Input>,
         /// The type that each hook gets each field in, by the hook's place and name.
         field_types: BTreeMap<String, BTreeMap<String, FieldType>>,
+        timekeeping: Timekeeping,
+    }
+
+    Timekeeping {
+        /// At its last turn.
+        lapses: Option<Lapses>,
+        /// The time in which nobody was listening, and that is yet to be accounted for.
+        deaf: i64,
+        /// The clock's steps that devices' times have not taken so far.
+        unfollowed: i64,
+        outage: Option<Outage>,
     }
 
     /// One stream's way in: the fields that hooks get beside the named ones, and the steps.

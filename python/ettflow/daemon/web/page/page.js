@@ -137,13 +137,27 @@ function showStreams(status) {
   showRows(byId("streams"), rows);
 }
 
+/** Each sink's button, by name. It outlasts the rows, so that a click is not lost to a poll. */
+const resends = new Map();
+
+function setAside(name, sink) {
+  if (!sink.sink_set_aside) return "0";
+  if (!resends.has(name)) {
+    const onclick = () => ask(`v1/sinks/${encodeURIComponent(name)}/set-aside/resend`, "POST").catch((error) => showHealth([error.message]));
+    resends.set(name, Object.assign(element("button", "", "Send again"), { onclick }));
+  }
+  const list = Object.assign(element("a", "", count(sink.sink_set_aside)), { href: `v1/sinks/${encodeURIComponent(name)}/set-aside` });
+  return element("span", "", list, " ", resends.get(name));
+}
+
 function showSinks(sinks) {
   const rows = Object.entries(sinks).map(([name, sink]) => [
     element("span", "", name, element("span", "note", ` ${sink.type}`)),
     count(sink.sink_delivered),
     count(sink.outbox_depth),
     count(sink.sink_missed),
-    element("span", `badge ${sink.fault ? "bad" : "good"}`, sink.fault ?? "ok"),
+    setAside(name, sink),
+    element("span", `badge ${sink.fault ? "bad" : "good"}`, sink.fault ? "failing" : "ok"),
   ]);
   showRows(byId("sinks"), rows);
 }
@@ -215,18 +229,20 @@ async function showKey() {
   byId("lookup-found").replaceChildren(...found);
 }
 
-function showHealth(faults) {
-  byId("health").textContent = faults.length ? "not ready" : "running";
-  byId("health").className = `badge ${faults.length ? "bad" : "good"}`;
-  byId("faults").hidden = !faults.length;
-  byId("faults").textContent = faults.join(" · ");
+function showHealth(faults, sinks = {}) {
+  const failing = Object.entries(sinks).flatMap(([name, { fault }]) => (fault ? [`sink ${name}: ${fault}`] : []));
+  const all = [...faults, ...failing];
+  byId("health").textContent = faults.length ? "not ready" : failing.length ? "a sink is failing" : "running";
+  byId("health").className = `badge ${all.length ? "bad" : "good"}`;
+  byId("faults").hidden = !all.length;
+  byId("faults").textContent = all.join(" · ");
 }
 
 async function showFigures() {
   try {
     const paths = ["v1/status", `v1/alerts?limit=${LISTED}`, `v1/dead-letters?limit=${LISTED}`];
     const [status, alerts, letters] = await Promise.all(paths.map((path) => ask(path)));
-    showHealth(status.faults);
+    showHealth(status.faults, status.sinks);
     showStreams(status);
     showSinks(status.sinks);
     showSources(status.sources);

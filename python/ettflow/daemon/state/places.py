@@ -1,0 +1,66 @@
+"""How far each sink has come in the ledger's alerts, and which it has refused."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ettflow.daemon.state.database import Database
+
+
+class Place(NamedTuple):
+    done: int  # the last alert that it is done with
+    missed: int
+
+
+class Places:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.all = {name: Place(*place) for name, *place in database.read("SELECT * FROM sinks")}
+        self._count()
+
+    def enrol(self, sinks: Sequence[str], last_alert: int) -> None:
+        """Starts new sinks at the next alert, and forgets the sinks that are gone."""
+        places = {name: self.all.get(name, Place(last_alert, 0)) for name in sinks}
+
+        def store(ledger: sqlite3.Connection) -> None:
+            ledger.execute("DELETE FROM sinks")
+            ledger.executemany(
+                "INSERT INTO sinks VALUES (?, ?, ?)", [(name, *at) for name, at in places.items()]
+            )
+            ledger.execute("DELETE FROM set_aside WHERE sink NOT IN (SELECT name FROM sinks)")
+
+        if places.keys() != self.all.keys():
+            self._database.transact(store)
+            self.all = places
+            self._count()
+
+    def move(self, sink: str, place: Place) -> None:
+        """It is known here even if it cannot be stored, so that a full disk can drop what is delivered."""
+        self.all = self.all | {sink: place}
+        self._database.write("REPLACE INTO sinks VALUES (?, ?, ?)", sink, *place)
+
+    def taken_by_all(self, last_alert: int) -> int:
+        return min((place.done for place in self.all.values()), default=last_alert)
+
+    def note_answers(self, sink: str, answers: Mapping[int, str | None]) -> None:
+        """Sets the alerts with an answer aside, and takes those with none off that list."""
+
+        def store(ledger: sqlite3.Connection) -> None:
+            for seq, answer in answers.items():
+                ledger.execute("DELETE FROM set_aside WHERE sink = ? AND seq = ?", (sink, seq))
+                if answer:
+                    ledger.execute("INSERT INTO set_aside VALUES (?, ?, ?)", (sink, seq, answer))
+
+        self._database.transact(store)
+        self._count()
+
+    def forget_expired(self) -> None:
+        if self.set_aside:
+            self._database.write("DELETE FROM set_aside WHERE seq NOT IN (SELECT seq FROM alerts)")
+            self._count()
+
+    def _count(self) -> None:
+        self.set_aside = Counter(
+            dict(self._database.read("SELECT sink, count(*) FROM set_aside GROUP BY sink"))
+        )

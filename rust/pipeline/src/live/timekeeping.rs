@@ -1,0 +1,129 @@
+//! Keeps steps of the clock, and the times when nobody was listening, from counting as time that has passed.
+//!
+//! Events and alerts keep the times that the clock shows. Instead, the times that are held in a state are shifted.
+//! With times of arrival that is certain. Devices' own times have to show whether they leapt too.
+
+use ettflow_store::latest::checkpoint::{self as stored, Outage};
+use ettflow_values::{
+    shift::{Cause, Shift},
+    time::SECOND,
+};
+
+use super::{
+    moment::Moment,
+    spec::{Clock, StreamSpec},
+};
+use crate::slicer::Slicer;
+
+/// Devices' clocks differ by more than this, so that a smaller step cannot be told from their noise.
+const LEAST_STEP: i64 = SECOND;
+/// How long the next part of a backlog is waited for.
+const BACKLOG_LULL: i64 = SECOND;
+
+/// What the time of a detector or a set of rules goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// The gateway's clock, for one of its streams at least.
+    Arrival,
+    /// Devices' clocks, which may be ahead of the gateway's by so much.
+    Devices {
+        max_ahead: i64,
+    },
+    Recorded,
+    /// It reads only what rules produce, and shifts when they do.
+    Derived,
+}
+
+pub struct Timekeeper {
+    pub pace: Pace,
+    has_topics: bool,
+    pub state: stored::Timekeeping,
+}
+
+impl Timekeeper {
+    pub fn new(streams: &[&StreamSpec], state: stored::Timekeeping) -> Self {
+        let pace = match streams.iter().map(|stream| stream.max_ahead.nanos).max() {
+            None => Pace::Derived,
+            _ if streams.iter().any(|stream| stream.clock == Clock::Recorded) => Pace::Recorded,
+            _ if streams.iter().any(|stream| stream.time.is_none()) => Pace::Arrival,
+            Some(max_ahead) => Pace::Devices { max_ahead },
+        };
+        Self { pace, has_topics: streams.iter().any(|stream| !stream.topics.is_empty()), state }
+    }
+
+    /// Takes note of what has lapsed since the last turn, and gives the clock's step.
+    pub fn begin(&mut self, moment: &Moment) -> i64 {
+        let (now, then) = (moment.lapses, self.state.lapses.replace(moment.lapses).unwrap_or(moment.lapses));
+        let deaf = if self.has_topics { now.cut_off - then.cut_off } else { now.away - then.away };
+        if self.state.outage.is_none() {
+            self.state.deaf = self.state.deaf.saturating_add(deaf);
+        }
+        now.stepped.saturating_sub(then.stepped)
+    }
+
+    /// With times of arrival, the deaf time so far. There is `room` for so much before the next event.
+    pub fn pause(&mut self, room: i64, cause: Cause) -> Shift {
+        Shift { by: std::mem::take(&mut self.state.deaf).min(room).max(0), cause }
+    }
+
+    /// With devices' times, the part of the clock's steps that these new `times` have taken too.
+    pub fn followed(&mut self, step: i64, slicer: &Slicer, times: &[i64], now: i64, max_ahead: i64) -> Shift {
+        let (state, shift) = (&mut self.state, |by| Shift { by, cause: Cause::Stepped });
+        let pending = std::mem::take(&mut state.unfollowed).saturating_add(step);
+        let Some(present) = slicer.present(now) else { return shift(0) };
+        let behind = now.saturating_sub(present);
+        if step < 0 && behind < -max_ahead {
+            // No event can have so late a time any more.
+            return shift(if behind < step / 2 { step.min(behind) } else { behind });
+        }
+        if pending < LEAST_STEP || behind < pending / 2 {
+            return shift(0);
+        }
+        let mut leaps = times.iter().map(|time| time.saturating_sub(present));
+        let is_the_step = |leap: &i64| {
+            [0, state.deaf]
+                .iter()
+                .any(|deaf| leap.saturating_sub(*deaf).abs_diff(pending) < pending as u64 / 4)
+        };
+        // A backlog reaches the same time, but by degrees.
+        let is_after_outage = state.deaf > 0 || state.outage.is_some();
+        let leap = if is_after_outage { leaps.min().filter(is_the_step) } else { leaps.find(is_the_step) };
+        state.unfollowed = if leap.is_some() { 0 } else { pending };
+        shift(leap.map_or(0, |leap| leap.min(pending)))
+    }
+
+    /// With devices' times, looks at new `times` for what was sent while nobody was listening.
+    pub fn look_for_backlog(&mut self, slicer: &Slicer, times: &[i64], now: i64) {
+        let stored::Timekeeping { deaf, outage, .. } = &mut self.state;
+        let Some(since) = slicer.present(now) else { return *deaf = 0 };
+        let in_order = || times.iter().copied().filter(|&time| Some(time) >= slicer.watermark());
+        let Some(first) = in_order().min().filter(|_| *deaf > 0) else { return };
+        let outage = outage.get_or_insert(Outage { since, first, backlog: None });
+        outage.first = outage.first.min(first);
+        let ended = outage.since.saturating_add(*deaf - *deaf / 5);
+        // A backlog gains on the clock. A device whose clock stood still through the outage does not.
+        let gains = |&time: &i64| {
+            outage.backlog.is_none_or(|(then, at)| time.saturating_sub(then) / 2 > now.saturating_sub(at))
+        };
+        if let Some(latest) = in_order().filter(|&time| time < ended).max().filter(gains) {
+            outage.backlog = Some((latest, now));
+        }
+    }
+
+    /// Whether events from the time of an outage are still coming in.
+    pub fn has_backlog(&self, now: i64) -> bool {
+        let backlog = self.state.outage.and_then(|outage| outage.backlog);
+        backlog.is_some_and(|(_, at)| now.abs_diff(at) < BACKLOG_LULL as u64)
+    }
+
+    /// Ends an outage. If nothing that was sent in it has come, gives when it began and the silence to forgive.
+    pub fn end_outage(&mut self) -> Option<(i64, Shift)> {
+        let Outage { since, first, backlog } = self.state.outage.take()?;
+        let by = std::mem::take(&mut self.state.deaf).min(first.saturating_sub(since));
+        backlog.is_none().then_some((since, Shift { by, cause: Cause::Unheard }))
+    }
+
+    pub fn shift(&mut self, shift: Shift) {
+        self.state.outage.iter_mut().for_each(|outage| shift.record(&mut outage.since));
+    }
+}
