@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 BENCHES ?= ett rules signals daemon
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: demo test test-spark test-wheel lint bench wheel mosquitto
+.PHONY: demo test test-spark test-wheel lint bench soak wheel mosquitto
 
 demo: .venv/built
 	$(BIN)/ettflow demo --seconds 20
@@ -38,6 +38,9 @@ lint: .venv/built .venv/group-lint .venv/extra-spark
 
 bench: .venv/built .venv/group-bench mosquitto
 	for bench in $(BENCHES); do $(BIN)/python benches/$$bench.py || exit; done
+
+soak: .venv/built mosquitto
+	$(BIN)/python benches/soak.py
 
 wheel: .venv/ready
 	rm -rf dist

@@ -85,5 +85,5 @@ def test_a_check_passes_over_credentials_that_only_the_service_can_read(tmp_path
     mqtt = '[mqtt]\nurl = "mqtts://broker"\nusername = "u"\npassword_file = "/run/credentials/x.service/pw"\n'
     (path := tmp_path / "ettflow.toml").write_text(f'{mqtt}ca_file = "$CREDENTIALS_DIRECTORY/ca"\n{S}{PAIRS}')
     assert [warning.split()[0].rpartition("/")[2] for warning in service.check(path)[1]] == ["pw", "ca"]
-    with pytest.raises(OptionError, match="password_file .* cannot be read"):
+    with pytest.raises(Error, match=r"password_file .* cannot be read"):
         config.read(path)

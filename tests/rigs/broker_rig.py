@@ -15,7 +15,8 @@ from project import ROOT
 RABBITMQ = shutil.which(
     "rabbitmq-server", path=f"{ROOT / 'target/rabbitmq/bin'}:{os.environ.get('PATH', '')}"
 )
-CONNECT, PUBLISH, PUBACK, SUBSCRIBE, UNSUBSCRIBE, PINGREQ = 1, 3, 4, 8, 10, 12
+ON_LOOPBACK = "-kernel inet_dist_use_interface {127,0,0,1}"
+PUBLISH, PUBACK, SUBSCRIBE, PINGREQ = 3, 4, 8, 12
 
 
 class RabbitMq(Broker):
@@ -23,26 +24,23 @@ class RabbitMq(Broker):
         super().__init__(folder)
         self._names = Process()
         path, ports = f"{Path(RABBITMQ).parent}:{os.environ['PATH']}", (free_port(), free_port())
-        self._env = (
-            os.environ
-            | {
-                "PATH": path,
-                "HOME": str(folder),
-                "ERL_EPMD_PORT": str(ports[0]),
-                "RABBITMQ_DIST_PORT": str(ports[1]),
-                "RABBITMQ_NODENAME": "test@localhost",
-                "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
-                "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
-                "RABBITMQ_MNESIA_BASE": str(folder / "data"),
-                "RABBITMQ_LOG_BASE": str(folder),
-                "RABBITMQ_LOGS": "-",
-                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-                "RUNNING_UNDER_SYSTEMD": "true",  # so that its script becomes the server, and a signal reaches that
-            }
-        )
+        self._env = os.environ | {
+            "PATH": path,
+            "HOME": str(folder),
+            "ERL_EPMD_PORT": str(ports[0]),
+            "RABBITMQ_DIST_PORT": str(ports[1]),
+            "RABBITMQ_NODENAME": "test@localhost",
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+            "RABBITMQ_LOG_BASE": str(folder),
+            "RABBITMQ_LOGS": "-",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"-start_epmd false {ON_LOOPBACK}",
+            "RUNNING_UNDER_SYSTEMD": "true",  # so that its script becomes the server
+        }
         (folder / "plugins").write_text("[rabbitmq_mqtt].")
         (folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp = none\nmqtt.listeners.tcp.1 = 127.0.0.1:{self.port}\nmqtt.allow_anonymous = true\n"
+            f"listeners.tcp = none\nmqtt.listeners.tcp.1 = 127.0.0.1:{self.port}\n"
         )
         epmd = [shutil.which("epmd", path=path), "-address", "127.0.0.1"]
         self._names.launch(epmd, folder / "epmd.log", env=self._env)

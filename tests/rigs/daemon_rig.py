@@ -101,15 +101,21 @@ class Broker(Process):
         """Publishes pairs of topic and payload at QoS 1, and returns once the broker has them all."""
         own = client or self.client()
         sent = [own.publish(topic, encoded(payload), **{"qos": 1} | options) for topic, payload in messages]
-        wait_for(lambda: all(message.is_published() for message in reversed(sent)))
+        for message in sent:
+            message.wait_for_publish(PATIENCE)
+            assert message.is_published()
         if not client:
-            own.disconnect()
+            self.dismiss(own)
+
+    def dismiss(self, client):
+        self._clients.remove(client)
+        client.disconnect()
+        client.loop_stop()
+        client._reset_sockets()
 
     def close(self):
-        for client in self._clients:
-            client.disconnect()
-            client.loop_stop()
-            client._reset_sockets()
+        for client in self._clients.copy():
+            self.dismiss(client)
         self.kill()
 
 
@@ -212,7 +218,7 @@ class Daemon(Process):
 
 
 class Webhook:
-    """Records the alerts that it answers with 200. `answer` gives a status, or that with headers and a body."""
+    """Records the alerts that it answers with 200. `answer` gives a status, or one with headers and body."""
 
     def __init__(self):
         self.received, self.headers, self.paths, self.answer = [], [], [], lambda alert: 200

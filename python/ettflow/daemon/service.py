@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.sinks.delivery import Delivery
 from ettflow.daemon.sources.intake import Intake
 from ettflow.daemon.sources.mqtt import MqttSource
+from ettflow.daemon.state import reserve
 from ettflow.daemon.state.database import STORAGE_ERRORS, is_full, owning
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger
@@ -67,12 +68,14 @@ def run(path: Path, companion: "Companion | None" = None) -> None:
     sys.setswitchinterval(0.0005)
     memory.prepare()
     try:
-        with (
-            owning(folder := options.state_dir),
+        with ExitStack() as stack:
+            stack.enter_context(owning(folder := options.state_dir))
+            reserve.give_up_if_full(folder)
             # The ledger first: if it cannot be migrated, the release before can still open both.
-            closing(Ledger(folder)) as ledger,
-            closing(Journal(folder, ledger.checkpointed.seq, ledger.handled.seq)) as journal,
-        ):
+            ledger = stack.enter_context(closing(Ledger(folder)))
+            journal = stack.enter_context(
+                closing(Journal(folder, ledger.checkpointed.seq, ledger.handled.seq))
+            )
             try:
                 asyncio.run(Service(path, options, journal, ledger).run(companion))
             except BaseExceptionGroup as group:
@@ -265,6 +268,7 @@ class Service:
                 self.expired_dead_letters += expired
                 log.warning("%s: %d have passed their retention", "dead letters", expired)
             self.ledger.settle()
+            self.worker.recorder.reserve.top_up()
         except STORAGE_ERRORS as error:
             if is_full(error):
                 self.worker.recorder.make_room()

@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    io,
     path::PathBuf,
     sync::{Mutex, OnceLock, PoisonError},
 };
@@ -13,7 +14,7 @@ use ettflow_pipeline::{
     spec::Json,
 };
 use ettflow_store::{latest::checkpoint, open};
-use pyo3::{PyTraverseError, PyVisit, prelude::*, pybacked::PyBackedBytes};
+use pyo3::{PyTraverseError, PyVisit, exceptions::PyOSError, prelude::*, pybacked::PyBackedBytes};
 
 use crate::{errors::Outcome, hooks::Loaded, spec};
 
@@ -108,7 +109,12 @@ impl Checkpoint {
 
     /// Unlike `to_bytes`, this holds no second copy of the state.
     fn write(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| Ok(self.stored()?.write(File::create(path)?)?))
+        // PyO3 would leave out the number, by which a full disk is known.
+        let numbered = |error: io::Error| PyOSError::new_err((error.raw_os_error(), error.to_string()));
+        py.detach(|| {
+            let stored = self.stored()?;
+            File::create(path).and_then(|file| stored.write(file)).map_err(numbered)
+        })
     }
 }
 

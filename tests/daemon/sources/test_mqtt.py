@@ -42,7 +42,7 @@ def test_an_alert_too_large_for_the_broker_holds_back_no_other(broker, daemon):
     daemon.post("s", [{"device": key, "value": state} for key in ("m1", "x" * 500, "m2") for state in "ab"])
     wait_for(lambda: len(listener.received) == 2)
     assert [json.loads(payload)["key"] for _, payload in listener.received] == ["m1", "m2"]
-    assert daemon.metric("sink_missed_total") == 1
+    wait_for(lambda: daemon.metric("sink_missed_total") == 1)
 
 
 def test_it_starts_before_the_broker_and_outlasts_it(broker, daemon):

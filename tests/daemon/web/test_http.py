@@ -209,9 +209,8 @@ def test_a_full_disk_refuses_events_and_loses_none(daemon, full_disk):
     with full_disk():
         assert daemon.offer("s", events("m1", "c")).status == 503
         assert (daemon.get("/readyz").status, daemon.get("/healthz").status) == (503, 200)
-        assert not (daemon.folder / "state/reserve").exists()
     wait_for(lambda: daemon.answers("/readyz"))
-    assert (daemon.folder / "state/reserve").stat().st_size
+    wait_for(lambda: (daemon.folder / "state/reserve").stat().st_size > 2**20)
     daemon.post("s", events("m1", "b"))
     daemon.kill()
     assert len(daemon.start().alerts(1)) == 1

@@ -2,7 +2,7 @@
 
 import errno
 import sys
-import time
+import threading
 import traceback
 import types
 from collections.abc import Callable
@@ -63,7 +63,7 @@ class WatchedHook(Hook):
                         "%s cannot run, so events stay in the journal until it can: %s", self.name, shortage
                     )
                 self._watch.fault = f"the hook {self.name} cannot run: {shortage}"
-            time.sleep(0.2)
+            threading.Event().wait(0.2)
             if self.has_state:
                 self.restore(self._state)
 

@@ -1,7 +1,6 @@
 """Commits what the engine does to the ledger, and decides when a checkpoint is due."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,6 +11,7 @@ from ettflow.daemon.settings.values import MEGABYTE, SECOND
 from ettflow.daemon.state.database import STORAGE_ERRORS, is_full
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger, Position, Turn
+from ettflow.daemon.state.reserve import Reserve
 from ettflow.daemon.system import memory
 from ettflow.daemon.system.logs import log
 from ettflow.errors import Error
@@ -30,15 +30,17 @@ class Recorder:
     """It is for the engine's thread, and writes the checkpoints that are due in one of its own."""
 
     def __init__(self, journal: Journal, ledger: Ledger, position: Position) -> None:
+        self.reserve = Reserve(ledger.folder)
         self.position = position
-        self.is_stopping = False
+        self.stopping = threading.Event()
         self.on_alerts: Callable[[], object] = lambda: None
         self._journal, self._ledger = journal, ledger
         self._uncommitted: list[Turn] = []
         self._idle_since: int | None = None
         self._bytes, self._work = 0, 0.0
         self._faults: dict[str, str] = {}
-        self._lacks_reserve = False
+        self._short_of_room: set[str] = set()
+        self._was_full = False
         self._writer: threading.Thread | None = None
         self._writer_error: BaseException | None = None
 
@@ -47,10 +49,16 @@ class Recorder:
         return next(iter(self._faults.copy().values()), None)
 
     @property
+    def lacks_room(self) -> bool:
+        """Whether new messages would take room that is needed to free some."""
+        return bool(self._short_of_room) or self.reserve.is_lent
+
+    @property
     def is_checkpoint_due(self) -> bool:
         turns = self.position.turns - self._ledger.checkpointed.turns
         is_due = self._bytes > _CHECKPOINT_BYTES or turns > _CHECKPOINT_TURNS or self._work > _CHECKPOINT_WORK
-        return (is_due or self._ledger.was_mended) and not (self._writer and self._writer.is_alive())
+        is_due |= self._ledger.was_mended or (self._was_full and self._journal.holds(self.position.seq))
+        return is_due and not (self._writer and self._writer.is_alive())
 
     def add(self, turn: Turn, outputs: Outputs, size: int, seconds: float) -> None:
         """A turn with no outputs waits for the next commit, as nobody has seen its effect."""
@@ -108,39 +116,47 @@ class Recorder:
 
     def _write(self, checkpoint: Checkpoint, position: Position, outputs: Outputs | None) -> None:
         memory.release()  # first too, as this is the daemon's peak
-        commit = partial(self._ledger.commit_checkpoint, checkpoint, position, outputs)
-        self.insist("the checkpoint cannot be written", commit)
+
+        def write() -> None:
+            self._ledger.commit_checkpoint(checkpoint, position, outputs)
+            with suppress(*STORAGE_ERRORS):  # or it waits for the next checkpoint
+                self._journal.trim(position.seq)
+            if self._was_full:
+                self._journal.drop_spares()
+                self._was_full = False
+
+        self.insist("the checkpoint cannot be written", write)
         memory.release()
-        with suppress(*STORAGE_ERRORS):  # on a full disk it waits for the next checkpoint
-            self._journal.trim(position.seq)
 
     def make_room(self) -> None:
-        """For a full disk. Any thread may call it."""
-        self._lacks_reserve = True
-        self._journal.release_room()
-        with suppress(*STORAGE_ERRORS):
+        """For a full disk. Any thread may call it. A checkpoint follows, to let the journal go."""
+        self._was_full = True
+        self._journal.drop_spares()
+        with suppress(*STORAGE_ERRORS), self.reserve.lent(wholly=True):
             self._ledger.make_room()
-
-    def restore_reserve(self) -> None:
-        """For any thread, once the journal can be written."""
-        if self._lacks_reserve and not self.fault:
-            self._lacks_reserve = False
-            self._journal.make_reserve()
 
     def insist(self, failure: str, use_disk: Callable[[], T]) -> T:
         """The engine cannot take a turn back, so this tries until it succeeds or the daemon stops."""
         while True:
             try:
-                outcome = use_disk()
+                outcome = self._with_reserve(use_disk) if failure in self._short_of_room else use_disk()
             except STORAGE_ERRORS as error:
                 if is_first := failure not in self._faults:
                     log.error("%s, so events stay in the journal until it can: %s", failure, error)
                 self._faults[failure] = f"{failure}: {error}"
-                if self.is_stopping and not is_first:
+                if self.stopping.is_set() and not is_first:
                     raise Error(f"stopped with no checkpoint, as {self._faults[failure]}") from None
-                time.sleep(0 if is_first else 0.2)
+                self.stopping.wait(0 if is_first else 0.2)
                 if is_full(error):
+                    self._short_of_room.add(failure)
                     self.make_room()
             else:
                 self._faults.pop(failure, None)
+                self._short_of_room.discard(failure)
                 return outcome
+
+    def _with_reserve(self, use_disk: Callable[[], T]) -> T:
+        with self.reserve.lent():
+            outcome = use_disk()
+            self._ledger.empty_log()
+        return outcome

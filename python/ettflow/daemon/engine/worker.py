@@ -87,7 +87,7 @@ class Worker:
         """Works on what is queued for at most this long, and writes a checkpoint."""
         with self._changed:
             self._stop_by = time.monotonic() + seconds
-            self.recorder.is_stopping = True
+            self.recorder.stopping.set()
             self._changed.notify()
 
     def submit(self, turn: Turn, size: int) -> None:
@@ -117,7 +117,6 @@ class Worker:
             self.recorder.make_room()
             if self._journal.holds(self.recorder.position.seq):
                 self._checkpoint()
-                self._journal.release_room()
 
         outcome: Future[None] = Future()
         with self._changed:

@@ -130,12 +130,17 @@ class Opening:
         return is_telling and self._stored.tail(count) == self._came.head(count)
 
     def _likeliest(self, tails: list[int]) -> int:
-        """If a shorter tail is the true one, the feed repeated the difference. It may, if it has before."""
+        """If a shorter tail is the true one, the feed has repeated the difference."""
         for count, shorter in pairwise([*tails, 0]):
-            is_near = shorter and count - shorter < _SEVERAL
-            if not is_near and self._contents.find(2 * self._contents.tail(count - shorter)) is None:
+            if not (shorter and count - shorter < _SEVERAL) and not self._may_repeat(count - shorter):
                 return count
         return 0
+
+    def _may_repeat(self, count: int) -> bool:
+        """It may if it has before. So may one message that is not rare."""
+        last = self._contents.tail(count)
+        is_common = count == 1 and self._contents.data.count(last) > 1 + len(self._contents) / _SAMPLE
+        return is_common or self._contents.find(2 * last) is not None
 
     def _gone_back(self) -> tuple[int, bool]:
         """How many look like a run from anywhere in the history, and whether that is beyond chance."""

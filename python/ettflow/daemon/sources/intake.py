@@ -187,7 +187,8 @@ class Intake:
         return self._group.due(self.config.commit_every / SECOND) - time.monotonic()
 
     async def _store(self, writer: ThreadPoolExecutor) -> None:
-        if self._freeing and not self._freeing.done():  # new messages would take the room that it needs
+        if self._worker.recorder.lacks_room or (self._freeing and not self._freeing.done()):
+            self.fault = self.fault or "the journal cannot be written: the disk is full"
             self._turn_away()
             return
         entries: list[Entry] = []
@@ -209,7 +210,6 @@ class Intake:
             self._stored_at = entries[-1].ended
             if self.fault:
                 log.info("the journal can be written again")
-            self._worker.recorder.restore_reserve()
         group, self._group, self.fault = self._group, _Group(), None
         for (batch, _, _), (turn, size) in zip(group.batches, turns, strict=True):
             for acknowledge in batch.when_stored:

@@ -23,7 +23,6 @@ _FILE_BYTES = 4 * MEGABYTE
 _SPARE_FILES = 8
 # An engine that keeps up reads no file.
 _ENTRIES_AT_HAND, _LARGEST_AT_HAND = 16, MEGABYTE // 8
-_RESERVE_BYTES, _PIECE = 16 * MEGABYTE, 2**16
 # Those of a million messages: a broker that lost power may go back half an hour.
 _RECEIPT_BYTES = 6 * 2**20
 
@@ -52,7 +51,9 @@ class Journal:
         """The checkpoint has `covered` the entries up to one, and the engine has `handled` some more."""
         self.last_seq = covered
         self.unread: deque[Unread] = deque()
-        self._folder, self._reserve = folder, folder / "reserve"
+        self._folder = folder
+        # A file goes only whole, so it must be a small part of the disk.
+        self._file_bytes = min(_FILE_BYTES, shutil.disk_usage(folder).total // 64 or _FILE_BYTES)
         self._writer: segments.Writer | None = None
         self._writing, self._trimming = threading.Lock(), threading.Lock()
         try:
@@ -73,7 +74,6 @@ class Journal:
         self._receipts = bytearray()
         self._files = segments.listed(folder)
         self._read_files(handled)
-        self.make_reserve()
 
     def _read_files(self, handled: int) -> None:
         found, receipts = {}, {}
@@ -109,7 +109,7 @@ class Journal:
         """Stores entries that are numbered on from `last_seq`, with one flush."""
         packed = [entry.packed() for entry in entries]
         with self._writing:
-            if not self._writer or self._writer.end >= _FILE_BYTES:
+            if not self._writer or self._writer.end >= self._file_bytes:
                 self._writer = self._next_file()
             start = self._writer.append(packed)
             for entry, size in zip(entries, map(len, packed), strict=True):
@@ -207,18 +207,10 @@ class Journal:
         self._database.transact(store)
         self._database.empty_log()
 
-    def release_room(self) -> None:
-        """On a full disk, this is the room for the checkpoint that lets the journal shrink."""
+    def drop_spares(self) -> None:
         with self._writing, suppress(OSError):
-            for path in (*self._spares(), self._reserve):
+            for path in self._spares():
                 path.unlink()
-
-    def make_reserve(self) -> None:
-        """It takes at most half of the room that there is."""
-        with suppress(OSError), self._reserve.open("ab") as file:
-            size = min(_RESERVE_BYTES, (shutil.disk_usage(self._reserve).free + file.tell()) // 2)
-            for _ in range((size - file.tell()) // _PIECE):
-                file.write(bytes(_PIECE))
 
     def close(self) -> None:
         with self._writing:

@@ -75,7 +75,7 @@ class Ledger:
         """Until the next checkpoint, which makes up for any turns that were lost."""
         self.latest: Sequence[Alert] = ()
         """The alerts of the last commit that had any, so that a sink that keeps up reads no file."""
-        self._path, self._checkpoints = folder / "ledger.db", Checkpoints(folder)
+        self.folder, self._path, self._checkpoints = folder, folder / "ledger.db", Checkpoints(folder)
         if any(folder.glob("journal.*")) or any(folder.glob("checkpoint.*.ett")):
             self._expect_file()
         self._database = Database(self._path, versions.LEDGER, self._mend)
@@ -289,6 +289,9 @@ class Ledger:
                 "%s is full, so the oldest %d alerts that every sink has are dropped", "the disk", due
             )
         self._database.shrink()
+
+    def empty_log(self) -> None:
+        self._database.empty_log()
 
     def settle(self) -> None:
         self._database.settle()

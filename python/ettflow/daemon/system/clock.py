@@ -11,7 +11,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = 10**6
 # The system's two clocks must differ by this much more than they did, for it to be a step.
 _LEAST_STEP = 50 * _MILLISECOND
-# The engine visits every key for each lapse, so shorter ones are saved up.
+# The engine visits every key for each lapse, so while one lasts this clock stands, and moves by so much.
 _LEAST_LAPSE = 100 * _MILLISECOND
 
 
@@ -61,14 +61,15 @@ class Clock:
             self._step(wall - after - self._offset)
             self._offset = wall - after
         first = max(after, self._read_at + 1)
-        self._away += (first - self._read_at) * was_away
-        self._cut_off += (first - self._read_at) * (was_away or was_cut_off)
-        if self._cut_off >= _LEAST_LAPSE:
+        between = first - self._read_at - 1
+        self._away += between * was_away
+        self._cut_off += between * (was_away or was_cut_off)
+        if self._cut_off >= (_LEAST_LAPSE if was_away or was_cut_off else 1):
             stepped, away, cut_off = self.lapses
             self.lapses = Lapses(stepped, away + self._away, cut_off + self._cut_off)
             self._away = self._cut_off = 0
         self._read_at = first + count - 1
-        return first + self._offset
+        return first + self._offset - self._cut_off
 
     def _step(self, by: int) -> None:
         self.lapses = self.lapses._replace(stepped=self.lapses.stepped + by)

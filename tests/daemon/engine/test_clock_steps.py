@@ -1,0 +1,129 @@
+"""A step of the clock is no time passing, and nor is a time in which nobody listened."""
+
+import pytest
+from daemon_rig import PAIRS, events
+from engine_rig import DEFINED, ECHO, MONITOR, RULES, TIMED, T, at
+
+pytestmark = pytest.mark.filterwarnings("ignore::ettflow.SkippedRowsWarning")
+
+HOUR, DAY = 3600, 86_400
+steps = pytest.mark.parametrize("step", [HOUR, 3 * DAY, 400 * DAY, -HOUR, -365 * DAY])
+ARRIVING = '[streams.s]\ntopics = ["t"]\n'
+STAMPED = f'{TIMED}topics = ["t"]\n'
+SILENT = """
+partition with (device of s) begin
+  from every a=s -> not s for 30 sec select a.device insert into Silent;
+end;
+"""
+DEVICES = [f"m{number}" for number in range(50)]
+
+
+@pytest.fixture
+def ruled(bench, tmp_path):
+    def start(stream, rules=SILENT):
+        (tmp_path / "r.siddhi").write_text(DEFINED + rules)
+        return bench(stream + RULES)
+
+    return start
+
+
+def talk(engine, seconds, devices=DEVICES, ahead=0, **how):
+    return [
+        a
+        for second in seconds
+        for a in engine.turn(second, s=[at(second + ahead, d) for d in devices], **how)
+    ]
+
+
+@steps
+@pytest.mark.parametrize("stream", [ARRIVING, STAMPED], ids=["arrival", "own times"])
+def test_a_step_calls_no_device_silent_and_hides_none(ruled, stream, step):
+    engine = ruled(stream)
+    assert talk(engine, range(0, 20, 5)) == []
+    engine.step(step)
+    assert engine.turn(17) + talk(engine, range(20, 45, 5), DEVICES[1:], step) == []
+    assert talk(engine, range(45, 60, 5), DEVICES[1:], step) == [("m0", "Silent")]
+    assert abs(engine.times()[0][1] - (45 + step)) < 3
+
+
+@steps
+def test_devices_that_kept_the_right_time_go_on(ruled, step):
+    """The gateway's clock was behind theirs, or is now set ahead of them."""
+    engine, ahead = ruled(STAMPED), max(step, 0) if step > 0 else 0
+    assert talk(engine, range(0, 20, 5), ahead=ahead) == []
+    engine.step(abs(step))
+    assert talk(engine, range(20, 45, 5), DEVICES[1:], ahead) == []
+    assert talk(engine, range(45, 60, 5), DEVICES[1:], ahead) == [("m0", "Silent")]
+
+
+@steps
+def test_a_repeating_absence_goes_on_at_its_pace(ruled, step):
+    engine = ruled(ARRIVING, "from every not s for 10 sec select 1 as n insert into Quiet;")
+    engine.turn(0, s=at(0))
+    assert len(engine.turn(25)) == 2
+    engine.step(step)
+    assert [len(engine.turn(second)) for second in (26, 31, 41)] == [0, 1, 1]
+
+
+@steps
+def test_a_step_keeps_windows_sequences_and_keys(ruled, step):
+    counted = "from s#window.time(1 min) select count() as n insert into Counted;"
+    engine = ruled(f'{ARRIVING}{PAIRS}decay = {{ time = "1m" }}\n', counted)
+    engine.turn(0, s=events("m1", "a"))
+    engine.step(step)
+    assert ("m1", "pair") in engine.turn(30, s=events("m1", "b"))
+    engine.turn(70, s=events("m1", "c"))
+    assert [alert["data"]["n"] for alert in engine.alerts if alert["kind"] == "rule"] == [1, 2, 2]
+
+
+@steps
+@pytest.mark.parametrize("stream", [ARRIVING, STAMPED], ids=["arrival", "own times"])
+def test_learning_lasts_as_long_as_it_was_told(bench, stream, step):
+    engine = bench(stream + MONITOR)
+    talk(engine, (0, 5), ["m1"])
+    engine.step(step)
+    talk(engine, range(10, 990, 5), ["m1"], step)
+    assert engine.summary("d")["mode"] == "learn"
+    talk(engine, range(990, 1020, 5), ["m1"], step)
+    assert engine.summary("d")["mode"] == "monitor"
+
+
+@pytest.mark.parametrize("stream", [ARRIVING, STAMPED], ids=["arrival", "own times"])
+def test_a_clock_that_was_a_year_ahead_for_a_moment_leaves_no_trace(ruled, stream):
+    engine = ruled(stream)
+    talk(engine, (0, 5))
+    engine.step(365 * DAY)
+    talk(engine, (6, 7, 8), DEVICES[1:])
+    engine.step(-365 * DAY)
+    assert talk(engine, range(10, 45, 5), DEVICES[1:]) == [("m0", "Silent")]
+    assert abs(engine.figures["watermark_seconds", "r"] - T - 40) < 3
+    assert (round(engine.times()[0][1]), engine.figures["late_events", "s", "r"]) == (35, 0)
+
+
+@pytest.mark.parametrize("stream", [ARRIVING, STAMPED], ids=["arrival", "own times"])
+@pytest.mark.parametrize("away", [False, True], ids=["no broker", "restart"])
+def test_an_outage_of_ours_is_no_silence(ruled, stream, away):
+    engine = ruled(stream)
+    talk(engine, (0, 5, 10))
+    assert engine.turn(1010, unheard=["s"], away=away) == []
+    assert talk(engine, range(1011, 1036, 5), DEVICES[1:]) == []
+    assert talk(engine, range(1036, 1050, 5), DEVICES[1:]) == [("m0", "Silent")]
+
+
+def test_a_backlog_shows_who_was_silent_in_an_outage(ruled):
+    engine = ruled(STAMPED)
+    talk(engine, (0, 5, 10))
+    engine.turn(200, unheard=["s"])
+    for part, second in enumerate(range(15, 200, 5)):
+        engine.turn(200.1 + part / 4, s=[at(second, device) for device in DEVICES[1:]])
+    talk(engine, (210, 215), DEVICES[1:])
+    assert engine.times() == [("m0", 40)]
+
+
+def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
+    engine = bench(TIMED + TIMED.replace(".s]", ".t]") + ECHO.replace('["s"]', '["s", "t"]'))
+    for second in range(10):
+        engine.turn(second, s=at(second, "right"), t=at(second - HOUR, "behind"))
+    assert max(time for key, time in engine.times() if key == "right") == 7
+    assert sum(key == "behind" for key, _ in engine.times()) == 10
+    assert "the times of stream t are 60 min behind" in engine.log
