@@ -1,6 +1,6 @@
 """The daemon's throughput, latency and memory, as a process of its own beside a real Mosquitto.
 
-python benches/daemon.py [--soak SECONDS] [throughput] [trouble] [latency] [memory] [start]
+python benches/daemon.py [--soak SECONDS] [throughput] [trouble] [latency] [memory] [start] [wear]
 """
 
 import argparse
@@ -233,6 +233,24 @@ def latency(seconds: int = 20) -> None:
     report_ceiling("publish to alert, 99th percentile", percentiles[98] * 1000, 8, "ms")
 
 
+def wear(seconds: int = 60) -> None:
+    """What it hands to the disk at ten events a second, by the kernel's count, and what it does when idle."""
+    for setting, rate, ceiling in (("0s", 10, 3.8), ("1s", 10, 1), ("0s", 0, 0.01)):
+        with rig() as (broker, daemon):
+            daemon.start(f'commit_every = "{setting}"\n{broker.section}{TO_FILE}')
+            written, client = psutil.Process(daemon.process.pid).io_counters, broker.client()
+            broker.publish(("plant/first/state", {"state": "go"}), client=client)
+            handled(daemon, 1)
+            before, began = written().write_bytes, time.perf_counter()
+            for number, event in enumerate(fleet(2, rate * seconds)):
+                time.sleep(max(began + number / rate - time.perf_counter(), 0))
+                event["ts"] = time.time_ns() // 10**6
+                client.publish(f"plant/{event.pop('device')}/state", json.dumps(event), 1)
+            time.sleep(max(began + seconds - time.perf_counter(), 0))
+            a_day = (written().write_bytes - before) / seconds * 86_400 / 10**9
+        report_ceiling(f"{rate} events/s, commit_every {setting}", a_day, ceiling, "GB written a day")
+
+
 def memory(soak: int) -> None:
     """At 10,000 events a second over 100,000 keys."""
     with rig() as (_, daemon):
@@ -253,9 +271,11 @@ def memory(soak: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["throughput", "trouble", "latency", "memory", "start"])
+    parser.add_argument(
+        "parts", nargs="*", default=["throughput", "trouble", "latency", "memory", "start", "wear"]
+    )
     parser.add_argument("--soak", type=int, default=600, metavar="SECONDS")
     arguments = parser.parse_args()
-    parts = {part.__name__: part for part in (throughput, trouble, latency, start)}
+    parts = {part.__name__: part for part in (throughput, trouble, latency, start, wear)}
     for name in arguments.parts:
         (parts | {"memory": partial(memory, arguments.soak)})[name]()

@@ -9,6 +9,7 @@ use ettflow_values::interrupt;
 use crate::{
     error::Error,
     events::{Event, Events, Slice, Time},
+    foresight,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Lane, Router, Slot, Walker},
     model::{Bucket, Machine, Model, add_output},
@@ -32,7 +33,8 @@ impl Transducer {
         let (slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
         let may_outgrow = self.learning.may_outgrow(&slice, self.options.max_keys);
-        let may_fail = may_outgrow || self.model.states.len() + slice.len() > self.options.max_states;
+        let may_fail =
+            may_outgrow || foresight::may_outgrow(&self.model, &self.learning, &self.options, &slice)?;
         self.all_or_nothing(slice.len(), may_fail, |this| {
             this.begin_change();
             this.is_learning = true;
@@ -138,7 +140,6 @@ fn learn_slice(
     report: &mut Report,
 ) -> Result<bool, Error> {
     let (rules, slice) = (&RunRules::new(options, model), router.slice);
-    let may_fork = slice.has_ends() || options.ties == Ties::Concurrent;
     let mut relabelled = false;
     for round in router.rounds() {
         if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
@@ -149,8 +150,7 @@ fn learn_slice(
         let mut lessons = Vec::new();
         let mut deferred = Vec::new();
         if router.is_parallel() && !labelled {
-            let new_walker =
-                || Following { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() };
+            let new_walker = || Following::new(model, rules, slice, options);
             for mut walker in router.run(lane, model, round.clone(), report, new_walker)? {
                 lessons.push(walker.lesson);
                 deferred.append(&mut walker.deferred);
@@ -313,7 +313,7 @@ impl Lesson {
 }
 
 /// Handles the events for which the model has every transition.
-struct Following<'a> {
+pub struct Following<'a> {
     model: &'a Model,
     rules: &'a RunRules,
     may_fork: bool,
@@ -335,7 +335,20 @@ impl Walker for Following<'_> {
     }
 }
 
-impl Following<'_> {
+impl<'a> Following<'a> {
+    pub fn new(model: &'a Model, rules: &'a RunRules, slice: &Slice, options: &Options) -> Self {
+        let may_fork = slice.has_ends() || options.ties == Ties::Concurrent;
+        Self { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() }
+    }
+
+    /// Follows an event. If the model may have to grow for it, says instead whether it needs a state.
+    pub fn lacks(&mut self, slot: &mut Slot<LearningRun>, event: &Event, options: &Options) -> Option<bool> {
+        (!self.follow(slot, event)).then(|| {
+            let plan = self.lesson.prepare(self.model, self.rules, slot, event);
+            needs_state(self.model, options, &plan, event)
+        })
+    }
+
     #[inline(never)]
     fn follow(&mut self, slot: &mut Slot<LearningRun>, event: &Event) -> bool {
         let plan = self.lesson.prepare(self.model, self.rules, slot, event);
@@ -350,6 +363,15 @@ impl Following<'_> {
         }
         known
     }
+}
+
+fn reused_state(model: &Model, options: &Options, plan: &Departure, event: &Event) -> Option<StateId> {
+    model.oldest_state(plan.machine.filter(|_| options.reuse_states)?, event.symbol)
+}
+
+fn needs_state(model: &Model, options: &Options, plan: &Departure, event: &Event) -> bool {
+    reused_state(model, options, plan, event).is_none()
+        && plan.machine.is_none_or(|machine| !plan.is_known(model, machine, event))
 }
 
 /// Handles any event, adding what the model lacks.
@@ -372,9 +394,8 @@ impl Growing<'_> {
             return Ok(());
         }
         let plan = lesson.prepare(model, rules, slot, event);
-        let mut target = plan.machine.and_then(|machine| model.oldest_state(machine, event.symbol));
-        target = target.filter(|_| options.reuse_states);
-        if target.is_none() && plan.machine.is_none_or(|machine| !plan.is_known(model, machine, event)) {
+        let mut target = reused_state(model, options, &plan, event);
+        if needs_state(model, options, &plan, event) {
             check_room(model, options, 1, name)?;
             event.symbol = SymbolId(model.symbols.intern(name));
         }

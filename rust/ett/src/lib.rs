@@ -5,6 +5,7 @@
 mod detect;
 mod error;
 mod events;
+mod foresight;
 mod ids;
 mod keys;
 mod learn;

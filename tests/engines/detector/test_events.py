@@ -1,5 +1,6 @@
 import datetime as dt
 import multiprocessing
+import random
 import subprocess
 import sys
 
@@ -251,3 +252,33 @@ def test_the_table_has_a_files_other_columns(tmp_path, preprocess):
     assert result.table.take(result.alerts["row"]).select(["operator", "dose"]).to_pylist() == [
         {"operator": "z", "dose": 3}
     ]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"reuse_states": False}, {"end": "end"}, {"ties": "concurrent"}], ids=str
+)
+def test_a_call_fails_at_max_states_just_when_it_would_pass_it(options):
+    chance = random.Random(1)
+    for limit in range(3, 40):
+        options |= {"key": "key", "symbol": "symbol", "time": "time", "decay": ettflow.Decay(key_events=2)}
+        bounded, refused = ettflow.Detector(**options, max_states=limit), 0
+        for time in range(60):
+            call = [
+                {
+                    "key": chance.randrange(4),
+                    "symbol": chance.randrange(9),
+                    "time": time,
+                    "end": time + chance.randrange(3),
+                }
+                for _ in range(chance.randint(1, 3))
+            ]
+            free, before = ettflow.loads(bounded.to_bytes(), max_states=10**6), bounded.to_dict()
+            free.learn(call)
+            if len(free.states()) > limit:
+                with pytest.raises(ettflow.LimitError):
+                    bounded.learn(call)
+                assert bounded.to_dict() == before
+                refused += 1
+            else:
+                bounded.learn(call)
+        assert refused or limit > 8

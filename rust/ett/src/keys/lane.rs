@@ -110,6 +110,14 @@ impl<R: Clone> Lane<R> {
         result
     }
 
+    /// A copy of a key's slot, which is empty if the key is new.
+    pub fn copy_of(&self, key: &str) -> Slot<R>
+    where
+        R: Default,
+    {
+        self.get(key).cloned().unwrap_or_else(|| Slot::new(Tag::of(key), || key))
+    }
+
     /// As [`Self::visit`], for every key, in no fixed order.
     pub fn revise(&mut self, mut visit: impl FnMut(&mut Slot<R>)) {
         self.shards.iter_mut().for_each(|shard| Arc::make_mut(shard).revise(&mut visit));

@@ -17,6 +17,12 @@ pub struct Slot<R> {
     pub run: R,
 }
 
+impl<R: Default> Slot<R> {
+    pub(super) fn new<'a>(tag: Tag, text: impl Fn() -> &'a str) -> Self {
+        Self { key: Key::new(tag, text), last_start: Time::MIN, tokens: Tokens::new(), run: R::default() }
+    }
+}
+
 /// Slots lie packed in a vector, so that a half-empty hash table wastes four bytes a bucket, not a slot.
 #[derive(Clone)]
 pub struct Shard<R> {
@@ -40,10 +46,7 @@ impl<R> Shard<R> {
     where
         R: Default,
     {
-        self.find(tag, &text).unwrap_or_else(|| {
-            let key = Key::new(tag, text);
-            self.add(Slot { key, last_start: Time::MIN, tokens: Tokens::new(), run: R::default() })
-        })
+        self.find(tag, &text).unwrap_or_else(|| self.add(Slot::new(tag, text)))
     }
 
     fn add(&mut self, slot: Slot<R>) -> usize {

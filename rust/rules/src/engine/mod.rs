@@ -4,6 +4,7 @@ mod input;
 mod output;
 mod pass;
 mod query;
+mod room;
 mod stored;
 
 use std::sync::Arc;
@@ -109,7 +110,8 @@ impl Machine for Engine {
     type Output = Output;
 
     fn check(&self, slice: &Slice) -> Result<(), Error> {
-        slice.check(&self.plan, self.clock.now)
+        slice.check(&self.plan, self.clock.now)?;
+        self.check_room(slice, Self::rows(slice))
     }
 
     fn apply(&mut self, slice: &Slice) -> Result<Output, Error> {

@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use ettflow_values::interrupt;
 
-use super::{Engine, Output, Slice, output::RowsBuilder};
+use super::{Engine, Output, Slice, output::RowsBuilder, room};
 use crate::{
     error::Error,
     expr::Context,
@@ -165,10 +165,7 @@ impl<'a> Pass<'a> {
             self.output.turned_away += 1;
             Ok(None)
         } else {
-            Err(limit(format!(
-                "the partition of {} has more than max_keys={} keys: raise it, or forget silent keys",
-                self.plan.queries[queries[0]].description, limits.keys
-            )))
+            Err(room::too_many_keys(&self.plan.queries[queries[0]], limits.keys).into())
         }
     }
 
@@ -192,10 +189,7 @@ impl<'a> Pass<'a> {
     fn turn_away_groups(&mut self, number: usize) -> Outcome {
         let Engine { queries, limits, .. } = &mut *self.engine;
         if !limits.sheds_load {
-            return Err(limit(format!(
-                "{} has more than max_keys={} `group by` groups: raise it, or forget silent groups",
-                self.plan.queries[number].description, limits.keys
-            )));
+            return Err(room::too_many_groups(&self.plan.queries[number], limits.keys).into());
         }
         self.output.turned_away += std::mem::take(&mut queries[number].census.turned_away);
         Ok(())

@@ -90,8 +90,17 @@ impl Select {
         !self.aggregates.inputs.is_empty()
     }
 
-    fn is_grouped(&self) -> bool {
+    pub(super) fn is_grouped(&self) -> bool {
         !self.group_by.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn group(&self, context: &Context) -> Value {
+        match &self.group_by[..] {
+            [] => Value::Null,
+            [only] => only.value(context),
+            several => Value::list(several.iter().map(|expr| expr.value(context))),
+        }
     }
 }
 
@@ -241,12 +250,7 @@ impl Scope {
         now: i64,
         in_window: bool,
     ) -> Option<&[Accumulator]> {
-        let name = match &select.group_by[..] {
-            [] => Value::Null,
-            [only] => only.value(context),
-            several => Value::list(several.iter().map(|expr| expr.value(context))),
-        };
-        let entry = self.groups.entry(name);
+        let entry = self.groups.entry(select.group(context));
         if matches!(entry, Entry::Vacant(_)) && select.is_grouped() && !census.admit() {
             return None;
         }
