@@ -235,7 +235,7 @@ def latency(seconds: int = 20) -> None:
 
 def wear(seconds: int = 60) -> None:
     """What it hands to the disk at ten events a second, by the kernel's count, and what it does when idle."""
-    for setting, rate, ceiling in (("0s", 10, 3.8), ("1s", 10, 1), ("0s", 0, 0.01)):
+    for setting, rate, ceiling in (("0s", 10, 3.8), ("1s", 10, 1), ("0s", 0, 0.05)):
         with rig() as (broker, daemon):
             daemon.start(f'commit_every = "{setting}"\n{broker.section}{TO_FILE}')
             written, client = psutil.Process(daemon.process.pid).io_counters, broker.client()

@@ -60,6 +60,15 @@ def test_so_is_one_that_is_being_compressed(table):
     assert detector.states() == before
 
 
+@pytest.mark.parametrize("kind", [ettflow.Changes, ettflow.Carry])
+def test_so_is_a_step(table, kind):
+    step = kind("v", key="k")
+    step(table[:10])
+    before = step.snapshot()
+    interrupted(step, lambda: step(table))
+    assert step.snapshot() == before
+
+
 def test_rules_that_would_take_hours_are_left_as_they_were(table):
     rules = ettflow.Rules(PATTERN, max_partial_matches=10**9)
     rules.process([{"k": 1, "v": 1, "t": 1}], time="t")

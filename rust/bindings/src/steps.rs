@@ -6,6 +6,7 @@ use ettflow_pipeline::{
     spec::Setting,
     steps::{self, StepSpec},
 };
+use ettflow_values::interrupt;
 use pyo3::{PyTraverseError, PyVisit, prelude::*};
 
 use crate::{
@@ -85,7 +86,9 @@ impl Step {
         self.step.attempt(py, |step| {
             let mut pass = Pass::strict(&warn);
             pass.clock = clock;
-            step.apply(table.0, &mut pass).map(Given)
+            let table = step.apply(table.0, &mut pass)?;
+            interrupt::check().inspect_err(|_| step.memory_mut().map_or((), |memory| memory.undo()))?;
+            Ok(Given(table))
         })
     }
 

@@ -72,8 +72,8 @@ impl Step for Carry {
             fields.into_iter().for_each(|field| table.put(field));
             return Ok(table);
         }
-        let groups = Groups::new(keys.as_ref(), table.len());
-        let (mut held, mut types) = (self.latest.held(&groups), self.latest.types.clone());
+        let groups = Groups::new(keys.as_ref(), table.len())?;
+        let (mut held, mut types) = (self.latest.held(&groups)?, self.latest.types.clone());
         for (at, (field, (_, initial))) in fields.iter().zip(&self.fields).enumerate() {
             let values =
                 followed_by(field, &held.iter().map(|values| values[at].as_deref()).collect(), &types[at])?;
@@ -85,7 +85,7 @@ impl Step for Carry {
             }
             table.put(field.holding(or_initial(take(&values, &of_rows, None)?, initial.as_ref())?));
         }
-        self.latest.hold(&groups, held, types, pass.clock);
+        self.latest.hold(&groups, held, types, pass.clock)?;
         Ok(table)
     }
 

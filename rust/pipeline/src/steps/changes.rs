@@ -1,5 +1,7 @@
 //! Keeps a row only if its value differs from its key's previous one, since sensors repeat their state.
 
+use ettflow_values::interrupt;
+
 use super::{
     Memory, Step, Uses,
     latest::{Groups, Latest, Values},
@@ -49,24 +51,26 @@ impl Step for Changes {
         if pass.is_rehearsal() {
             return Ok(table);
         }
-        let groups = Groups::new(keys.as_ref(), table.len());
-        let before = self.latest.held(&groups);
+        let groups = Groups::new(keys.as_ref(), table.len())?;
+        let before = self.latest.held(&groups)?;
         let mut now: Vec<Option<&str>> = before.iter().flatten().map(Option::as_deref).collect();
         let is_kept = |(row, group): (usize, &Option<usize>)| {
-            let Some(group) = group else { return true };
+            interrupt::check_at(row)?;
+            let Some(group) = group else { return Ok(true) };
             let (mut repeats, mut changes) = (false, false);
             for (field, held) in fields.iter().zip(&mut now[group * fields.len()..]) {
                 if let Some(value) = field.get(row) {
                     *if held.replace(value) == Some(value) { &mut repeats } else { &mut changes } = true;
                 }
             }
-            changes || !repeats
+            Ok(changes || !repeats)
         };
-        let table = table.filter(groups.of_row.iter().enumerate().map(is_kept).collect::<Vec<_>>())?;
+        let table =
+            table.filter(groups.of_row.iter().enumerate().map(is_kept).collect::<Result<Vec<_>>>()?)?;
         let after = now
             .chunks(fields.len())
             .map(|values| values.iter().map(|value| value.map(Box::from)).collect::<Values>());
-        self.latest.hold(&groups, after.collect(), self.latest.types.clone(), pass.clock);
+        self.latest.hold(&groups, after, self.latest.types.clone(), pass.clock)?;
         Ok(table)
     }
 

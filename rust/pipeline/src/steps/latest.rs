@@ -4,7 +4,7 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use arrow_schema::DataType;
 use ettflow_store::{latest as stored, open};
-use ettflow_values::{joined::Shape, shift::Shift};
+use ettflow_values::{interrupt, joined::Shape, shift::Shift};
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -59,10 +59,13 @@ pub struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn new(keys: Option<&'a Texts>, rows: usize) -> Self {
-        let mut known = IndexSet::default();
-        let group = |row| Some(known.insert_full(keys.map_or(Some(""), |keys| keys.get(row))?).0);
-        Self { of_row: (0..rows).map(group).collect(), keys: known }
+    pub fn new(keys: Option<&'a Texts>, rows: usize) -> Result<Self> {
+        let (mut known, mut of_row) = (IndexSet::default(), Vec::with_capacity(rows));
+        for row in 0..rows {
+            interrupt::check_at(row)?;
+            of_row.push(keys.map_or(Some(""), |keys| keys.get(row)).map(|key| known.insert_full(key).0));
+        }
+        Ok(Self { of_row, keys: known })
     }
 }
 
@@ -128,18 +131,29 @@ impl Latest {
     }
 
     /// What each group holds before the slice.
-    pub fn held(&self, groups: &Groups) -> Vec<Values> {
-        let held = |key: &&str| {
-            self.get(key).map_or_else(|| smallvec![None; self.types.len()], |entry| entry.values.clone())
+    pub fn held(&self, groups: &Groups) -> Result<Vec<Values>> {
+        let held = |(group, key): (usize, &&str)| {
+            interrupt::check_at(group)?;
+            Ok(self.get(key).map_or_else(|| smallvec![None; self.types.len()], |entry| entry.values.clone()))
         };
-        groups.keys.iter().map(held).collect()
+        groups.keys.iter().enumerate().map(held).collect()
     }
 
-    /// Takes what each group holds after it.
-    pub fn hold(&mut self, groups: &Groups, held: Vec<Values>, types: Vec<DataType>, seen: Option<i64>) {
-        let replace = |(&key, values): (&&str, _)| (key.into(), self.set(key, Some(Entry { seen, values })));
-        let entries = groups.keys.iter().zip(held).map(replace).collect();
+    /// Takes what each group holds after it, or nothing if it is interrupted.
+    pub fn hold(
+        &mut self,
+        groups: &Groups,
+        held: impl IntoIterator<Item = Values>,
+        types: Vec<DataType>,
+        seen: Option<i64>,
+    ) -> Result<()> {
+        let mut entries = Vec::with_capacity(groups.keys.len());
+        let outcome = groups.keys.iter().zip(held).try_for_each(|(&key, values)| {
+            entries.push((key.into(), self.set(key, Some(Entry { seen, values }))));
+            interrupt::check_at(entries.len())
+        });
         self.before = Some(Before { entries, types: std::mem::replace(&mut self.types, types) });
+        Ok(outcome.inspect_err(|_| self.undo())?)
     }
 
     /// A call begins, so that the one before it can no longer be taken back.
