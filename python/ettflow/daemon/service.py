@@ -114,6 +114,7 @@ class Service:
         faults = [
             self.hung(),
             self.intake.fault,
+            "the disk has not finished a write for ten seconds" if self.intake.is_disk_stuck else None,
             self.worker.recorder.fault,
             self._host.watch.fault,
             self.source.fault if self._broker else None,
@@ -266,7 +267,7 @@ class Service:
         try:
             if expired := self.ledger.expire(self.options.limits, self.worker.recorder.position):
                 self.expired_dead_letters += expired
-                log.warning("%s: %d have passed their retention", "dead letters", expired)
+                log.warning("%d dead letters have passed their retention", expired, extra={"subject": ()})
             self.ledger.settle()
             self.worker.recorder.reserve.top_up()
         except STORAGE_ERRORS as error:

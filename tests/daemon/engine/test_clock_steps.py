@@ -120,6 +120,27 @@ def test_a_backlog_shows_who_was_silent_in_an_outage(ruled):
     assert engine.times() == [("m0", 40)]
 
 
+@pytest.mark.parametrize(
+    "kept", [[11], range(15, 900, 5), range(300, 1010, 5)], ids=["one", "the first", "the last"]
+)
+@pytest.mark.parametrize("wait", [0.1, 3])
+def test_what_a_backlog_lacks_is_no_silence(ruled, kept, wait):
+    engine = ruled(STAMPED)
+    talk(engine, (0, 5, 10))
+    engine.turn(1010, unheard=["s"])
+    engine.turn(1010.1, s=[at(second, device) for second in kept for device in DEVICES[: len(kept)]])
+    assert engine.turn(1010.1 + wait) + talk(engine, range(1014, 1050, 5)) == []
+
+
+def test_a_backlog_keeps_its_times_beside_a_stream_that_has_none(ruled):
+    soon = "define stream t (device string); from every a=s[state == 'a'] -> s[state == 'b'] within 10 sec"
+    rules = f"{soon} select a.device insert into Soon; from t select device insert into Seen;"
+    engine = ruled(STAMPED + ARRIVING.replace(".s]", ".t]"), rules)
+    engine.turn(0, s=at(0, state="c"))
+    engine.turn(1000, s=[at(100), at(500, state="b")], unheard=["s", "t"], catching_up=True)
+    assert (engine.turn(1001) + engine.turn(1020), engine.figures["late_events", "s", "r"]) == ([], 0)
+
+
 def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
     engine = bench(TIMED + TIMED.replace(".s]", ".t]") + ECHO.replace('["s"]', '["s", "t"]'))
     for second in range(10):

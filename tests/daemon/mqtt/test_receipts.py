@@ -71,3 +71,19 @@ def test_no_new_message_of_a_random_feed_is_dropped_and_few_old_are_kept():
         assert dropped <= again <= dropped + ambiguous
         doubled += again - dropped
     assert doubled < 50, "of about 1,350, and nearly all where just one came again"
+
+
+@pytest.mark.parametrize("first_id", [1, 1001])
+@pytest.mark.parametrize("values", [2, 4])
+def test_new_messages_of_a_feed_with_few_values_are_hardly_ever_dropped(values, first_id):
+    chance, lost = random.Random(1), 0
+    for _ in range(300):
+        feed = [chance.randrange(values) for _ in range(1010)]
+        lost += verdict(receipts(feed[:1000]), receipts(feed[1000:], first_id), 10)[0] > 0
+    assert lost <= (15 if first_id == 1 else 0)
+
+
+def test_a_cycle_or_a_greeting_that_comes_round_again_is_new():
+    cycle = "load clamp drill turn mill wash dry unload"
+    assert verdict(receipts(f"{cycle} x y z"), receipts(cycle), 8) == (0, 8)
+    assert verdict(receipts(["online", *range(50)]), receipts("online")) == (0, 0)

@@ -133,6 +133,32 @@ def test_a_feed_that_is_never_silent_is_no_backlog(scripted, daemon):
     wait_for(lambda: session.deliver([{"value": "c", "ts": time.time()}], next(ids)) and daemon.alerts(), 15)
 
 
+def test_nor_is_one_that_comes_in_bursts(scripted, daemon):
+    daemon.start(f'{scripted.section}{STREAM}time = "ts"\nlateness = "0s"\n{PAIRS}', until="/healthz")
+    session = scripted.next().accept()
+    session.deliver([{"value": state, "ts": time.time()} for state in "ab"])
+
+    def burst():
+        session.write(session.packed([{"value": "c", "ts": time.time(), "pad": "x" * 1000}] * 100, qos=0))
+        time.sleep(0.15)
+
+    wait_for(lambda: burst() or daemon.alerts(), 15)
+
+
+def test_a_refused_filter_is_no_silence_and_is_asked_for_again(scripted, daemon):
+    daemon.write("r.siddhi", SILENT.replace("4 sec", "2 sec"))
+    daemon.start(scripted.section + STREAM + RULES, until="/healthz")
+    scripted.next().accept(resumed=False).deliver(["a"])
+    session = scripted.next()
+    session.grants = False
+    session.write(framed(0x90, session.accept().next(SUBSCRIBE).id + b"\0\x87"))
+    wait_for(lambda: session.pings >= 2)
+    assert (b"the broker refuses plant/+/state" in daemon.get("/readyz").body, daemon.alerts()) == (True, [])
+    session.grants, back = True, time.monotonic()
+    assert daemon.reload()
+    assert (len(daemon.alerts(1)), time.monotonic() - back > 1) == (1, True)
+
+
 def test_the_brokers_terms_are_kept(scripted, daemon):
     """Receive Maximum 2, Server Keep Alive 1 s, and no retained messages."""
     daemon.start(f"{scripted.section}[streams.s]\n{PAIRS}{SINK}", until="/healthz")

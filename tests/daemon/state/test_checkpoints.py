@@ -35,7 +35,9 @@ def test_turns_are_committed_while_a_checkpoint_is_written(bench, tmp_path):
 
     def take(now, state):
         entries = [(now, pack(b"s", b"", json.dumps(events("m1", state)).encode()))]
-        recorder.add(Turn(now, now + 1, ()), pipeline.turn(entries, now + 1, (), False, (0, 0, 0)), 1, 0)
+        recorder.add(
+            Turn(now, now + 1, ()), pipeline.turn(entries, now + 1, (), False, (0, 0, 0)), 1, 0, None
+        )
 
     def committed():
         with closing(Ledger(tmp_path)) as reopened:

@@ -12,13 +12,12 @@ from pathlib import Path
 
 import pytest
 from daemon_rig import PAIRS, PATIENCE, Daemon, events, wait_for
+from engine_rig import DEFINED, RULES, UNANSWERED
 from machine_rig import SmallDisk, can_mount
 
-from ettflow.daemon.engine.host import Host
 from ettflow.daemon.engine.recorder import Recorder
-from ettflow.daemon.state.journal import Journal
+from ettflow.daemon.state.journal import Journal, pack
 from ettflow.daemon.state.ledger import Ledger, Position, Turn
-from ettflow.daemon.system.clock import Lapses
 
 BASE = f"[streams.s]\n{PAIRS}"
 FILE = '[sinks.out]\ntype = "file"\npath = "out"\n'
@@ -173,13 +172,35 @@ def test_it_starts_on_a_disk_that_another_program_has_filled(daemon, small_disk)
     wait_for(lambda: daemon.metric("sink_delivered_total") == 100)
 
 
-def test_an_idle_engine_is_never_due_a_checkpoint(tmp_path):
+def test_an_idle_engine_writes_no_checkpoint_until_it_has_something_to_say(bench, tmp_path):
+    pipeline = bench(BASE).pipeline
     with closing(Ledger(tmp_path)) as ledger, closing(Journal(tmp_path)) as journal:
-        recorder, nothing = Recorder(journal, ledger, Position()), Host(tmp_path).build({}).built
-        for tick in range(100_000):  # with the broker away for the second half
-            unheard, lapses = (("s",), Lapses(cut_off=tick)) if tick > 50_000 else ((), Lapses())
-            recorder.add(Turn(tick // 600, tick * 10**8, unheard, False, lapses), nothing, 0, 0.001)
-        assert (recorder.is_checkpoint_due, recorder.position.turns < 10) == (False, True)
+        recorder = Recorder(journal, ledger, Position())
+        for tick in range(100_000):
+            recorder.add(Turn(0, tick, ()), pipeline.built, 0, 0.001, pipeline.checkpoint)
+            assert not recorder.is_checkpoint_due
+        entries = [(10**6, pack(b"s", b"", json.dumps(events("m1", "ab")).encode()))]
+        outputs = pipeline.turn(entries, 10**7, (), False, (0, 0, 0))
+        recorder.add(Turn(1, 10**7, ()), outputs, 1, 0, pipeline.checkpoint)
+        assert (ledger.last_alert, ledger.checkpointed.turns) == (1, 100_001)
+
+
+def test_a_slow_card_does_not_stop_time(daemon):
+    slow = "import os, time\nos.fdatasync = lambda fd: time.sleep(2.2 * os.path.exists(%r))\n"
+    daemon.write("sitecustomize.py", slow % str(daemon.folder / "slow"))
+    daemon.write("r.siddhi", DEFINED + UNANSWERED.replace("30 sec", "3 sec"))
+    daemon.start(f"[streams.s]\n{RULES}", env={"PYTHONPATH": str(daemon.folder)}).post("s", events("m1", "a"))
+    daemon.write("slow", "")
+    wait_for(lambda: daemon.post("s", events("m2", "c")) or daemon.alerts(), 20)
+
+
+def test_ids_go_on_when_their_count_is_lost_with_no_alert_left(daemon):
+    daemon.start(f'limits.keep_alerts = "1ms"\n{BASE}{FILE}').post("s", events("m1", "abab"))
+    wait_for(lambda: len(delivered(daemon)) == 2 and not daemon.alerts())
+    daemon.stop()
+    zero(ledger := daemon.folder / "state/ledger.db", pages_of(ledger)["sqlite_sequence"])
+    daemon.start(BASE + FILE).post("s", events("m2", "ab"))
+    wait_for(lambda: len({alert["id"] for alert in delivered(daemon)}) == 3)
 
 
 def test_commit_every_shares_a_flush_and_keeps_times_of_arrival(daemon):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from ettflow._core import Checkpoint, Outputs
-from ettflow.daemon.settings.values import MEGABYTE, SECOND
+from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.state.database import STORAGE_ERRORS, is_full
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger, Position, Turn
@@ -22,8 +22,6 @@ T = TypeVar("T")
 _CHECKPOINT_BYTES = 32 * MEGABYTE
 _CHECKPOINT_TURNS = 30_000
 _CHECKPOINT_WORK = 10.0
-# Turns in which nothing happens are recorded as one, of up to this length.
-_LONGEST_IDLE = 3600 * SECOND
 
 
 class Recorder:
@@ -36,7 +34,9 @@ class Recorder:
         self.on_alerts: Callable[[], object] = lambda: None
         self._journal, self._ledger = journal, ledger
         self._uncommitted: list[Turn] = []
-        self._idle_since: int | None = None
+        self._forgotten = 0
+        """The last turn that was neither committed nor kept, so that only a checkpoint can follow it."""
+        self._is_idle = True
         self._bytes, self._work = 0, 0.0
         self._faults: dict[str, str] = {}
         self._short_of_room: set[str] = set()
@@ -57,34 +57,30 @@ class Recorder:
     def is_checkpoint_due(self) -> bool:
         turns = self.position.turns - self._ledger.checkpointed.turns
         is_due = self._bytes > _CHECKPOINT_BYTES or turns > _CHECKPOINT_TURNS or self._work > _CHECKPOINT_WORK
+        is_due &= not self._is_idle
         is_due |= self._ledger.was_mended or (self._was_full and self._journal.holds(self.position.seq))
         return is_due and not (self._writer and self._writer.is_alive())
 
-    def add(self, turn: Turn, outputs: Outputs, size: int, seconds: float) -> None:
+    def add(
+        self, turn: Turn, outputs: Outputs, size: int, seconds: float, state: Callable[[], Checkpoint]
+    ) -> None:
         """A turn with no outputs waits for the next commit, as nobody has seen its effect."""
-        is_idle, turns = not (size or outputs.is_due), self.position.turns
-        if is_idle and self._goes_on_idling(turn):
-            self._uncommitted[-1] = turn
-        else:
-            self._uncommitted.append(turn)
-            self._idle_since, turns = turn.now if is_idle else None, turns + 1
-            self._bytes, self._work = self._bytes + size, self._work + seconds
-        self.position = Position(turns, turn.seq, turn.now, turn.lapses)
-        if outputs.is_due:
+        self.position = Position(self.position.turns + 1, turn.seq, turn.now, turn.lapses)
+        self._bytes, self._work = self._bytes + size, self._work + seconds
+        self._is_idle &= not (size or outputs.is_due)
+        self._uncommitted.append(turn)
+        covered = self._ledger.checkpointed.turns
+        if outputs.is_due and self._forgotten > covered:
+            self.checkpoint(state(), outputs)
+        elif outputs.is_due:
             commit = partial(self._ledger.commit, outputs, self._uncommitted, self.position)
             self.insist("the ledger cannot be written", commit)
             self._uncommitted = []
             self.on_alerts()
-        elif (pending := turns - self._ledger.checkpointed.turns) < len(self._uncommitted):
+        elif self._is_idle and len(self._uncommitted) > _CHECKPOINT_TURNS:
+            self._uncommitted, self._forgotten = [], self.position.turns
+        elif (pending := self.position.turns - covered) < len(self._uncommitted):
             del self._uncommitted[:-pending]
-
-    def _goes_on_idling(self, turn: Turn) -> bool:
-        if self._idle_since is None or turn.now - self._idle_since > _LONGEST_IDLE:
-            return False
-        last = self._uncommitted[-1]
-        # A stream that is not heard has no time, whatever lapses meanwhile.
-        compared = slice(2 if turn.unheard else None)
-        return last[2:4] == turn[2:4] and last.lapses[compared] == turn.lapses[compared]
 
     def begin_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Returns at once, so that the engine goes on while it is written."""
@@ -112,7 +108,7 @@ class Recorder:
             self._writer.join()
         if self._writer_error:
             raise self._writer_error
-        self._bytes, self._work, self._idle_since, self._ledger.was_mended = 0, 0.0, None, False
+        self._bytes, self._work, self._is_idle, self._ledger.was_mended = 0, 0.0, True, False
 
     def _write(self, checkpoint: Checkpoint, position: Position, outputs: Outputs | None) -> None:
         memory.release()  # first too, as this is the daemon's peak

@@ -36,9 +36,10 @@ class _Due(NamedTuple):
     size: int
 
     def joined(self, later: "_Due") -> "_Due | None":
-        """Both as one, unless that would be too large, or put messages on the wrong side of a lapse."""
+        """Both as one, unless that would be too large, or put messages or silence on the wrong side of a lapse."""
         is_large = later.size and self.size + later.size > _MAX_TURN_BYTES
-        if self.size and (is_large or self.turn.lapses != later.turn.lapses):
+        is_apart = self.turn.lapses != later.turn.lapses or self.turn.unheard != later.turn.unheard
+        if (self.size and is_large) or (is_apart and (self.size or not self.turn.unheard)):
             return None
         unheard = tuple(dict.fromkeys(self.turn.unheard + later.turn.unheard))
         return _Due(later.turn._replace(unheard=unheard), self.size + later.size)
@@ -68,9 +69,11 @@ class Worker:
         """The last turn that was submitted."""
         for entry in journal.unread:
             if entry.seq > position.seq:
-                self.submit(
-                    Turn(entry.seq, entry.ended, tuple(config.streams), True, entry.lapses), entry.size
-                )
+                # An empty one says only how long we had been listening.
+                is_heard = entry.is_empty and entry.lapses == self.latest.lapses
+                unheard = () if is_heard else tuple(config.streams)
+                turn = Turn(entry.seq, entry.ended, unheard, not is_heard, entry.lapses)
+                self.submit(turn, 0 if entry.is_empty else entry.size)
 
     @property
     def lag(self) -> int:
@@ -247,7 +250,7 @@ class Worker:
         began = time.monotonic()
         outputs = self._turn(self.pipeline, due.turn)
         self._report(outputs, may_wait=bool(due.size) and not outputs.is_due)
-        self.recorder.add(due.turn, outputs, due.size, time.monotonic() - began)
+        self.recorder.add(due.turn, outputs, due.size, time.monotonic() - began, self.pipeline.checkpoint)
         with self._changed:
             self.backlog -= due.size
         if self.recorder.is_checkpoint_due:

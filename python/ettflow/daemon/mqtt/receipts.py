@@ -146,17 +146,18 @@ class Opening:
         """How many look like a run from anywhere in the history, and whether that is beyond chance."""
         came, stored, contents = self._came, self._stored, _digests(self._came.data)
         count = bisect_left(range(1, len(came) + 1), True, key=lambda n: stored.find(came.head(n)) is None)
-        if self._flagged == len(came) >= _SEVERAL and self._contents.has_once(contents.data):
-            count, is_sure = len(came), True
-        elif count:
+        is_renumbered = self._flagged == len(came) >= _SEVERAL and not self._continues_our_ids()
+        if count < _MANY and is_renumbered and self._contents.find(contents.data) is not None:
+            count, is_sure = len(came), self._is_varied()
+        else:
             is_tail = stored.tail(count) == came.head(count)
             is_long = count >= (_FEW if is_tail else _MANY)
-            is_sure = self._contents.has_once(contents.head(count)) and (is_long or self._is_varied())
-            is_sure |= is_tail and count == len(came) >= _MANY
+            is_sure = is_long or (came.data[:2] != _FIRST_ID and self._is_varied())
             count *= is_sure or is_tail or count >= _FEW
-        if count and is_sure and count == len(came) and self._contents.has_once(contents.data):
+        is_unique = count > 0 and self._contents.has_once(contents.head(count))
+        if is_sure and is_unique and count == len(came):
             self._next = (self._contents.find(contents.data) or 0) + count
-        return count, bool(count and is_sure)
+        return count, (is_sure and is_unique) or (count >= _MANY and stored.data.endswith(came.data))
 
     def _is_varied(self) -> bool:
         latest = memoryview(self._contents.tail(min(len(self._stored), _SAMPLE))).cast("I")

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product, starmap
 from typing import Any
 
 from ettflow._core import Topic
@@ -35,10 +36,15 @@ class Router:
 
     def route(self, streams: Mapping[str, Mapping[str, Any]]) -> None:
         heard = [(name, Topic(topic)) for name, stream in streams.items() for topic in stream["topics"]]
-        self.streams = [name for name, stream in streams.items() if stream["topics"]]
+        self.streams = {name: [topic.filter for of, topic in heard if of == name] for name, _ in heard}
         self.filters = topics.needed(topic.filter for _, topic in heard)
         self._routes = [(name.encode(), topic.matches, streams[name]["retained"]) for name, topic in heard]
         self._overlapping = [Topic(filter).matches for filter in topics.overlapping(self.filters)]
+
+    def streams_without(self, subscribed: list[str]) -> list[str]:
+        """Those to which none of these filters can bring a message."""
+        pairs = {name: product(filters, subscribed) for name, filters in self.streams.items()}
+        return [name for name in pairs if not any(starmap(topics.overlap, pairs[name]))]
 
     def take(self, messages: list[Message]) -> None:
         batch = self._intake.batch
@@ -134,9 +140,7 @@ class Inbox:
         dropped, ambiguous = opening.verdict()
         if ambiguous:
             self._router.ambiguous += ambiguous
-            log.warning(
-                "%s %d messages that may have come before, and are kept", "the broker sent", ambiguous
-            )
+            log.warning("%d messages may have come before, and are kept", ambiguous, extra={"subject": ()})
         repeats = {id(message) for message in [message for message in held if message[2]][:dropped]}
         self._pass_on(held, [message for message in held if id(message) not in repeats])
         self._follow(opening, [])

@@ -1,6 +1,7 @@
 """Gathers messages from every source and commits them to the journal together, one flush for all."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,8 +24,8 @@ from ettflow.errors import Error
 TICK = 0.1
 # And the journal this often, so that a crash forgets little of how long we had been listening.
 _HEARTBEAT = 60 * SECOND
-# A longer gap between turns means that the process was stopped.
-_STALL = 2 * SECOND
+# In seconds: a longer wait of the loop means that the process was stopped, and a longer flush is a fault.
+_STALL, _LONGEST_WRITE = 2.0, 10.0
 _QUICK_WRITE = 0.003
 _FREE_ROOM_EVERY = 1.0
 _MAX_BATCH_BYTES = MEGABYTE
@@ -41,8 +42,8 @@ class NotStoredError(Error):
 class Source(Protocol):
     """A source that pushes messages, and can be told to wait."""
 
-    def unheard(self) -> Collection[str]:
-        """The streams that it has not been listening to, at some time since it was last asked."""
+    def unheard(self) -> tuple[bool, Collection[str]]:
+        """Whether it has been cut off since it was last asked, and which streams it has not heard."""
 
     def catching_up(self) -> bool:
         """Whether messages that waited while it was not listening are still coming in."""
@@ -102,15 +103,20 @@ class Intake:
         self._clock = Clock(worker.latest.now, worker.latest.lapses)
         self._group = _Group()
         self._stored_at = worker.latest.now
-        self._usual_write = _QUICK_WRITE
+        self._usual_write, self._writing_since = _QUICK_WRITE, math.inf
+        self._awake_at = time.monotonic()
         self._freeing: Future[None] | None = None
         self._freed_at = 0.0
-        self._was_refusing = self._is_urgent = self._stopping = False
+        self._was_away = self._is_urgent = self._stopping = False
         self._wake = asyncio.Event()
 
     @property
     def overloaded(self) -> bool:
         return self._worker.backlog >= self.config.limits.max_backlog
+
+    @property
+    def is_disk_stuck(self) -> bool:
+        return time.monotonic() - self._writing_since > _LONGEST_WRITE
 
     @property
     def has_room(self) -> bool:
@@ -147,7 +153,7 @@ class Intake:
         self.wake()
 
     async def run(self) -> None:
-        loop, wait = asyncio.get_running_loop(), TICK
+        loop, wait, self._awake_at = asyncio.get_running_loop(), TICK, time.monotonic()
         with ThreadPoolExecutor(1, "journal") as writer:
             while not (self._stopping and ((self.batch.empty and not self._group.batches) or self.fault)):
                 tick = loop.call_later(wait, self.wake)
@@ -165,10 +171,11 @@ class Intake:
         source, is_refusing = self.source, self.overloaded or bool(self.fault)
         if source and self.has_room:
             source.resume()
-        was_away = is_refusing or self._was_refusing or self._clock.unread_for > _STALL
-        unheard = source.unheard() if source else ()
-        self._was_refusing, count = is_refusing, len(batch.messages) + len(batch.posts)
-        arrival = self._clock.take(count + 1, was_away=was_away, was_cut_off=bool(unheard))
+        self._note_any_stall()
+        was_away = is_refusing or self._was_away
+        was_cut_off, unheard = source.unheard() if source else (False, ())
+        self._was_away, count = is_refusing, len(batch.messages) + len(batch.posts)
+        arrival = self._clock.take(count + 1, was_away=was_away, was_cut_off=was_cut_off)
         unheard = tuple(self.config.streams if was_away else unheard)
         catching_up = bool(source and source.catching_up())
         turn = Turn(self._journal.last_seq, arrival + count, unheard, catching_up, self._clock.lapses)
@@ -178,6 +185,14 @@ class Intake:
             self._is_urgent |= catching_up or batch.empty
         elif not self._group.batches:
             self._worker.submit(turn, 0)
+
+    def _note_any_stall(self) -> None:
+        asleep, self._awake_at = time.monotonic() - self._awake_at, time.monotonic()
+        if asleep > _STALL:
+            self._was_away = True
+            log.warning(
+                "the daemon was held up for %.0f s, which is no silence", asleep, extra={"subject": ()}
+            )
 
     def _due_in(self) -> float:
         if not self._group.batches:
@@ -228,8 +243,12 @@ class Intake:
 
         if self._usual_write < _QUICK_WRITE and not self._journal.is_busy:
             append()
-        else:
-            await asyncio.get_running_loop().run_in_executor(writer, append)
+            return
+        self._writing_since, writing = time.monotonic(), asyncio.wrap_future(writer.submit(append))
+        while not (await asyncio.wait([writing], timeout=_STALL / 4))[0]:  # we go on listening meanwhile
+            self._note_any_stall()
+        self._writing_since = math.inf
+        writing.result()
 
     def _fail(self, error: OSError) -> None:
         if not self.fault:

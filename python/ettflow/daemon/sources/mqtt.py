@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ _FIRST_FAILURE_CODE = 128
 _LONG_BACKLOG = 5.0
 # So many connections running that each end within so many seconds point to a rival.
 _RIVALRY, _BRIEF = 3, 6.0
+_ASK_AGAIN_EVERY = 30.0
 
 
 class MqttSource:
@@ -39,6 +41,7 @@ class MqttSource:
         self._backlog: Backlog | None = None
         self._listening = self._was_deaf = False
         self._brief_connections, self._rivalry = 0, ""
+        self._refused_streams: list[str] = []
         self._rerouted = asyncio.Event()
 
     @property
@@ -57,21 +60,22 @@ class MqttSource:
     def route(self, streams: Mapping[str, Mapping[str, Any]]) -> None:
         filters = self.router.filters
         self.router.route(streams)
-        if filters != self.router.filters:
+        if filters != self.router.filters or self._fault:
             self._rerouted.set()
 
-    def unheard(self) -> Collection[str]:
+    def unheard(self) -> tuple[bool, Collection[str]]:
         if self._connection and self._connection.is_in_doubt:
             self._backlog = Backlog(self._connection.round_trip)
         is_deaf = not self._listening or self.catching_up()
         was_deaf, self._was_deaf = self._was_deaf, is_deaf
-        return self.router.streams if is_deaf or was_deaf else ()
+        return (True, self.router.streams) if is_deaf or was_deaf else (False, self._refused_streams)
 
     def catching_up(self) -> bool:
         if self._backlog and self._connection and self._inbox:
-            is_pressing = self._connection.is_paused or not self._listening
-            if is_pressing or self._inbox.unacknowledged:
-                self._backlog.hold(is_pressing=is_pressing)
+            if not self._listening:
+                self._backlog.insist()
+            elif self._connection.is_paused or self._inbox.unacknowledged:
+                self._backlog.hold(is_pressing=self._connection.is_paused)
             if self._backlog.is_in:
                 self._backlog = None
         return self._backlog is not None
@@ -139,16 +143,17 @@ class MqttSource:
                 )
             refused = [filter for filter, code in codes.items() if code not in range(_FIRST_FAILURE_CODE)]
             subscribed = [filter for filter in session.wanted if filter not in refused]
-            self._listening, self._fault = (
-                True,
-                f"the broker refuses {', '.join(refused)}" if refused else None,
-            )
-            if self._fault:
-                log.error("%s", self._fault)
-            if self._brief_connections < _RIVALRY:
+            self._refused_streams = self.router.streams_without(subscribed)
+            fault = f"the broker refuses {', '.join(refused)}" if refused else None
+            if fault and fault != self._fault:
+                log.error("%s. Asking again every %.0f s", fault, _ASK_AGAIN_EVERY)
+            if self._brief_connections < _RIVALRY and (not fault or fault != self._fault):
                 log.info("subscribed to %s", ", ".join(sorted(subscribed)) or "no topic")
+            self._listening, self._fault = True, fault
             backoff.reset()
-            await self._rerouted.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ASK_AGAIN_EVERY if refused else None):
+                    await self._rerouted.wait()
 
     async def _record(self, subscriptions: Subscriptions) -> None:
         await asyncio.to_thread(self._ledger.set, "filters", asdict(subscriptions))
@@ -177,10 +182,9 @@ class MqttSource:
     def on_messages(self, connection: Connection, messages: list[Message], is_more_ready: bool) -> None:
         assert self._inbox, "the connection passes on no message before its session"
         if self._backlog:
-            is_pressing = is_more_ready or bool(messages[-1][3])
-            self._backlog.hear(
-                len(messages), is_pressing=is_pressing, was_awaited=not self._inbox.unacknowledged
-            )
+            self._backlog.hear(len(messages), is_more_ready, was_awaited=not self._inbox.unacknowledged)
+            if messages[-1][3]:  # what is flagged as a duplicate was sent before
+                self._backlog.insist()
         self._inbox.receive(messages)
         if not self._intake.has_room:
             connection.pause()

@@ -43,6 +43,10 @@ class Unread(NamedTuple):
     size: int
     at_hand: Entry | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return self.size == segments.EMPTY_SIZE
+
 
 class Journal:
     """One thread appends, one takes, and any may trim."""
@@ -180,8 +184,13 @@ class Journal:
                 seq, receipts, note = self.last_seq, bytes(self._receipts), self.note
                 ends = [*self._files[1:], seq + 1 + bool(self._writer)]
                 done = [file for file, end in zip(self._files, ends, strict=False) if end <= last + 1]
-            if receipts:
+            try:
                 self._keep(seq, receipts, note)
+            except sqlite3.Error as error:
+                log.error(
+                    "journal.db cannot be written, so after a restart a message may count twice: %s", error
+                )
+                receipts = receipts[:-_RECEIPT_BYTES]
             with self._writing:
                 del self._receipts[: len(receipts)]
                 for file in done:
@@ -204,8 +213,9 @@ class Journal:
                 (_RECEIPT_BYTES,),
             )
 
-        self._database.transact(store)
-        self._database.empty_log()
+        if receipts:
+            self._database.transact(store)
+            self._database.empty_log()
 
     def drop_spares(self) -> None:
         with self._writing, suppress(OSError):

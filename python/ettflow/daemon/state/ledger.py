@@ -286,7 +286,9 @@ class Ledger:
             left -= count
         if due:
             log.warning(
-                "%s is full, so the oldest %d alerts that every sink has are dropped", "the disk", due
+                "the disk is full, so the oldest %d alerts that every sink has are dropped",
+                due,
+                extra={"subject": ()},
             )
         self._database.shrink()
 

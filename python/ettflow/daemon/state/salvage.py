@@ -118,9 +118,11 @@ def _restore(ledger: sqlite3.Connection, facts: dict[str, Any], lost: dict[str, 
     if "sinks" in lost:
         places = [(name, *place) for name, place in facts["sinks"].items()]
         ledger.executemany("INSERT OR IGNORE INTO sinks VALUES (?, ?, ?)", places)
-    if lost.keys() >= {"sqlite_sequence", "alerts"}:
+    if "sqlite_sequence" in lost:
         (known,) = ledger.execute("SELECT max(seq) FROM alerts").fetchone()
-        last = max(known or 0, facts["last_alert"]) + _NUMBERS_SKIPPED
+        (done,) = ledger.execute("SELECT max(done) FROM sinks").fetchone()
+        last = max(known or 0, done or 0, facts["last_alert"])
+        last += _NUMBERS_SKIPPED if "alerts" in lost or not known else 0
         ledger.execute("DELETE FROM sqlite_sequence WHERE name = 'alerts'")
         ledger.execute("INSERT INTO sqlite_sequence VALUES ('alerts', ?)", (last,))
         if not known:

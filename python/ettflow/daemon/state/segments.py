@@ -16,6 +16,7 @@ from ettflow.support.atomic import PRIVATE, flush, flush_folder
 _MARK = b"\x89EJ2"
 _FRAME = struct.Struct("<4sI")
 _HEADER = struct.Struct("<Q5q3I")
+EMPTY_SIZE = _FRAME.size + _HEADER.size
 _PAGE = 4096
 # A flush that lengthens a file writes the file system's own journal too, so zeros are laid this far ahead.
 _PADDING = 16 * _PAGE

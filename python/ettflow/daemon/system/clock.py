@@ -49,10 +49,6 @@ class Clock:
         else:
             self.lapses = Lapses(lapses.stepped, lapses.away + gap, lapses.cut_off + gap)
 
-    @property
-    def unread_for(self) -> int:
-        return self._monotonic() - self._read_at
-
     def take(self, count: int = 1, *, was_away: bool = False, was_cut_off: bool = False) -> int:
         """The first of `count` successive instants. The flags are for the time since the last call."""
         before, wall, after = self._monotonic(), self._wall(), self._monotonic()

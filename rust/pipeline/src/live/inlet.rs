@@ -120,7 +120,7 @@ impl Inlet {
     /// Comes before each turn, and gives the clock's step since the last.
     pub fn begin(&mut self, moment: &Moment) -> i64 {
         self.shifts.clear();
-        let step = self.timekeeper.begin(moment);
+        let step = self.timekeeper.begin(moment, self.inputs.keys().any(|stream| moment.hears(stream)));
         self.slicer.follow_clock(step);
         step
     }
@@ -143,9 +143,10 @@ impl Inlet {
         let waits = self.timekeeper.has_backlog(moment.now)
             || (moment.is_catching_up && moment.unheard.iter().any(|stream| self.is_clocked(stream)));
         if !waits || self.is_overfull() {
-            if let Some((since, shift)) = self.timekeeper.end_outage() {
+            for (since, shift) in self.timekeeper.end_outage(&self.slicer) {
                 let earlier = self.slicer.release_to(Some(since))?;
                 self.handle_released(target, &earlier, outputs);
+                target.advance(since, outputs)?;
                 self.shift(target, shift, outputs)?;
             }
             self.pass_over_laggards(moment, outputs)?;
@@ -187,9 +188,10 @@ impl Inlet {
                     .fold(moment.now, |next, &time| next.min(time));
                 self.shift(target, Shift { by: step, cause: Cause::Stepped }, outputs)?;
                 if is_running {
-                    // While some streams are heard, the times of their events are real.
-                    let cause =
-                        if (1..self.inputs.len()).contains(&heard) { Cause::Unheard } else { Cause::Paused };
+                    // Devices' own times are real, and so are those of the streams that are heard meanwhile.
+                    let has_real_times = (1..self.inputs.len()).contains(&heard)
+                        || self.inputs.keys().any(|stream| self.is_clocked(stream));
+                    let cause = if has_real_times { Cause::Unheard } else { Cause::Paused };
                     let room = self.slicer.watermark().map_or(0, |watermark| next.saturating_sub(watermark));
                     let pause = self.timekeeper.pause(room, cause);
                     self.shift(target, pause, outputs)?;

@@ -20,6 +20,10 @@ const LEAST_STEP: i64 = SECOND;
 /// How long the next part of a backlog is waited for.
 const BACKLOG_LULL: i64 = SECOND;
 
+/// A hole in a backlog is a fifth of the outage, or so many times as long as its ordinary gaps.
+const HOLE_OVER_GAP: i64 = 4;
+const MOST_HOLES: usize = 5;
+
 /// What the time of a detector or a set of rules goes by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
@@ -52,9 +56,15 @@ impl Timekeeper {
     }
 
     /// Takes note of what has lapsed since the last turn, and gives the clock's step.
-    pub fn begin(&mut self, moment: &Moment) -> i64 {
+    pub fn begin(&mut self, moment: &Moment, hears_any: bool) -> i64 {
         let (now, then) = (moment.lapses, self.state.lapses.replace(moment.lapses).unwrap_or(moment.lapses));
-        let deaf = if self.has_topics { now.cut_off - then.cut_off } else { now.away - then.away };
+        let passed = self.state.steady.replace(moment.steady()).map_or(0, |then| moment.steady() - then);
+        let deaf = match (self.has_topics, hears_any || moment.is_catching_up) {
+            (false, _) => now.away - then.away,
+            (true, true) => now.cut_off - then.cut_off,
+            // The broker may be there, and refuse its topics.
+            (true, false) => now.away - then.away + passed,
+        };
         if self.state.outage.is_none() {
             self.state.deaf = self.state.deaf.saturating_add(deaf);
         }
@@ -97,9 +107,10 @@ impl Timekeeper {
         let stored::Timekeeping { deaf, outage, .. } = &mut self.state;
         let Some(since) = slicer.present(now) else { return *deaf = 0 };
         let in_order = || times.iter().copied().filter(|&time| Some(time) >= slicer.watermark());
-        let Some(first) = in_order().min().filter(|_| *deaf > 0) else { return };
-        let outage = outage.get_or_insert(Outage { since, first, backlog: None });
-        outage.first = outage.first.min(first);
+        if *deaf <= 0 || in_order().next().is_none() {
+            return;
+        }
+        let outage = outage.get_or_insert(Outage { since, backlog: None });
         let ended = outage.since.saturating_add(*deaf - *deaf / 5);
         // A backlog gains on the clock. A device whose clock stood still through the outage does not.
         let gains = |&time: &i64| {
@@ -116,11 +127,27 @@ impl Timekeeper {
         backlog.is_some_and(|(_, at)| now.abs_diff(at) < BACKLOG_LULL as u64)
     }
 
-    /// Ends an outage. If nothing that was sent in it has come, gives when it began and the silence to forgive.
-    pub fn end_outage(&mut self) -> Option<(i64, Shift)> {
-        let Outage { since, first, backlog } = self.state.outage.take()?;
-        let by = std::mem::take(&mut self.state.deaf).min(first.saturating_sub(since));
-        backlog.is_none().then_some((since, Shift { by, cause: Cause::Unheard }))
+    /// Ends an outage, given the times that wait. Gives each hole in them, with its start: the broker may have
+    /// kept all that was sent, nothing, or a part. What they do not reach is left for later events to show.
+    pub fn end_outage(&mut self, slicer: &Slicer) -> Vec<(i64, Shift)> {
+        let Some(Outage { since, .. }) = self.state.outage.take() else { return Vec::new() };
+        let (deaf, start) =
+            (self.state.deaf, slicer.watermark().map_or(since, |watermark| watermark.max(since)));
+        let mut times: Vec<i64> =
+            slicer.waiting_times().filter(|&time| time > start).chain([start]).collect();
+        times.sort_unstable();
+        let ended = since.saturating_add(deaf);
+        self.state.deaf = times.last().map_or(0, |&last| ended.saturating_sub(last).max(0));
+        let within = times.windows(2).filter(|pair| pair[0] < ended);
+        let mut gaps: Vec<(i64, i64)> = within.map(|pair| (pair[1].min(ended) - pair[0], pair[0])).collect();
+        gaps.sort_unstable_by(|one, other| other.cmp(one));
+        let is_last_hole = |at: usize| {
+            gaps[at].0 >= deaf / 5 || gaps.get(at + 1).is_some_and(|next| gaps[at].0 / HOLE_OVER_GAP > next.0)
+        };
+        let holes = (0..gaps.len().min(MOST_HOLES)).rfind(|&at| is_last_hole(at)).map_or(0, |last| last + 1);
+        gaps.truncate(holes);
+        gaps.sort_unstable_by_key(|&(_, start)| start);
+        gaps.into_iter().map(|(by, start)| (start, Shift { by, cause: Cause::Unheard })).collect()
     }
 
     pub fn shift(&mut self, shift: Shift) {

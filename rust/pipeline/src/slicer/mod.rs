@@ -116,10 +116,13 @@ impl Slicer {
         self.release_to(last.copied())
     }
 
+    pub(crate) fn waiting_times(&self) -> impl Iterator<Item = i64> {
+        self.buffers.values().flat_map(Buffer::pieces).flat_map(|piece| piece.times()).copied()
+    }
+
     /// Gives the older half of the waiting rows.
     pub(crate) fn release_half(&mut self) -> Result<Slices> {
-        let pieces = self.buffers.values().flat_map(Buffer::pieces);
-        let mut times: Vec<i64> = pieces.flat_map(|piece| piece.times()).copied().collect();
+        let mut times: Vec<i64> = self.waiting_times().collect();
         let middle = times.len().checked_sub(1).map(|last| *times.select_nth_unstable(last / 2).1);
         self.release_to(middle)
     }

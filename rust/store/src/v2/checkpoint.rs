@@ -37,8 +37,6 @@ pub struct Lapses {
 pub struct Outage {
     /// When it began, by their clocks.
     pub since: i64,
-    /// The earliest time that has come since.
-    pub first: i64,
     /// The latest time from within it, and when that came.
     pub backlog: Option<(i64, i64)>,
 }
@@ -67,6 +65,7 @@ stored! {
     Timekeeping {
         /// At its last turn.
         lapses: Option<Lapses>,
+        steady: Option<i64>,
         /// The time in which nobody was listening, and that is yet to be accounted for.
         deaf: i64,
         /// The clock's steps that devices' times have not taken so far.
