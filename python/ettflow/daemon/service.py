@@ -101,11 +101,10 @@ class Service:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._ended: str | None = None
 
-    def hung(self, timeouts: int = 1, at_least: float = 0) -> str | None:
+    def hung(self, after: float | None = None) -> str | None:
         """Why the daemon is not healthy."""
         hook, since = self._host.watch.running or ("", time.monotonic())
-        limit = max(timeouts * self.options.limits.hook_timeout / SECOND, at_least)
-        if (seconds := time.monotonic() - since) > limit:
+        if (seconds := time.monotonic() - since) > (after or self.options.limits.hook_timeout / SECOND):
             return f"the hook {hook} hangs: it has not returned for {seconds:.0f} s"
         return None
 
@@ -151,6 +150,7 @@ class Service:
             await _until(lambda: self.worker.stopped.done() or bool(self.hung()), 4 * _ENGINE_GRACE)
             await _until(lambda: all(d.fault or not d.depth for d in self.deliveries.values()), _SINK_GRACE)
             await self._cancel(*self._tasks)
+        self._host.watch.renew_fuse(None)
         if not self.worker.stopped.done():
             why = self.hung() or self._host.watch.fault or "the engine is still busy"
             log.warning("stopped with no checkpoint, as %s", why)
@@ -253,7 +253,9 @@ class Service:
         """Keeps systemd informed, reports a hook that hangs, and applies the retention."""
         period = min((systemd.watchdog_seconds() or 4) / 4, 1)
         while True:
-            if hung := self.hung(_TIMEOUTS_TO_RESTART, _SOONEST_RESTART):
+            longest = max(_TIMEOUTS_TO_RESTART * self.options.limits.hook_timeout / SECOND, _SOONEST_RESTART)
+            self._host.watch.renew_fuse(longest + 2 * period)
+            if hung := self.hung(longest):
                 log.error("starting again, as %s", hung)
                 os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])  # nothing else ends a thread
             if hung := self.hung():

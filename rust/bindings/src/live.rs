@@ -165,8 +165,8 @@ impl Pipeline {
         lapses: (i64, i64, i64),
     ) -> Outcome<Outputs> {
         let entries: Vec<_> = entries.iter().map(|(arrival, messages)| (*arrival, &**messages)).collect();
-        let moment = Moment { now, unheard, is_catching_up, lapses: lapses_of(lapses) };
-        Ok(py.detach(|| self.pipeline.turn(&entries, &moment))?.into())
+        let moment = Moment { now, unheard, is_catching_up, lapses: lapses_of(lapses), ..Moment::default() };
+        Ok(py.detach(|| self.pipeline.turn(&entries, moment))?.into())
     }
 
     fn replay(

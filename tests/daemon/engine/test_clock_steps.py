@@ -141,6 +141,32 @@ def test_a_backlog_keeps_its_times_beside_a_stream_that_has_none(ruled):
     assert (engine.turn(1001) + engine.turn(1020), engine.figures["late_events", "s", "r"]) == ([], 0)
 
 
+def test_and_lends_them_to_that_one(ruled):
+    defined = "define stream t (device string); from every a=t -> not s[device == a.device] for 4 sec"
+    engine = ruled(
+        STAMPED + ARRIVING.replace(".s]", ".t]"), f"{defined} select a.device insert into Unanswered;"
+    )
+    engine.turn(0, s=at(0, "first"), t={"device": "before"})
+    for second in range(1, 30):
+        answered = "before" if second == 1 else f"m{second - 1}" * (second != 20)
+        sent = {"s": at(second, answered), "t": {"device": f"m{second}"}}
+        engine.turn(31 + second / 1000, **sent, unheard=["s", "t"], catching_up=True)
+    engine.turn(32, s=at(32, "m29"))
+    engine.turn(50)
+    assert [alert["data"]["device"] for alert in engine.alerts] == ["m19"]
+
+
+@pytest.mark.parametrize(
+    ("slow", "step", "follows"), [(30, 30, 0), (0, -30, -30)], ids=["corrected", "all back"]
+)
+def test_a_small_step_keeps_the_gaps_between_devices_times(ruled, slow, step, follows):
+    engine = ruled(STAMPED, "from every a=s -> s within 2 sec select a.device insert into Soon;" + SILENT)
+    talk(engine, range(0, 12, 3), ["m1"], slow)
+    engine.step(step)
+    assert talk(engine, range(12, 60, 3), ["m1"], slow + follows) == []
+    assert (engine.turn(95), engine.figures["late_events", "s", "r"]) == ([("m1", "Silent")], 0)
+
+
 def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
     engine = bench(TIMED + TIMED.replace(".s]", ".t]") + ECHO.replace('["s"]', '["s", "t"]'))
     for second in range(10):

@@ -61,6 +61,14 @@ def test_an_event_that_hangs_a_hook_does_too_with_no_supervisor(daemon):
     assert daemon.log.count("starting again, as the hook hooks.py:classify hangs") == 3
 
 
+def test_a_hang_that_stops_every_thread_ends_the_process(daemon):
+    daemon.write("hooks.py", HOOK % "__import__('re').match('(a+)+$', 'a' * 99 + 'b')")
+    daemon.start(f'limits.hook_timeout = "200ms"\n{HOOKED}').post("s", POISONED)
+    assert daemon.process.wait(PATIENCE) == 1
+    daemon.start(until=None)
+    wait_for(lambda: "ended within the hook hooks.py:classify" in daemon.log)
+
+
 def test_a_shortage_of_descriptors_is_no_events_fault(daemon):
     short = (
         "[open(__file__).close() for _ in open(__file__.replace('hooks.py', 'ettflow.toml')).close() or [1]]"

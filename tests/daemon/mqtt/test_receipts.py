@@ -12,8 +12,8 @@ def receipts(words, first_id=1):
     return [receipt(id.to_bytes(2), b"t", str(word).encode()) for id, word in enumerate(words, first_id)]
 
 
-def verdict(stored, came, flagged=0):
-    opening = Opening(b"".join(stored))
+def verdict(stored, came, flagged=0, was_queued=False):
+    opening = Opening(b"".join(stored), [stored[0].hex()] * was_queued)
     opening.add(came, [at < flagged for at in range(len(came))])
     return tuple(opening.verdict())
 
@@ -56,9 +56,10 @@ def test_a_broker_that_went_back_is_known_by_its_old_ids(first, last):
     assert verdict(stored, stored[first:last] + receipts(["new"], last + 1)) == (last - first, 0)
 
 
-def test_in_a_feed_that_repeats_itself_only_a_whole_tail_is_beyond_doubt():
+def test_in_a_feed_that_repeats_itself_only_a_whole_backlog_is_beyond_doubt():
     stored = receipts("on off " * 50)
-    assert verdict(stored, stored) == (100, 0)
+    assert verdict(stored, stored, was_queued=True) == (100, 0)
+    assert verdict(stored, stored) == (0, 100)
     assert verdict(stored, stored[20:40]) == (0, 20)
 
 

@@ -63,6 +63,12 @@ def test_what_is_set_aside_is_listed_and_sent_again(daemon, webhook):
     assert daemon.get("/v1/sinks/other/set-aside").status == 404
 
 
+def test_many_refusals_do_not_each_cost_seconds(daemon, webhook):
+    webhook.answer = lambda alert: 400 if alert["key"] == "bad" else 200
+    daemon.start(hooked(webhook.url)).post("s", alerting(*["bad", "good"] * 50))
+    wait_for(lambda: (len(webhook.received), daemon.metric("sink_set_aside")) == (50, 50))
+
+
 def test_retry_after_is_waited_for(daemon, webhook):
     times = []
     webhook.answer = lambda _: (

@@ -84,6 +84,24 @@ def test_mosquitto_goes_back_to_its_last_save(broker, daemon, protocol):
     assert daemon.metric("mqtt_ignored_total", reason="redelivered") == 100
 
 
+@pytest.mark.parametrize("is_saved", [True, False], ids=["the old", "new ones"])
+def test_after_its_power_cut_a_cycle_is_dropped_only_if_it_had_been_queued(broker, daemon, is_saved):
+    cycle = [("plant/m1/state", state) for state in "ab" * 20]
+    daemon.start(broker.start().section + STREAM + PAIRS).stop()
+    broker.publish(*cycle * is_saved)
+    broker.process.send_signal(signal.SIGUSR1)
+    wait_for((broker.folder / "mosquitto.db").exists)
+    daemon.start()
+    broker.publish(*cycle * (not is_saved))
+    daemon.alerts(20)
+    daemon.kill()
+    broker.kill()
+    broker.start().publish(*cycle * (not is_saved))
+    daemon.start()
+    wait_for(lambda: daemon.metric("mqtt_ignored_total" if is_saved else "mqtt_ambiguous_total") == 40)
+    wait_for(lambda: daemon.metric("events_total") == (40 if is_saved else 80))
+
+
 def test_a_late_suback_ends_no_connection(scripted, daemon):
     daemon.start(f'{scripted.section}keepalive = "1s"\n{STREAM}{PAIRS}', until="/healthz")
     session = scripted.next()
@@ -108,6 +126,7 @@ def test_time_in_which_we_do_not_listen_is_no_silence(scripted, daemon, outage):
     if outage == "restart":
         daemon.kill()
     elif outage == "no answer":
+        wait_for(lambda: session.pings)
         session.answers_pings = False
     else:
         session = scripted.next().accept()
@@ -123,6 +142,17 @@ def test_time_in_which_we_do_not_listen_is_no_silence(scripted, daemon, outage):
     session.answers_pings, back = True, time.monotonic()
     session.deliver(["b"], 2)
     assert (daemon.alerts(1)[0]["output"], time.monotonic() - back > 3.5) == ("Silent", True)
+
+
+def test_nor_is_the_time_before_a_dead_link_is_noticed(scripted, daemon):
+    daemon.write("r.siddhi", SILENT.replace("4 sec", "1 sec"))
+    daemon.start(scripted.section + STREAM + RULES, until="/healthz")
+    session = scripted.next().accept(resumed=False)
+    wait_for(lambda: session.pings > 1)
+    session.answers_pings = False
+    session.deliver(["a"])
+    wait_for(lambda: b"does not answer" in daemon.get("/readyz").body)
+    assert daemon.alerts() == []
 
 
 def test_a_feed_that_is_never_silent_is_no_backlog(scripted, daemon):
@@ -152,7 +182,7 @@ def test_a_refused_filter_is_no_silence_and_is_asked_for_again(scripted, daemon)
     session = scripted.next()
     session.grants = False
     session.write(framed(0x90, session.accept().next(SUBSCRIBE).id + b"\0\x87"))
-    wait_for(lambda: session.pings >= 2)
+    wait_for(lambda: session.pings >= 6)
     assert (b"the broker refuses plant/+/state" in daemon.get("/readyz").body, daemon.alerts()) == (True, [])
     session.grants, back = True, time.monotonic()
     assert daemon.reload()

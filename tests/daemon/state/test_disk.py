@@ -119,7 +119,7 @@ def test_a_zeroed_page_of_the_journal_loses_only_its_entries(daemon):
     zero(next((daemon.folder / "state").glob("journal.*.log")), 4)
     daemon.start().post("s", [event for key in range(10) for event in events(key, "b")])
     assert [alert["key"] for alert in daemon.alerts(9)] == list("012356789")
-    assert re.search("1 of its entries, which arrived between 2.* and 2.*send those again", daemon.log)
+    assert re.search("1 of its entries, which arrived between 2.* and 2.*To recover, send again", daemon.log)
 
 
 def test_the_state_is_private_in_a_directory_that_is_not(daemon):

@@ -2,6 +2,7 @@ import time
 from datetime import datetime
 
 from daemon_rig import PAIRS, events, wait_for
+from engine_rig import DEFINED, RULES
 from machine_rig import FAKETIME, SteppedClock
 
 from ettflow.daemon.settings.values import SECOND
@@ -48,3 +49,14 @@ def test_real_steps_expire_nothing_and_leave_it_in_the_present(daemon, webhook, 
     assert abs(datetime.fromisoformat(webhook.received[-1]["time"]).timestamp() - time.time()) < 60
     assert daemon.get("/v1/status").json()["sources"]["d"]["mode"] == "learn"
     assert "stepped back" in daemon.log
+
+
+def test_a_step_between_two_runs_fires_no_timer(daemon, installed):
+    installed(FAKETIME, "libfaketime")
+    clock = SteppedClock(daemon.folder)
+    daemon.write("r.siddhi", f"{DEFINED}from every not s for 3 sec select 1 as n insert into Quiet;")
+    daemon.start(f'[streams.s]\ntime = "ts"\nidle_after = "1s"\n{RULES}', env=clock.env)
+    daemon.post("s", events("m1", "a", ts=time.time()))
+    daemon.stop()
+    clock.set(3 * DAY)
+    assert len(daemon.start(env=clock.env).alerts(1)) < 5

@@ -1,5 +1,6 @@
 """Which hook is running, since when, and on which events. That outlives the process, as a hook may end it."""
 
+import faulthandler
 import json
 import os
 import struct
@@ -31,6 +32,7 @@ class Watch:
         self.fault: str | None = None
         """What the machine lacks for a hook to run."""
         self._digests = b""
+        self._fuse: float | None = None
         self._versions: dict[str, int] = {}
         self._suspects: dict[int, _Suspect] = {}
         self._folder = folder
@@ -61,6 +63,13 @@ class Watch:
                 write_atomically(suspects, json.dumps(rows).encode(), private=True)
             marker.unlink(missing_ok=True)
 
+    def renew_fuse(self, seconds: float | None) -> None:
+        """A hook that hangs with the GIL stops every thread. So the process ends unless this is called."""
+        faulthandler.cancel_dump_traceback_later()
+        self._fuse = seconds
+        if seconds and self.running and self._digests:
+            faulthandler.dump_traceback_later(seconds, exit=True)
+
     def loaded(self, hook: str, version: int) -> None:
         """A hook whose file has changed is given every event again."""
         self._versions[hook] = version
@@ -86,6 +95,9 @@ class Watch:
     def over(self, hook: str) -> Iterator[None]:
         self.running = hook, time.monotonic()
         if digests := self._digests:
+            if self._fuse:
+                faulthandler.dump_traceback_later(self._fuse, exit=True)
+                self._fuse = None
             named = json.dumps([hook, self._versions.get(hook)]).encode()
             self._mark(_SIZES.pack(len(named), len(digests) // 8) + named + digests)
         try:

@@ -36,7 +36,7 @@ class _Due(NamedTuple):
     size: int
 
     def joined(self, later: "_Due") -> "_Due | None":
-        """Both as one, unless that would be too large, or put messages or silence on the wrong side of a lapse."""
+        """Both as one, unless that would be too large, or put something on the wrong side of a lapse."""
         is_large = later.size and self.size + later.size > _MAX_TURN_BYTES
         is_apart = self.turn.lapses != later.turn.lapses or self.turn.unheard != later.turn.unheard
         if (self.size and is_large) or (is_apart and (self.size or not self.turn.unheard)):

@@ -22,7 +22,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from ettflow.daemon.mqtt.packets import DISCONNECT, PUBACK, Message, Packets, after_header
+from ettflow.daemon.mqtt.packets import DISCONNECT, PINGRESP, PUBACK, Message, Packets, after_header
 from ettflow.daemon.settings.sections import Mqtt
 from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.system.logs import log
@@ -35,8 +35,8 @@ _ACKNOWLEDGE = bytes([PUBACK, 2])
 _NEVER_EXPIRES = 2**32 - 1
 _MAX_IN_FLIGHT = 2**14
 _UNSUPPORTED_PROTOCOL, _TAKEN_OVER = 132, 142
-# A silent broker is pinged so many times in each keepalive, and has so many seconds to answer.
-_PROBES, _ANSWER_TIME = 15, 1.0
+# In seconds. A silent broker is pinged soon, and then ever less often, and has so long to answer.
+_SOONEST_PING, _LATEST_PING, _ANSWER_TIME = 0.5, 2.0, 1.0
 _TICK = 0.25
 
 
@@ -144,6 +144,9 @@ class Connection(aiomqtt.Client):
         self._began = time.monotonic()
         # In seconds. They are counted in ticks, so that a stall of ours is not the broker's silence.
         self._silence, self._unanswered = 0.0, -math.inf
+        self._heard_at = self._began
+        self.proofs, self.answers_pings = 0, False
+        """How many times it has read something, and whether that was ever the answer to a ping."""
         self._publishing: dict[int, asyncio.Future[str | None]] = {}
         self._listener = listener
         self._packets = Packets(broker.options.max_payload, broker.version_5)
@@ -187,7 +190,7 @@ class Connection(aiomqtt.Client):
     @property
     def is_in_doubt(self) -> bool:
         """Whether a sign of life is overdue."""
-        return self._unanswered > _ANSWER_TIME + self.round_trip
+        return self.answers_pings and self._unanswered > _ANSWER_TIME + self.round_trip
 
     async def listen_to(self, filter: str, id: int, *, with_retained: bool = True) -> int:
         """Gives the broker's code. It may come after all of a backlog, so it has no time limit."""
@@ -253,7 +256,7 @@ class Connection(aiomqtt.Client):
             return
         if not received:
             raise ConnectionError("the broker closed the connection")
-        self._silence, self._unanswered = 0.0, -math.inf
+        self._silence, self._unanswered, self.proofs = 0.0, -math.inf, self.proofs + 1
         messages = []
         try:
             for packet in self._packets.feed(received):
@@ -263,11 +266,13 @@ class Connection(aiomqtt.Client):
                     messages.append(packet)
         finally:
             if messages and self._listener:
+                self._heard_at = time.monotonic()
                 self._listener.on_messages(self, messages, len(received) == _READ_SIZE)
 
     def _take(self, packet: bytes) -> None:
         """paho overlooks the reason of a short DISCONNECT, and fails on some that brokers put in a PUBACK."""
         body = after_header(packet)
+        self.answers_pings |= packet[0] == PINGRESP
         if packet[0] == DISCONNECT:
             kind = TakenOverError if body[:1] == bytes([_TAKEN_OVER]) else aiomqtt.MqttError
             raise kind(f"the broker closed the connection{f': {_reason(body[0])}' if body else ''}")
@@ -283,7 +288,7 @@ class Connection(aiomqtt.Client):
 
     async def _misc_loop(self) -> None:
         """paho would wait for the answer to its ping behind a backlog, and while we are not reading."""
-        since_ping = 0.0
+        since_ping = math.inf if self._listener else 0.0
         while self._socket:
             await asyncio.sleep(_TICK)
             keepalive = min(self.terms.ServerKeepAlive or math.inf, self._keepalive)
@@ -291,9 +296,8 @@ class Connection(aiomqtt.Client):
                 self._silence, self._unanswered = 0.0, -math.inf
             self._silence, self._unanswered = self._silence + _TICK, self._unanswered + _TICK
             since_ping += _TICK
-            is_curious = (
-                self._listener and self._unanswered < 0 and self._silence > max(keepalive / _PROBES, _TICK)
-            )
+            patience = min(max((time.monotonic() - self._heard_at) / 4, _SOONEST_PING), _LATEST_PING)
+            is_curious = self._listener and self._unanswered < 0 and self._silence >= patience
             if self._silence > 1.5 * keepalive:
                 self._lose(aiomqtt.MqttError(f"the broker has not answered for {self._silence:.0f} s"))
             elif self._connected.done() and (is_curious or since_ping >= keepalive / 2):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 PUBLISH = 0x30
 PUBACK = 0x40
+PINGRESP = 0xD0
 DISCONNECT = 0xE0
 _SUBSCRIPTION_ID, _USER_PROPERTY = 11, 38
 # Of the properties that a PUBLISH packet may have, those of a fixed size. The others begin with their length.

@@ -10,6 +10,7 @@ A message is dropped only where a new one could hardly look the same. The rest a
 import struct
 import zlib
 from bisect import bisect_left
+from collections.abc import Collection
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -69,7 +70,9 @@ def _digests(receipts: bytes) -> _Sequence:
 class Opening:
     """The first messages of a connection, beside the receipts of all that the session has stored."""
 
-    def __init__(self, history: bytes) -> None:
+    def __init__(self, history: bytes, queued: Collection[str] = ()) -> None:
+        """`queued` has, in hexadecimal, the receipts at which backlogs began."""
+        self._queued = set(map(bytes.fromhex, queued))
         self._stored = _Sequence(history, _SIZE)
         while (start := self._stored.find(NEW_SESSION)) is not None:
             self._stored.data = self._stored.data[(start + 1) * _SIZE :]
@@ -146,18 +149,24 @@ class Opening:
         """How many look like a run from anywhere in the history, and whether that is beyond chance."""
         came, stored, contents = self._came, self._stored, _digests(self._came.data)
         count = bisect_left(range(1, len(came) + 1), True, key=lambda n: stored.find(came.head(n)) is None)
+        was_queued = came.head(1) in self._queued
         is_renumbered = self._flagged == len(came) >= _SEVERAL and not self._continues_our_ids()
         if count < _MANY and is_renumbered and self._contents.find(contents.data) is not None:
             count, is_sure = len(came), self._is_varied()
         else:
             is_tail = stored.tail(count) == came.head(count)
-            is_long = count >= (_FEW if is_tail else _MANY)
-            is_sure = is_long or (came.data[:2] != _FIRST_ID and self._is_varied())
+            is_telling = came.data[:2] != _FIRST_ID
+            is_long = count >= (_FEW if is_tail and (is_telling or was_queued) else _MANY)
+            is_sure = is_long or (is_telling and self._is_varied())
             count *= is_sure or is_tail or count >= _FEW
-        is_unique = count > 0 and self._contents.has_once(contents.head(count))
-        if is_sure and is_unique and count == len(came):
-            self._next = (self._contents.find(contents.data) or 0) + count
-        return count, (is_sure and is_unique) or (count >= _MANY and stored.data.endswith(came.data))
+        run = _Sequence(contents.head(count), _DIGEST)
+        is_cycle = run.find(run.head(max(count // 4, 1)), 1) is not None
+        if not count or is_cycle or not self._contents.has_once(run.data):
+            # New messages would look the same, but hardly ever be just as many as a backlog that we had.
+            return count, was_queued and count >= _MANY and stored.data.endswith(came.data)
+        if is_sure and count == len(came):
+            self._next = (self._contents.find(run.data) or 0) + count
+        return count, is_sure
 
     def _is_varied(self) -> bool:
         latest = memoryview(self._contents.tail(min(len(self._stored), _SAMPLE))).cast("I")

@@ -1,9 +1,8 @@
 """The session's filters, and the copies that a broker may send of a message that matches several."""
 
-import json
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 # A broker is taken to send copies once so many messages running came with them.
@@ -56,13 +55,6 @@ class Copies:
     matches: int = 1
     copied: int = 0
     """With no ids: how many messages running came once for each filter, or -1 after one that did not."""
-
-    @classmethod
-    def read(cls, note: bytes) -> Self:
-        return cls(**json.loads(note or b"{}"))
-
-    def note(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
 
     def judge(
         self, topic: bytes, payload: bytes, ids: list[int], matches: int, session: Subscriptions

@@ -4,6 +4,7 @@ An alert that it refuses is set aside only once it takes a later one. Until then
 """
 
 import asyncio
+import math
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ _PAGE = 500
 _SAVE_EVERY = 0.2
 # Proxies refuse in passing too, so order is kept for this many tries, which take three to six seconds.
 _TRIES_IN_ORDER = 7
+# Unless one was set aside within so many seconds, or a sink that refuses many would fall ever further behind.
+_LATELY = 60
 # After each further try, so many later alerts are offered.
 _PROBES = 32
 
@@ -40,6 +43,7 @@ class Delivery:
         self._taken: set[int] = set()
         self._probed = self._refusals = 0
         self._resent: int | None = None
+        self._set_aside_at = -math.inf
 
     @property
     def depth(self) -> int:
@@ -143,7 +147,7 @@ class Delivery:
         self._fail(f"it refuses alert {self._id(refused.seq)}: {answer}")
         await self._save()
         self._refusals += 1
-        if self._refusals >= _TRIES_IN_ORDER:
+        if self._refusals >= _TRIES_IN_ORDER or time.monotonic() - self._set_aside_at < _LATELY:
             later = await asyncio.to_thread(self._ledger.alerts, max(self._probed, refused.seq), _PAGE)
             probes = list(filter(self._is_due, later))
             self._probed = probes[_PROBES - 1].seq if len(probes) > _PROBES else later[-1].seq if later else 0
@@ -155,7 +159,7 @@ class Delivery:
 
     async def _put_aside(self, alert: Alert, answer: str) -> None:
         await asyncio.to_thread(self._ledger.places.note_answers, self.name, {alert.seq: answer})
-        self.missed += 1
+        self.missed, self._set_aside_at = self.missed + 1, time.monotonic()
         log.error(
             "sink %s takes later alerts, so %s is set aside: %s. "
             "POST /v1/sinks/%s/set-aside/resend sends it again",

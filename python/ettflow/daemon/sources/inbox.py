@@ -1,11 +1,13 @@
 """Takes one connection's messages to the intake, each once, and acknowledges them when they are on disk."""
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import product, starmap
-from typing import Any
+from typing import Any, Self
 
 from ettflow._core import Topic
 from ettflow.daemon.mqtt import topics
@@ -21,6 +23,21 @@ from ettflow.daemon.system.logs import log
 # What may be the start of a redelivery is held until a pause of so many seconds, or at most so long.
 _PAUSE, _LONGEST_HELD = 1.0, 5.0
 _MOST_HELD = 8 * MEGABYTE
+_BACKLOGS_NOTED = 3
+
+
+@dataclass
+class Note:
+    """What the journal keeps for the source, beside the receipts."""
+
+    copies: Copies = field(default_factory=Copies)
+    queued: list[str] = field(default_factory=list)
+    """The receipt of the first message of each of the latest backlogs, in hexadecimal."""
+
+    @classmethod
+    def read(cls, stored: bytes) -> Self:
+        fields = json.loads(stored) if stored else asdict(cls())
+        return cls(Copies(**fields["copies"]), fields["queued"])
 
 
 class Router:
@@ -31,7 +48,7 @@ class Router:
         # Messages that were no event, by reason, and those for which the promise does not hold.
         self.ignored = Counter(dict.fromkeys(("redelivered", "copy", "retained", "no_stream"), 0))
         self.ambiguous = self.at_qos_0 = 0
-        self._intake, self._copies = intake, Copies.read(note)
+        self._intake, self.note, self._has_news = intake, Note.read(note), False
         self.route({})
 
     def route(self, streams: Mapping[str, Mapping[str, Any]]) -> None:
@@ -70,12 +87,19 @@ class Router:
                     batch.size += len(batch.messages[-1])
             if not taken_by:
                 self.ignored[reason] += 1
-        if self._overlapping:
-            batch.note = self._copies.note()
+        if messages and (self._overlapping or self._has_news):
+            batch.note, self._has_news = json.dumps(asdict(self.note)).encode(), False
+
+    def note_queue(self, first: Message) -> None:
+        """A broker can have saved only what waited in it."""
+        self.note.queued, self._has_news = (
+            [*self.note.queued[-_BACKLOGS_NOTED:], _receipt_of(first).hex()],
+            True,
+        )
 
     def _is_copy(self, name: str, topic: bytes, payload: bytes, properties: bytes) -> bool:
         matches = sum(matches(name) for matches in self._overlapping) or 1
-        verdict = self._copies.judge(
+        verdict = self.note.copies.judge(
             topic, payload, subscription_ids(properties), matches, self.subscriptions
         )
         self.ambiguous += verdict is None

@@ -48,6 +48,9 @@ class Source(Protocol):
     def catching_up(self) -> bool:
         """Whether messages that waited while it was not listening are still coming in."""
 
+    def is_unproven(self) -> bool:
+        """Whether it has had no sign of life since it was last asked. Its silence may yet prove an outage."""
+
     def resume(self) -> None: ...
 
 
@@ -107,7 +110,7 @@ class Intake:
         self._awake_at = time.monotonic()
         self._freeing: Future[None] | None = None
         self._freed_at = 0.0
-        self._was_away = self._is_urgent = self._stopping = False
+        self._was_away, self._is_urgent, self._stopping = True, False, False
         self._wake = asyncio.Event()
 
     @property
@@ -173,6 +176,8 @@ class Intake:
             source.resume()
         self._note_any_stall()
         was_away = is_refusing or self._was_away
+        if source and batch.empty and not was_away and source.is_unproven():
+            return
         was_cut_off, unheard = source.unheard() if source else (False, ())
         self._was_away, count = is_refusing, len(batch.messages) + len(batch.posts)
         arrival = self._clock.take(count + 1, was_away=was_away, was_cut_off=was_cut_off)

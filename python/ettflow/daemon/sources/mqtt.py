@@ -39,9 +39,10 @@ class MqttSource:
         self._opening: Opening | None = None
         self._inbox: Inbox | None = None
         self._backlog: Backlog | None = None
-        self._listening = self._was_deaf = False
+        self._listening = self._was_deaf = self._is_opening = False
         self._brief_connections, self._rivalry = 0, ""
         self._refused_streams: list[str] = []
+        self._proofs = 0
         self._rerouted = asyncio.Event()
 
     @property
@@ -80,6 +81,12 @@ class MqttSource:
                 self._backlog = None
         return self._backlog is not None
 
+    def is_unproven(self) -> bool:
+        if not (self._connection and self._listening) or self._backlog or self._connection.is_in_doubt:
+            return False
+        proofs, self._proofs = self._proofs, self._connection.proofs
+        return proofs == self._proofs and self._connection.answers_pings
+
     def resume(self) -> None:
         if self._connection:
             self._connection.resume()
@@ -90,7 +97,9 @@ class MqttSource:
             try:
                 if not self._opening:
                     await self._intake.flush()  # so that the journal has every receipt
-                    self._opening = await asyncio.to_thread(lambda: Opening(self._journal.receipts()))
+                    self._opening = await asyncio.to_thread(
+                        lambda: Opening(self._journal.receipts(), self.router.note.queued)
+                    )
                 async with broker.connect(self) as connection:
                     await connection.unless_lost(self._keep_subscribed(connection, backoff))
             except aiomqtt.MqttError as error:
@@ -163,6 +172,7 @@ class MqttSource:
         opening, self._opening = self._opening if resumed else None, None
         self._connection = connection
         self._inbox = Inbox(connection, self._intake, self.router, opening, self._on_acknowledged)
+        self._is_opening = resumed
         if resumed:
             self._backlog, self._fault = (
                 Backlog(connection.round_trip),
@@ -185,6 +195,9 @@ class MqttSource:
             self._backlog.hear(len(messages), is_more_ready, was_awaited=not self._inbox.unacknowledged)
             if messages[-1][3]:  # what is flagged as a duplicate was sent before
                 self._backlog.insist()
+        if self._is_opening and not self._listening:
+            self.router.note_queue(messages[0])
+        self._is_opening = False
         self._inbox.receive(messages)
         if not self._intake.has_room:
             connection.pause()

@@ -99,7 +99,8 @@ class Journal:
         if seq > self.last_seq:
             log.error(
                 "the journal in %s is damaged: %d of its entries, which arrived between %s and %s, cannot be "
-                "read. The daemon goes on without them. To recover their events, send those again",
+                "read. The daemon goes on without them. To recover, send again any events of that time that "
+                "have not had their effect",
                 *(self._folder, seq - self.last_seq, since, until),
             )
             self.last_seq = seq

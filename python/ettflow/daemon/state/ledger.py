@@ -100,7 +100,8 @@ class Ledger:
             raise ModelFileError(
                 f"{self._path} is missing, though the directory has been used. Restore it from a backup. To "
                 "go on from the checkpoint without its alerts and dead letters, put an empty file in its "
-                "place. To start afresh, move the whole directory away"
+                "place: alerts since then come again, with new ids. To start afresh, "
+                "move the whole directory away"
             )
         if not self._path.stat().st_size:
             try:

@@ -46,7 +46,8 @@ class Clock:
         gap = self._read_at + self._offset - reached if reached else 0
         if gap < 0:
             self._step(gap)
-        else:
+        elif gap:
+            log.info("the clock has moved on by %s since the last run, which is no silence", _span(gap))
             self.lapses = Lapses(lapses.stepped, lapses.away + gap, lapses.cut_off + gap)
 
     def take(self, count: int = 1, *, was_away: bool = False, was_cut_off: bool = False) -> int:
@@ -69,8 +70,12 @@ class Clock:
 
     def _step(self, by: int) -> None:
         self.lapses = self.lapses._replace(stepped=self.lapses.stepped + by)
-        size, way = timedelta(milliseconds=abs(by) // _MILLISECOND), "forward" if by > 0 else "back"
-        log.warning("the clock has stepped %s by %s, which does not count as time passing", way, size)
+        way = "forward" if by > 0 else "back"
+        log.warning("the clock has stepped %s by %s, which does not count as time passing", way, _span(by))
+
+
+def _span(nanos: int) -> timedelta:
+    return timedelta(milliseconds=abs(nanos) // _MILLISECOND)
 
 
 def iso(nanos: int) -> str:

@@ -55,6 +55,10 @@ impl Gathered {
         self.times.is_empty()
     }
 
+    pub fn last_time(&self) -> Option<i64> {
+        self.times.last().copied()
+    }
+
     pub fn finish(mut self) -> Timed {
         let column = |name, texts: &mut StringBuilder| {
             let mut texts = texts.finish();

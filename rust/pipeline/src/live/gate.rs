@@ -130,6 +130,11 @@ impl Gate {
         parts.is_some_and(|parts| !self.seen.admit(parts.iter().map(AsRef::as_ref), now))
     }
 
+    /// That of the last event admitted, if a device's clock gave it.
+    pub fn own_time(&self) -> Option<i64> {
+        self.admitted.last_time().filter(|_| self.spec.is_clocked())
+    }
+
     /// The events admitted since [`Self::open`].
     pub fn close(&mut self, is_replay: bool, outputs: &mut Outputs) -> Timed {
         let admitted = std::mem::take(&mut self.admitted).finish();

@@ -8,7 +8,6 @@ use ettflow_store::latest::checkpoint as stored;
 use ettflow_values::{
     shift::{Cause, Shift},
     time::SECOND,
-    wording::duration,
 };
 use indexmap::IndexMap;
 
@@ -30,9 +29,6 @@ use crate::{
 /// With more events than this waiting for the watermark, or more bytes as sent, they are handled at once.
 const MAX_BUFFERED: usize = 250_000;
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
-
-/// How often the log names a stream that holds up others.
-const NAMED_EVERY: i64 = 60 * SECOND;
 
 /// What an inlet feeds.
 pub trait Target {
@@ -67,13 +63,13 @@ pub struct Inlet {
     pub shifts: Vec<Shift>,
     /// If it has a hook.
     pub(super) guard: Option<Arc<dyn Guard>>,
-    timekeeper: Timekeeper,
+    pub(super) timekeeper: Timekeeper,
     /// When the log last named each stream as behind.
-    named_at: IndexMap<String, i64>,
+    pub(super) named_at: IndexMap<String, i64>,
     field_types: FieldTypes,
     buffered_bytes: usize,
     forget_after: i64,
-    forgot_at: Option<i64>,
+    pub(super) forgot_at: Option<i64>,
 }
 
 impl Inlet {
@@ -135,6 +131,8 @@ impl Inlet {
         for stream in self.inputs.keys().filter(|stream| !moment.hears(stream)) {
             self.slicer.hold(stream, moment.now)?;
         }
+        let dated = self.dated(arrived, moment);
+        let arrived = dated.as_ref().unwrap_or(arrived);
         let is_running = self.keep_time(target, arrived, (moment, step), outputs)?;
         let late = self.take_in(arrived, moment.now, is_running, outputs)?;
         self.handle(target, &late, outputs);
@@ -148,6 +146,11 @@ impl Inlet {
                 self.handle_released(target, &earlier, outputs);
                 target.advance(since, outputs)?;
                 self.shift(target, shift, outputs)?;
+            }
+            if self.pace() == Pace::Mixed && is_running {
+                // The gateway's clock will not wait for later events to show what the rest of the outage was.
+                let rest = self.timekeeper.pause(i64::MAX, Cause::Unheard);
+                self.shift(target, rest, outputs)?;
             }
             self.pass_over_laggards(moment, outputs)?;
             let released = if waits { self.slicer.release_half() } else { self.slicer.release(moment.now) }?;
@@ -165,97 +168,6 @@ impl Inlet {
         if let Some(watermark) = self.slicer.watermark().filter(|&watermark| Some(watermark) != before) {
             target.advance(watermark, outputs)?;
             self.forget_silent(target, watermark, outputs)?;
-        }
-        Ok(())
-    }
-
-    /// Takes out what was not time passing, before new events come in. Says whether time of arrival goes on.
-    fn keep_time(
-        &mut self,
-        target: &mut dyn Target,
-        arrived: &Slices,
-        (moment, step): (&Moment, i64),
-        outputs: &mut Outputs,
-    ) -> Result<bool> {
-        let own = || arrived.iter().filter(|(stream, _)| self.inputs.contains_key(stream));
-        let heard = self.inputs.keys().filter(|stream| moment.hears(stream)).count();
-        let is_running = heard == self.inputs.len() || own().next().is_some();
-        match self.pace() {
-            Pace::Arrival => {
-                let unclocked = own().filter(|(stream, _)| !self.is_clocked(stream));
-                let next = unclocked
-                    .flat_map(|(_, rows)| &rows.times)
-                    .fold(moment.now, |next, &time| next.min(time));
-                self.shift(target, Shift { by: step, cause: Cause::Stepped }, outputs)?;
-                if is_running {
-                    // Devices' own times are real, and so are those of the streams that are heard meanwhile.
-                    let has_real_times = (1..self.inputs.len()).contains(&heard)
-                        || self.inputs.keys().any(|stream| self.is_clocked(stream));
-                    let cause = if has_real_times { Cause::Unheard } else { Cause::Paused };
-                    let room = self.slicer.watermark().map_or(0, |watermark| next.saturating_sub(watermark));
-                    let pause = self.timekeeper.pause(room, cause);
-                    self.shift(target, pause, outputs)?;
-                }
-            }
-            Pace::Devices { max_ahead } => {
-                let is_in_doubt =
-                    step != 0 || self.timekeeper.state.unfollowed != 0 || self.timekeeper.state.deaf != 0;
-                if is_in_doubt {
-                    let times: Vec<i64> = own().flat_map(|(_, rows)| &rows.times).copied().collect();
-                    let followed =
-                        self.timekeeper.followed(step, &self.slicer, &times, moment.now, max_ahead);
-                    self.shift(target, followed, outputs)?;
-                    self.timekeeper.look_for_backlog(&self.slicer, &times, moment.now);
-                }
-            }
-            Pace::Recorded | Pace::Derived => self.timekeeper.state.deaf = 0,
-        }
-        Ok(is_running)
-    }
-
-    /// Moves all the times that it and its target hold.
-    pub fn shift(&mut self, target: &mut dyn Target, shift: Shift, outputs: &mut Outputs) -> Result<()> {
-        if shift.by == 0 {
-            return Ok(());
-        }
-        if shift.cause == Cause::Paused {
-            // What waits came before the pause, and keeps its time.
-            let flushed = self.slicer.flush()?;
-            self.handle_released(target, &flushed, outputs);
-        }
-        self.slicer.shift(shift);
-        self.timekeeper.shift(shift);
-        self.inputs.values_mut().for_each(|input| input.chain.shift(shift));
-        self.forgot_at.iter_mut().for_each(|time| shift.silence(time));
-        target.shift(shift);
-        self.shifts.push(shift);
-        Ok(())
-    }
-
-    /// A stream whose clock is behind holds up the others by no more than its `max_behind`, and the log names it.
-    fn pass_over_laggards(&mut self, moment: &Moment, outputs: &mut Outputs) -> Result<()> {
-        for (stream, input) in self.inputs.iter().filter(|(stream, _)| moment.hears(stream)) {
-            let Some((spec, lag)) = input.spec.as_ref().zip(self.slicer.lag(stream, moment.now)) else {
-                continue;
-            };
-            let is_too_far = lag > spec.max_behind.nanos;
-            if is_too_far {
-                self.slicer.pass_over(stream)?;
-            }
-            let is_due = self.named_at.get(stream).is_none_or(|&then| moment.steady() - then >= NAMED_EVERY);
-            if is_due && (is_too_far || lag > spec.idle_after()) {
-                self.named_at.insert(stream.clone(), moment.steady());
-                let (name, lag) = (&self.name, duration(lag as f64));
-                let outcome = if is_too_far {
-                    "which is past its max_behind, so it is not waited for and its events are late"
-                } else {
-                    "and holds them up by as much"
-                };
-                let text = format!(
-                    "{name}: the times of stream {stream} are {lag} behind the other streams', {outcome}"
-                );
-                outputs.warn("behind", stream, text);
-            }
         }
         Ok(())
     }
@@ -304,7 +216,12 @@ impl Inlet {
         self.slicer.buffered() > MAX_BUFFERED || self.buffered_bytes > MAX_BUFFERED_BYTES
     }
 
-    fn handle_released(&mut self, target: &mut dyn Target, slices: &Slices, outputs: &mut Outputs) {
+    pub(super) fn handle_released(
+        &mut self,
+        target: &mut dyn Target,
+        slices: &Slices,
+        outputs: &mut Outputs,
+    ) {
         self.buffered_bytes =
             self.buffered_bytes.saturating_sub(slices.iter().map(|(_, rows)| sent_bytes(&rows.table)).sum());
         self.handle(target, slices, outputs);

@@ -17,6 +17,7 @@ mod moment;
 mod origin;
 mod outputs;
 mod seen;
+mod shifting;
 mod spec;
 mod timekeeping;
 mod trails;
@@ -150,17 +151,17 @@ impl Pipeline {
     }
 
     /// Takes in journal entries, each with the arrival of its first message, and lets time pass.
-    pub fn turn(&mut self, entries: &[(i64, &[u8])], moment: &Moment) -> Result<Outputs> {
+    pub fn turn(&mut self, entries: &[(i64, &[u8])], mut moment: Moment) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         let all = entries.iter().flat_map(|&(arrival, entry)| messages(arrival, entry));
-        let arrived = self.admit(all, moment.steady(), None, &mut outputs)?;
+        let arrived = self.admit(all, &mut moment, None, &mut outputs)?;
         for (stream, rows) in &arrived {
             let lag = rows.times.last().map_or(0, |&last| moment.now.saturating_sub(last));
             for (name, nanos) in [("last_event_seconds", moment.now), ("stream_lag_seconds", lag)] {
                 self.gauges.insert(figure(&[name, stream]), nanos as f64 / SECOND as f64);
             }
         }
-        self.feed(&arrived, moment, None, &mut outputs)?;
+        self.feed(&arrived, &moment, None, &mut outputs)?;
         Ok(self.counted(outputs))
     }
 
@@ -171,15 +172,15 @@ impl Pipeline {
             by_source.entry(letter.source.as_deref()).or_default().push(letter);
             outputs.replayed.push(*number);
         }
-        let moment =
-            Moment { now, unheard: self.gates.keys().cloned().collect(), is_catching_up: false, lapses };
+        let mut moment =
+            Moment { now, unheard: self.gates.keys().cloned().collect(), lapses, ..Moment::default() };
         for (source, letters) in by_source {
             let (sent, produced): (Vec<_>, Vec<_>) =
                 letters.into_iter().partition(|letter| self.gates.contains_key(&letter.stream));
             let sent = sent.into_iter().map(|DeadLetter { stream, topic, payload, .. }| {
                 Ok(Message { cut: false, stream, topic, payload, arrival: now })
             });
-            let mut arrived = self.admit(sent, moment.steady(), source, &mut outputs)?;
+            let mut arrived = self.admit(sent, &mut moment, source, &mut outputs)?;
             arrived.extend(as_produced(&produced, now)?);
             self.feed(&arrived, &moment, source, &mut outputs)?;
         }
@@ -198,11 +199,11 @@ impl Pipeline {
     fn admit<'a>(
         &mut self,
         messages: impl Iterator<Item = Result<Message<'a>>>,
-        now: i64,
+        moment: &mut Moment,
         only: Option<&str>,
         outputs: &mut Outputs,
     ) -> Result<Slices> {
-        let mut opened = vec![false; self.gates.len()];
+        let (mut opened, now) = (vec![false; self.gates.len()], moment.steady());
         for message in messages {
             let Message { cut, stream, topic, payload, arrival } = message?;
             let Some((at, _, gate)) = self.gates.get_full_mut(stream) else {
@@ -229,6 +230,10 @@ impl Pipeline {
                 take(Part::Bad(payload, Fault::TooLarge))
             } else {
                 payload::split(payload, arrival, &mut take)
+            }
+            if let Some(time) = gate.own_time().filter(|&time| moment.is_catching_up && time < arrival) {
+                let latest = moment.landmarks.last().map_or(time, |&(_, latest)| latest.max(time));
+                moment.landmarks.push((arrival, latest));
             }
         }
         let gates = self.gates.iter_mut().zip(opened).filter(|&(_, is_open)| is_open);

@@ -2,7 +2,7 @@
 
 pub use ettflow_store::latest::checkpoint::Lapses;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Moment {
     pub now: i64,
     /// The streams that nobody was listening to, whose silence does not count.
@@ -10,6 +10,8 @@ pub struct Moment {
     /// Whether what waited for those streams meanwhile is still coming in.
     pub is_catching_up: bool,
     pub lapses: Lapses,
+    /// The pipeline fills these in, in a backlog: when events came that have times, with the latest so far.
+    pub landmarks: Vec<(i64, i64)>,
 }
 
 impl Moment {

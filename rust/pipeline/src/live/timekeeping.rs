@@ -13,7 +13,7 @@ use super::{
     moment::Moment,
     spec::{Clock, StreamSpec},
 };
-use crate::slicer::Slicer;
+use crate::slicer::{Slicer, Timed};
 
 /// Devices' clocks differ by more than this, so that a smaller step cannot be told from their noise.
 const LEAST_STEP: i64 = SECOND;
@@ -27,8 +27,10 @@ const MOST_HOLES: usize = 5;
 /// What the time of a detector or a set of rules goes by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
-    /// The gateway's clock, for one of its streams at least.
+    /// The gateway's clock.
     Arrival,
+    /// That for some streams, and devices' clocks for others.
+    Mixed,
     /// Devices' clocks, which may be ahead of the gateway's by so much.
     Devices {
         max_ahead: i64,
@@ -49,7 +51,8 @@ impl Timekeeper {
         let pace = match streams.iter().map(|stream| stream.max_ahead.nanos).max() {
             None => Pace::Derived,
             _ if streams.iter().any(|stream| stream.clock == Clock::Recorded) => Pace::Recorded,
-            _ if streams.iter().any(|stream| stream.time.is_none()) => Pace::Arrival,
+            _ if streams.iter().all(|stream| stream.time.is_none()) => Pace::Arrival,
+            _ if streams.iter().any(|stream| stream.time.is_none()) => Pace::Mixed,
             Some(max_ahead) => Pace::Devices { max_ahead },
         };
         Self { pace, has_topics: streams.iter().any(|stream| !stream.topics.is_empty()), state }
@@ -80,24 +83,30 @@ impl Timekeeper {
     pub fn followed(&mut self, step: i64, slicer: &Slicer, times: &[i64], now: i64, max_ahead: i64) -> Shift {
         let (state, shift) = (&mut self.state, |by| Shift { by, cause: Cause::Stepped });
         let pending = std::mem::take(&mut state.unfollowed).saturating_add(step);
-        let Some(present) = slicer.present(now) else { return shift(0) };
+        let Some(present) = slicer.expected(now) else { return shift(0) };
         let behind = now.saturating_sub(present);
         if step < 0 && behind < -max_ahead {
             // No event can have so late a time any more.
             return shift(if behind < step / 2 { step.min(behind) } else { behind });
         }
-        if pending < LEAST_STEP || behind < pending / 2 {
+        if pending.abs() < LEAST_STEP || behind.saturating_mul(pending.signum()) < pending.abs() / 2 {
             return shift(0);
         }
         let mut leaps = times.iter().map(|time| time.saturating_sub(present));
         let is_the_step = |leap: &i64| {
             [0, state.deaf]
                 .iter()
-                .any(|deaf| leap.saturating_sub(*deaf).abs_diff(pending) < pending as u64 / 4)
+                .any(|deaf| leap.saturating_sub(*deaf).abs_diff(pending) < pending.unsigned_abs() / 4)
         };
         // A backlog reaches the same time, but by degrees.
         let is_after_outage = state.deaf > 0 || state.outage.is_some();
-        let leap = if is_after_outage { leaps.min().filter(is_the_step) } else { leaps.find(is_the_step) };
+        let leap = if pending < 0 {
+            leaps.max().filter(is_the_step)
+        } else if is_after_outage {
+            leaps.min().filter(is_the_step)
+        } else {
+            leaps.find(is_the_step)
+        };
         state.unfollowed = if leap.is_some() { 0 } else { pending };
         shift(leap.map_or(0, |leap| leap.min(pending)))
     }
@@ -119,6 +128,21 @@ impl Timekeeper {
         if let Some(latest) = in_order().filter(|&time| time < ended).max().filter(gains) {
             outage.backlog = Some((latest, now));
         }
+    }
+
+    /// A broker keeps its backlog in order. So an event with no time was sent just after the last that has one.
+    pub fn dated(&self, rows: &Timed, slicer: &Slicer, moment: &Moment) -> Option<Timed> {
+        let first = *rows.times.first().filter(|_| self.state.deaf > 0)?;
+        let reached =
+            slicer.waiting_times().filter(|&time| time < first - SECOND).chain(slicer.watermark()).max()?;
+        let sent = |arrival: &i64| {
+            let before = moment.landmarks.partition_point(|(at, _)| at < arrival);
+            moment.landmarks[..before]
+                .last()
+                .map_or(reached, |&(_, time)| time.max(reached))
+                .saturating_add(1)
+        };
+        Some(Timed { table: rows.table.clone(), times: rows.times.iter().map(sent).collect() })
     }
 
     /// Whether events from the time of an outage are still coming in.

@@ -75,6 +75,12 @@ impl Feed {
         self.is_live().then_some(present)
     }
 
+    /// How far its times were ahead of the clock, when it was last heard.
+    pub fn ahead(&self) -> i64 {
+        let Progress { latest, reached, .. } = self.progress;
+        latest.zip(reached).map_or(0, |(latest, reached)| latest.saturating_sub(reached).max(0))
+    }
+
     /// It holds nothing back, until it is next heard.
     pub fn pass_over(&mut self) {
         self.progress.silent = i64::MAX;

@@ -132,6 +132,11 @@ impl Slicer {
         self.feeds.values().filter_map(|feed| feed.present(now)).max()
     }
 
+    /// As [`Self::present`], by the devices' clocks even where those are ahead.
+    pub(crate) fn expected(&self, now: i64) -> Option<i64> {
+        self.feeds.values().filter_map(|feed| Some(feed.present(now)?.saturating_add(feed.ahead()))).max()
+    }
+
     /// How far a stream that is waited for lies behind the foremost.
     pub(crate) fn lag(&self, stream: &str, now: i64) -> Option<i64> {
         let feed = self.feeds.get(stream).filter(|feed| !feed.is_idle())?;
