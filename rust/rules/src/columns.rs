@@ -113,6 +113,11 @@ impl Column {
             Self::String(array) => Self::String(array.iter().collect()),
         }
     }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        let Self::String(texts) = self else { return 0 };
+        (texts.value_offsets()[texts.len()] - texts.value_offsets()[0]) as usize
+    }
 }
 
 /// Fails unless the columns have the types, and all have so many rows.

@@ -167,6 +167,16 @@ def test_a_small_step_keeps_the_gaps_between_devices_times(ruled, slow, step, fo
     assert (engine.turn(95), engine.figures["late_events", "s", "r"]) == ([("m1", "Silent")], 0)
 
 
+def test_devices_may_follow_a_step_each_in_its_own_time(ruled):
+    engine = ruled(STAMPED)
+    talk(engine, (0, 5))
+    engine.step(HOUR)
+    for second in range(10, 120, 5):
+        sent = [at(second + HOUR * (number < second / 2), device) for number, device in enumerate(DEVICES)]
+        assert engine.turn(second, s=sent) == []
+    assert engine.figures["late_events", "s", "r"] == 0
+
+
 def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
     engine = bench(TIMED + TIMED.replace(".s]", ".t]") + ECHO.replace('["s"]', '["s", "t"]'))
     for second in range(10):

@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from daemon_rig import PAIRS, PATIENCE, events, wait_for
@@ -38,7 +39,8 @@ def test_an_event_that_crashes_the_process_becomes_a_dead_letter(daemon):
     daemon.write("hooks.py", HOOK % "ctypes.string_at(0)")
     daemon.start(HOOKED)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_CORE, (0, 0))
-    daemon.post("s", POISONED)
+    with suppress(ConnectionError):  # the hook may get in before the answer
+        daemon.post("s", POISONED)
     for _ in range(3):
         assert daemon.process.wait(PATIENCE) < 0
         daemon.start(until=None)
@@ -63,7 +65,9 @@ def test_an_event_that_hangs_a_hook_does_too_with_no_supervisor(daemon):
 
 def test_a_hang_that_stops_every_thread_ends_the_process(daemon):
     daemon.write("hooks.py", HOOK % "__import__('re').match('(a+)+$', 'a' * 99 + 'b')")
-    daemon.start(f'limits.hook_timeout = "200ms"\n{HOOKED}').post("s", POISONED)
+    daemon.start(f'limits.hook_timeout = "200ms"\n{HOOKED}')
+    with suppress(ConnectionError):  # the hook may get in before the answer
+        daemon.post("s", POISONED)
     assert daemon.process.wait(PATIENCE) == 1
     daemon.start(until=None)
     wait_for(lambda: "ended within the hook hooks.py:classify" in daemon.log)

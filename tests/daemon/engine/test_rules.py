@@ -53,6 +53,14 @@ def test_matches_never_vanish_silently(bench, tmp_path):
     assert engine.figures["partial_matches", "r"] == 3
 
 
+def test_partial_matches_are_bounded_in_bytes_too(bench, tmp_path):
+    kept = "from every a=s[state != 'b'] -> s[state == 'b'] select a.device, a.state insert into Followed;"
+    (tmp_path / "r.siddhi").write_text(DEFINED + kept)
+    engine = bench(f"[streams.s]\n{RULES}")
+    outputs = [engine.turn(s=events("m1", ["x" * 2**20] * 20)) for _ in range(4)]
+    assert (outputs, engine.figures["partial_matches", "r"]) == ([[], [], [], [(None, "overflow")]], 64)
+
+
 def test_a_jump_in_time_does_not_jam_the_rules(bench, tmp_path):
     (tmp_path / "r.siddhi").write_text(
         DEFINED + "from every not s for 1 sec select 1 as one insert into Quiet;"

@@ -131,9 +131,9 @@ impl Inlet {
         for stream in self.inputs.keys().filter(|stream| !moment.hears(stream)) {
             self.slicer.hold(stream, moment.now)?;
         }
+        let is_running = self.keep_time(target, arrived, (moment, step), outputs)?;
         let dated = self.dated(arrived, moment);
         let arrived = dated.as_ref().unwrap_or(arrived);
-        let is_running = self.keep_time(target, arrived, (moment, step), outputs)?;
         let late = self.take_in(arrived, moment.now, is_running, outputs)?;
         self.handle(target, &late, outputs);
         let before = self.slicer.watermark();

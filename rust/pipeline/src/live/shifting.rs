@@ -21,14 +21,20 @@ use crate::{
 const NAMED_EVERY: i64 = 60 * SECOND;
 
 impl Inlet {
-    /// What has arrived, if some of it is a backlog whose times of arrival can be bettered.
+    /// What has arrived, if the times of some of it can be bettered.
     pub(super) fn dated(&self, arrived: &Slices, moment: &Moment) -> Option<Slices> {
+        let is_backlog = self.pace() == Pace::Mixed && moment.is_catching_up;
         let dated = |(stream, rows): &(String, Timed)| {
-            let is_undated = !self.is_clocked(stream) && !moment.hears(stream);
-            let better = self.timekeeper.dated(rows, &self.slicer, moment).filter(|_| is_undated);
+            let better = match self.is_clocked(stream) {
+                true => self.timekeeper.caught_up(rows, &self.slicer, moment.now),
+                false if is_backlog && !moment.hears(stream) => {
+                    self.timekeeper.dated(rows, &self.slicer, moment)
+                }
+                false => None,
+            };
             (stream.clone(), better.unwrap_or_else(|| rows.clone()))
         };
-        (self.pace() == Pace::Mixed && moment.is_catching_up).then(|| arrived.iter().map(dated).collect())
+        (is_backlog || self.timekeeper.state.followed > 0).then(|| arrived.iter().map(dated).collect())
     }
 
     /// Takes out what was not time passing, before new events come in. Says whether time of arrival goes on.

@@ -17,6 +17,8 @@ use crate::slicer::{Slicer, Timed};
 
 /// Devices' clocks differ by more than this, so that a smaller step cannot be told from their noise.
 const LEAST_STEP: i64 = SECOND;
+/// A time that lags by a step is this near to the present, once that is added.
+const NEAR: i64 = 10 * SECOND;
 /// How long the next part of a backlog is waited for.
 const BACKLOG_LULL: i64 = SECOND;
 
@@ -130,6 +132,19 @@ impl Timekeeper {
         }
     }
 
+    /// Devices do not all follow a step at once. The times of those that lag by it are brought up.
+    pub fn caught_up(&self, rows: &Timed, slicer: &Slicer, now: i64) -> Option<Timed> {
+        let (step, watermark, present) = (self.state.followed, slicer.watermark()?, slicer.present(now)?);
+        let lags = |time: i64| {
+            time < watermark && time.saturating_add(step).abs_diff(present) < (step / 4).min(NEAR) as u64
+        };
+        rows.times.iter().any(|&time| lags(time)).then(|| {
+            let times =
+                rows.times.iter().map(|&time| if lags(time) { time.saturating_add(step) } else { time });
+            Timed { table: rows.table.clone(), times: times.collect() }
+        })
+    }
+
     /// A broker keeps its backlog in order. So an event with no time was sent just after the last that has one.
     pub fn dated(&self, rows: &Timed, slicer: &Slicer, moment: &Moment) -> Option<Timed> {
         let first = *rows.times.first().filter(|_| self.state.deaf > 0)?;
@@ -175,6 +190,9 @@ impl Timekeeper {
     }
 
     pub fn shift(&mut self, shift: Shift) {
+        if shift.cause == Cause::Stepped && shift.by.abs() >= LEAST_STEP && self.pace != Pace::Arrival {
+            self.state.followed = self.state.followed.saturating_add(shift.by).max(0);
+        }
         self.state.outage.iter_mut().for_each(|outage| shift.record(&mut outage.since));
     }
 }

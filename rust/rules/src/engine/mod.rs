@@ -37,11 +37,17 @@ impl Limits {
         self.partial_matches.saturating_mul(10).max(10_000_000)
     }
 
+    /// Where load is shed, the most bytes of long texts that one query's runs may hold.
+    fn long_text(&self) -> usize {
+        if self.sheds_load { self.partial_matches.saturating_mul(256).max(64 << 20) } else { usize::MAX }
+    }
+
     #[inline(always)]
     fn are_exceeded_by(&self, state: &QueryState) -> bool {
         state.matcher.as_ref().is_some_and(|matcher| {
             let partial = matcher.partial_matches();
-            partial > self.partial_matches || matcher.collected() > self.collected() && partial > 0
+            let is_heavy = matcher.collected() > self.collected() || matcher.long_text() > self.long_text();
+            partial > self.partial_matches || is_heavy && partial > 0
         })
     }
 }
@@ -124,7 +130,10 @@ impl Machine for Engine {
     }
 
     fn rows(slice: &Slice) -> usize {
-        slice.tables.iter().map(|table| table.times.len()).sum()
+        // Long texts count as further rows, since an input may be kept.
+        let texts =
+            slice.tables.iter().flat_map(|table| &table.columns).map(|column| column.text_bytes() / 256);
+        slice.tables.iter().map(|table| table.times.len()).chain(texts).sum()
     }
 
     fn detached(slice: &Slice) -> Slice {

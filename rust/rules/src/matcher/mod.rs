@@ -80,6 +80,11 @@ impl Matcher {
         self.runs.items
     }
 
+    /// The bytes of the long texts that its runs hold.
+    pub fn long_text(&self) -> usize {
+        self.runs.long_text
+    }
+
     pub fn size(&self) -> usize {
         self.runs.size() + self.seats.len()
     }

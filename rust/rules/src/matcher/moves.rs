@@ -2,7 +2,6 @@
 
 use super::{
     Clock, Matcher, Operands, Pattern, Timer,
-    captures::Write,
     runs::{Run, RunId},
 };
 use crate::{
@@ -127,13 +126,8 @@ impl<'a> Mover<'a> {
             wait.count = wait.count.saturating_add(1);
             count = wait.count;
         }
-        let (this, cells) = (Operands::only(number), self.matcher.runs.cells_mut(id));
-        let mut appended = 0;
-        for write in &operand.writes {
-            write.apply(cells, event, count - 1);
-            appended += usize::from(matches!(write, Write::Append { .. }));
-        }
-        self.matcher.runs.items += appended;
+        let this = Operands::only(number);
+        self.matcher.runs.capture(id, &operand.writes, event, count - 1);
         let run = self.run(id);
         run.open = run.open - pattern.before(operand.step) - this;
         if count >= operand.min {
@@ -225,7 +219,7 @@ impl<'a> Mover<'a> {
         {
             runs.cells_mut(next)[cell] = runs.cells(id)[cell].clone();
         }
-        runs.items += runs.items_of(next);
+        runs.count_cells(next);
         self.begin(next);
         self.start_expiry(next);
         self.enter(next, first);

@@ -2,8 +2,8 @@
 
 use ettflow_values::shift::Shift;
 
-use super::{Operands, Pattern, Pick};
-use crate::value::{TIME, Value};
+use super::{Operands, Pattern, Pick, captures::Write};
+use crate::value::{Row, TIME, Value};
 
 pub type RunId = u32;
 
@@ -65,6 +65,17 @@ pub struct Runs {
     /// The cells that hold a list of all a count's values, and the items in those of all runs.
     lists: Vec<usize>,
     pub items: usize,
+    /// The bytes of the long texts that all runs hold.
+    pub long_text: usize,
+}
+
+/// Short texts are bounded by the number of runs.
+#[inline(always)]
+fn long_bytes(value: &Value) -> usize {
+    match value {
+        Value::Text(text) if text.len() > 128 => text.len(),
+        _ => 0,
+    }
 }
 
 impl Runs {
@@ -80,6 +91,7 @@ impl Runs {
             free: Vec::new(),
             lists: (0..captures).filter(|&cell| pattern.captures[cell].pick == Pick::All).collect(),
             items: 0,
+            long_text: 0,
         }
     }
 
@@ -103,12 +115,49 @@ impl Runs {
     #[inline(always)]
     pub fn remove(&mut self, id: RunId) {
         self.items = self.items.saturating_sub(self.items_of(id));
+        if self.long_text > 0 {
+            self.long_text = self.long_text.saturating_sub(self.long_text_of(id));
+        }
         self.cells_mut(id).iter_mut().for_each(|cell| cell.set(Value::Null));
         self.free.push(id);
     }
 
+    /// Takes an event into a run's cells.
     #[inline(always)]
-    pub fn items_of(&self, id: RunId) -> usize {
+    pub fn capture(&mut self, id: RunId, writes: &[Write], event: &Row, earlier: u64) {
+        let (mut items, mut long_text) = (self.items, self.long_text);
+        let cells = self.cells_mut(id);
+        for &write in writes {
+            let (Write::Always { cell, .. }
+            | Write::After { cell, .. }
+            | Write::Shift { cell, .. }
+            | Write::Append { cell, .. }) = write;
+            long_text -= long_bytes(&cells[cell]).min(long_text);
+            write.apply(cells, event, earlier);
+            long_text += long_bytes(if let Write::Append { field, .. } = write {
+                &event[field]
+            } else {
+                &cells[cell]
+            });
+            items += usize::from(matches!(write, Write::Append { .. }));
+        }
+        (self.items, self.long_text) = (items, long_text);
+    }
+
+    /// Counts what a run's cells have been filled with in any other way.
+    pub fn count_cells(&mut self, id: RunId) {
+        self.items += self.items_of(id);
+        self.long_text += self.long_text_of(id);
+    }
+
+    fn long_text_of(&self, id: RunId) -> usize {
+        let cells = self.cells(id);
+        let items = |&cell: &usize| if let Value::List(items) = &cells[cell] { &items[..] } else { &[] };
+        self.lists.iter().flat_map(items).chain(cells).map(long_bytes).sum()
+    }
+
+    #[inline(always)]
+    fn items_of(&self, id: RunId) -> usize {
         let length =
             |&cell: &usize| if let Value::List(items) = &self.cells(id)[cell] { items.len() } else { 0 };
         self.lists.iter().map(length).sum()

@@ -71,7 +71,7 @@ impl Matcher {
                 .iter_mut()
                 .zip(stored.cells)
                 .for_each(|(cell, value)| *cell = value.into());
-            matcher.runs.items += matcher.runs.items_of(id);
+            matcher.runs.count_cells(id);
             for (operand, count) in stored.counts.into_iter().enumerate() {
                 matcher.runs.wait_mut(id, operand).count = count;
             }

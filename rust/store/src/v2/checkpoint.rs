@@ -70,6 +70,8 @@ stored! {
         deaf: i64,
         /// The clock's steps that devices' times have not taken so far.
         unfollowed: i64,
+        /// The steps forward that the state has taken, and some devices may not have.
+        followed: i64,
         outage: Option<Outage>,
     }
 
