@@ -96,3 +96,15 @@ def test_polars_strings_can_be_joined_and_taken():
     table = to_table(frame)
     assert Joined(["a", "b"])(table).to_pylist() == ["x\\\\|y", None]
     assert selectable(table).take([1]).to_pylist() == [{"a": None, "b": "z", "c": []}]
+
+
+@pytest.mark.parametrize(
+    ("offsets", "text"),
+    [([0, 1, 2], b"a\xff"), ([0, 1, 2], "é".encode()), ([0, 9, 2], b"ab")],
+    ids=["no UTF-8", "a split character", "an offset beyond the end"],
+)
+def test_a_broken_column_is_refused_before_it_is_read(offsets, text):
+    buffers = [None, pa.array(offsets, pa.int32()).buffers()[1], pa.py_buffer(text)]
+    broken = pa.table({"state": pa.Array.from_buffers(pa.string(), 2, buffers)})
+    with pytest.raises(DataError, match="this table cannot be read"):
+        Detector(symbol="state").learn(broken)

@@ -1,11 +1,13 @@
 //! Tables and arrays to and from pyarrow, uncopied.
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_pyarrow::{FromPyArrow, ToPyArrow};
+use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait, RecordBatch, cast::AsArray};
+use arrow_pyarrow::{FromPyArrowUnchecked, ToPyArrow};
+use arrow_schema::ArrowError;
 use ettflow_pipeline::{
     Error,
     table::{Column, Streams, Table},
 };
+use ettflow_values::interrupt::ROWS_BETWEEN_CHECKS;
 use pyo3::prelude::*;
 
 use crate::errors::{DataError, Failure};
@@ -17,11 +19,37 @@ impl FromPyObject<'_, '_> for Batch {
     type Error = PyErr;
 
     fn extract(batch: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let unreadable = |error: PyErr| {
-            DataError::new_err(format!("this table cannot be read: {}", error.value(batch.py())))
-        };
-        Ok(Self(Table::from(&RecordBatch::from_pyarrow_bound(&batch).map_err(unreadable)?)))
+        let unreadable = |why: String| DataError::new_err(format!("this table cannot be read: {why}"));
+        // SAFETY: no value is read until every column has been validated, just below. Arrow's own way to do
+        // that holds the GIL, and takes a twelfth of the time of learning from two columns of text.
+        #[allow(unsafe_code)]
+        let imported = unsafe { RecordBatch::from_pyarrow_bound_unchecked(&batch) };
+        let imported = imported.map_err(|error| unreadable(error.value(batch.py()).to_string()))?;
+        let validate_all = || imported.columns().iter().try_for_each(validate);
+        let is_small = imported.num_rows() < ROWS_BETWEEN_CHECKS;
+        if is_small { validate_all() } else { batch.py().detach(validate_all) }
+            .map_err(|error| unreadable(error.to_string()))?;
+        Ok(Self(Table::from(&imported)))
     }
+}
+
+/// As `validate_full`, with a short cut for ASCII, in which every offset lies between two characters.
+fn validate(column: &ArrayRef) -> Result<(), ArrowError> {
+    fn is_ascii<O: OffsetSizeTrait>(texts: &GenericStringArray<O>) -> bool {
+        let offsets = texts.value_offsets();
+        let rises =
+            offsets.iter().zip(&offsets[1..]).fold(true, |rises, (start, end)| rises & (start <= end));
+        rises && texts.value_data()[offsets[0].as_usize()..offsets[texts.len()].as_usize()].is_ascii()
+    }
+    let data = column.to_data();
+    // This much covers the lengths of the buffers, and the first and the last offset.
+    data.validate()?;
+    if column.as_string_opt::<i32>().is_some_and(is_ascii)
+        || column.as_string_opt::<i64>().is_some_and(is_ascii)
+    {
+        return data.validate_nulls();
+    }
+    data.validate_full()
 }
 
 impl Batch {

@@ -177,6 +177,13 @@ def test_devices_may_follow_a_step_each_in_its_own_time(ruled):
     assert engine.figures["late_events", "s", "r"] == 0
 
 
+def test_a_blink_holds_no_alert_back(bench):
+    engine = bench(STAMPED.replace('"2s"', '"0s"') + PAIRS)
+    engine.turn(0, s=at(0))
+    engine.turn(0.5, unheard=["s"])
+    assert engine.turn(0.501, s=at(0.1, state="b")) == [("m1", "pair")]
+
+
 def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
     engine = bench(TIMED + TIMED.replace(".s]", ".t]") + ECHO.replace('["s"]', '["s", "t"]'))
     for second in range(10):

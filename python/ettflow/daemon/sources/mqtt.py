@@ -82,7 +82,7 @@ class MqttSource:
         return self._backlog is not None
 
     def is_unproven(self) -> bool:
-        if not (self._connection and self._listening) or self._backlog or self._connection.is_in_doubt:
+        if not (self._connection and self._listening) or self._was_deaf or self._connection.is_in_doubt:
             return False
         proofs, self._proofs = self._proofs, self._connection.proofs
         return proofs == self._proofs and self._connection.answers_pings

@@ -162,7 +162,9 @@ impl Timekeeper {
 
     /// Whether events from the time of an outage are still coming in.
     pub fn has_backlog(&self, now: i64) -> bool {
-        let backlog = self.state.outage.and_then(|outage| outage.backlog);
+        // What a shorter one leaves is in sooner than it could be waited for.
+        let backlog =
+            self.state.outage.and_then(|outage| outage.backlog).filter(|_| self.state.deaf >= BACKLOG_LULL);
         backlog.is_some_and(|(_, at)| now.abs_diff(at) < BACKLOG_LULL as u64)
     }
 
