@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use crate::errors::{Error, Outcome};
 
 /// Asking needs Python's lock, for which a busy thread makes us wait. It gets one part in so many of the time.
-const WORK_PER_ASKING: u32 = 100;
+const WORK_PER_ASKING: u32 = 1000;
 const LONGEST_UNASKED: Duration = Duration::from_millis(200);
 
 thread_local! {

@@ -55,14 +55,17 @@ impl Slice {
     pub(super) fn events(&self) -> Result<impl Iterator<Item = (i64, &Table, usize)>, Error> {
         let readers = self.tables.iter().filter_map(|table| Reader::new(table).transpose());
         let mut readers = readers.collect::<Result<Vec<_>, _>>()?;
-        Ok(std::iter::from_fn(move || {
-            let (at, reader) = readers.iter_mut().enumerate().min_by_key(|(_, reader)| reader.time)?;
-            let event = (reader.time, reader.table, reader.row);
-            if reader.step().is_none() {
-                readers.remove(at);
-            }
-            Some(event)
-        }))
+        Ok(std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let (at, reader) = readers.iter_mut().enumerate().min_by_key(|(_, reader)| reader.time)?;
+                let event = (reader.time, reader.table, reader.row);
+                if reader.step().is_none() {
+                    readers.remove(at);
+                }
+                Some(event)
+            },
+        ))
     }
 }
 

@@ -48,7 +48,7 @@ impl<'a> Pass<'a> {
         let mut values = vec![Value::Null; FIRST_FIELD + widest];
         for (done, (time, table, at)) in slice.events()?.enumerate() {
             // More often than elsewhere, as one event may meet every partial match.
-            if done % 64 == 63 {
+            if done % 128 == 127 {
                 interrupt::check().map_err(Error::from)?;
             }
             self.output.retimed += usize::from(time < self.engine.clock.now);

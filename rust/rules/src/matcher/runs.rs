@@ -125,23 +125,32 @@ impl Runs {
     /// Takes an event into a run's cells.
     #[inline(always)]
     pub fn capture(&mut self, id: RunId, writes: &[Write], event: &Row, earlier: u64) {
-        let (mut items, mut long_text) = (self.items, self.long_text);
-        let cells = self.cells_mut(id);
-        for &write in writes {
-            let (Write::Always { cell, .. }
-            | Write::After { cell, .. }
-            | Write::Shift { cell, .. }
-            | Write::Append { cell, .. }) = write;
-            long_text -= long_bytes(&cells[cell]).min(long_text);
-            write.apply(cells, event, earlier);
-            long_text += long_bytes(if let Write::Append { field, .. } = write {
-                &event[field]
-            } else {
-                &cells[cell]
-            });
-            items += usize::from(matches!(write, Write::Append { .. }));
+        if self.long_text > 0 || event.iter().any(|value| long_bytes(value) > 0) {
+            self.weigh(id, writes, event, earlier);
         }
-        (self.items, self.long_text) = (items, long_text);
+        let (cells, mut appended) = (self.cells_mut(id), 0);
+        for write in writes {
+            write.apply(cells, event, earlier);
+            appended += usize::from(matches!(write, Write::Append { .. }));
+        }
+        self.items += appended;
+    }
+
+    /// Counts the long texts that these writes are about to add and replace.
+    #[cold]
+    fn weigh(&mut self, id: RunId, writes: &[Write], event: &Row, earlier: u64) {
+        for &write in writes {
+            let cells = self.cells(id);
+            let (added, replaced) = match write {
+                Write::After { count, .. } if count != earlier => continue,
+                Write::Always { cell, field } | Write::After { cell, field, .. } => {
+                    (&event[field], &cells[cell])
+                }
+                Write::Shift { cell, from } => (&cells[from], &cells[cell]),
+                Write::Append { field, .. } => (&event[field], &Value::Null),
+            };
+            self.long_text = (self.long_text + long_bytes(added)).saturating_sub(long_bytes(replaced));
+        }
     }
 
     /// Counts what a run's cells have been filled with in any other way.
