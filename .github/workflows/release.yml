@@ -20,8 +20,6 @@ jobs:
       run:
         shell: bash
     steps:
-      - name: Keep symbolic links, since the daemon is linked into the package
-        run: git config --global core.symlinks true
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
