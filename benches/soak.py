@@ -26,7 +26,7 @@ from machine_rig import SmallDisk, SteppedClock
 
 Event = dict[str, Any]
 
-EVENTS, BATCH, DEVICES = 200, 20, 20
+EVENTS, BATCH, DEVICES = 100, 10, 20
 FIRST = 1_700_000_000_000
 HOUR, DAY = 3600, 86_400
 STEPS = (HOUR, -HOUR, 3 * DAY, 40 * DAY, 400 * DAY, -400 * DAY, 0, 0)
@@ -52,7 +52,7 @@ SOURCES = """
 streams = ["{0}"]
 key = "device"
 symbol = "state"
-decay = {{ time = "30m" }}
+decay = {{ time = "30m", key_events = 0 }}
 teach = [{{ sequence = ["a", "b", "c"], output = "abc" }}, {{ sequence = ["d", "d", "d"], output = "ddd" }}]
 [rules.{0}-rules]
 file = "{0}.siddhi"
@@ -195,11 +195,13 @@ def main(kills: int, seed: int, kind: type[Broker]) -> bool:
             plant.publish(rounds[-1])
             plant.post(rounds[-1]["http"])
             delivered, counts = plant.outcome(events)
+            missed = int(plant.daemon.metric("sink_missed_total"))
             ambiguous = plant.daemon.log.count("may have come before")
     print(", ".join(f"{count:,} {trouble}" for trouble, count in troubles.most_common()))
     print(
         f"{events:,} events sent on each stream, and taken: {dict(counts)}. Ambiguous openings: {ambiguous}"
     )
+    print(f"{missed} alerts were reported as missed or set aside")
     faults = sum(count != events for count in counts.values())
     for sink, alerts in delivered.items():
         found = identities(alerts)

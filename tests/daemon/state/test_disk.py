@@ -18,6 +18,7 @@ from machine_rig import SmallDisk, can_mount
 from ettflow.daemon.engine.recorder import Recorder
 from ettflow.daemon.state.journal import Journal, pack
 from ettflow.daemon.state.ledger import Ledger, Position, Turn
+from ettflow.daemon.state.places import Place
 
 BASE = f"[streams.s]\n{PAIRS}"
 FILE = '[sinks.out]\ntype = "file"\npath = "out"\n'
@@ -162,6 +163,20 @@ def test_undelivered_alerts_do_not_and_it_goes_on_once_they_are_taken(daemon, sm
     wait_for(lambda: daemon.metric("sink_delivered_total") == 100 * answers.count(202))
     wait_for(lambda: daemon.answers("/readyz"))
     assert daemon.metric("sink_missed_total") == 0
+
+
+def test_making_room_stores_the_places_that_it_goes_by(tmp_path, undelivered):
+    state = shutil.copytree(undelivered, tmp_path / "state")
+    (unfinished := state / ".0badc0de.checkpoint.9.ett").touch()
+    with closing(Ledger(state)) as ledger:
+        ledger.places.all = {"out": Place(80, 0)}  # as after a move that a full disk refused
+        ledger.make_room()
+    with closing(Ledger(state)) as ledger:
+        assert (ledger.places.all["out"].done, ledger.alerts(0, 1)[0].seq, unfinished.exists()) == (
+            80,
+            41,
+            False,
+        )
 
 
 def test_it_starts_on_a_disk_that_another_program_has_filled(daemon, small_disk):

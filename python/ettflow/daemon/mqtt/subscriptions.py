@@ -22,8 +22,10 @@ class Subscriptions:
 
     @classmethod
     def read(cls, stored: Any) -> Self:
-        """Format version 1 has a list of filters."""
-        return cls(**stored) if isinstance(stored, dict) else cls(dict.fromkeys(stored or (), 0))
+        """Format version 1 has a list of filters, with no ids. Giving them some is a later change."""
+        if isinstance(stored, list):
+            return cls(dict.fromkeys(stored, 0), next_id=2)
+        return cls(**stored or {})
 
     def changed_to(self, filters: Iterable[str]) -> Self:
         """A filter that is dropped gets a new id first, to mark the messages that come during the change."""

@@ -84,6 +84,7 @@ class Ledger:
         }
         number, turns, seq, now, *lapses = (self._database.read("SELECT * FROM checkpoint") or [(0,) * 4])[0]
         self._number: int = number
+        self._checkpoints.drop_unfinished(number)
         self.checkpointed = Position(turns, seq, now, Lapses(*lapses))
         # The turns that the checkpoint did not cover when the ledger was opened, and where they led.
         self.turns, self.handled = self._committed_turns()

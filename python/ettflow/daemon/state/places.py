@@ -41,7 +41,12 @@ class Places:
         self._database.write("REPLACE INTO sinks VALUES (?, ?, ?)", sink, *place)
 
     def taken_by_all(self, last_alert: int) -> int:
-        return min((place.done for place in self.all.values()), default=last_alert)
+        """It is stored first, or after a crash the alerts that are dropped would count as missed."""
+        places = [(name, *place) for name, place in self.all.items()]
+        self._database.transact(
+            lambda ledger: ledger.executemany("REPLACE INTO sinks VALUES (?, ?, ?)", places)
+        )
+        return min((done for _, done, _ in places), default=last_alert)
 
     def note_answers(self, sink: str, answers: Mapping[int, str | None]) -> None:
         """Sets the alerts with an answer aside, and takes those with none off that list."""
