@@ -184,8 +184,10 @@ impl Table {
 
     pub(crate) fn take(&self, rows: Vec<u32>) -> Result<Self> {
         let (origins, rows) = (self.origins.take(&rows), UInt32Array::from(rows));
-        let columns =
-            self.columns.iter().map(|column| Ok(column.holding(take(&column.values, &rows, None)?)));
+        let columns = self.columns.iter().map(|column| {
+            interrupt::check()?;
+            Ok(column.holding(take(&column.values, &rows, None)?))
+        });
         Ok(Self { columns: columns.collect::<Result<_>>()?, rows: rows.len(), origins })
     }
 
