@@ -43,7 +43,7 @@ class Watch:
     def _recall(self, marker: Path, suspects: Path) -> None:
         with suppress(OSError, ValueError, TypeError):
             self._suspects = {digest: _Suspect(*rest) for digest, *rest in json.loads(suspects.read_bytes())}
-        earlier, before = self._suspects, self._suspects.copy()
+        earlier = self._suspects
         condemned = [each for each in earlier.items() if each[1].deaths >= _DEATHS]
         self._suspects = dict(condemned[-_MOST_CONDEMNED:])
         with suppress(OSError, ValueError, TypeError, struct.error):
@@ -58,7 +58,7 @@ class Watch:
                 self._suspects[digest] = _Suspect(hook, version, deaths + 1)
             log.error("the last run ended within the hook %s. Its %d events are now tried alone", hook, count)
         with suppress(OSError):
-            if self._suspects != before:
+            if self._suspects != earlier:
                 rows = [(digest, *suspect) for digest, suspect in self._suspects.items()]
                 write_atomically(suspects, json.dumps(rows).encode(), private=True)
             marker.unlink(missing_ok=True)

@@ -26,8 +26,12 @@ _FEW, _SEVERAL, _MANY = 4, 8, 16
 _VARIED_HISTORY, _SAMPLE = 32, 1000
 
 
+def digest_of(topic: bytes, payload: bytes) -> int:
+    return zlib.crc32(payload, zlib.crc32(topic))
+
+
 def receipt(packet_id: bytes, topic: bytes, payload: bytes) -> bytes:
-    return _RECEIPT.pack(packet_id, zlib.crc32(payload, zlib.crc32(topic)))
+    return _RECEIPT.pack(packet_id, digest_of(topic, payload))
 
 
 class Verdict(NamedTuple):

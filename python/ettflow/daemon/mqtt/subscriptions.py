@@ -1,9 +1,10 @@
 """The session's filters, and the copies that a broker may send of a message that matches several."""
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+from ettflow.daemon.mqtt.receipts import digest_of
 
 # A broker is taken to send copies once so many messages running came with them.
 _COPIED_RUNNING = 3
@@ -62,7 +63,7 @@ class Copies:
         self, topic: bytes, payload: bytes, ids: list[int], matches: int, session: Subscriptions
     ) -> bool | None:
         """Whether a message, which `matches` so many filters, is a copy of the last. None if it may be."""
-        digest = zlib.crc32(payload, zlib.crc32(topic))
+        digest = digest_of(topic, payload)
         if digest != self.digest:
             if self.matches > 1 and not self.ids and self.copied >= 0:
                 self.copied = -1 if self.count % self.matches else self.copied + (self.count == self.matches)
