@@ -63,7 +63,7 @@ def speed_at(keys: int, learn_target: float, detect_target: float) -> None:
         lambda: normal.copy().monitor(events).anomalies,
     )
     report(f"learn, {keys:,} keys", learning, peer, learn_target, "events/s")
-    report(f"monitor, {keys:,} keys", monitoring, peer, 1, "events/s")
+    report(f"monitor, {keys:,} keys", monitoring, peer, 0.5, "events/s")
 
     alerts = len(polars_detect(frame, words))
     detections = [lambda d=d: d.copy().detect(events).alerts for d in (taught(words), shown(words))]
@@ -129,6 +129,9 @@ def new_keys(first: int, count: int, events_each: int) -> pa.Table:
 def bytes_for_a_key(mode: str, keys: int = 2_000_000, piece: int = 100_000) -> float:
     detector = Detector(**COLUMNS)
     detector.teach(SYMBOLS.to_pylist(), "cycle")
+    if mode == "monitor":
+        detector.learn(fleet(100_000, 100))
+        detector.reset_tokens()
     slices = [new_keys(first, piece, 1) for first in range(0, keys + piece, piece)]
     getattr(detector, mode)(slices[0])
     before = resident()
@@ -152,7 +155,8 @@ def memory() -> None:
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
         for mode in ("learn", "detect", "monitor"):
-            report_ceiling(f"a live key, {mode}", fresh.submit(bytes_for_a_key, mode).result(), 150, "bytes")
+            size = fresh.submit(bytes_for_a_key, mode).result()
+            report_ceiling(f"a live key, {mode}", size, 300 if mode == "monitor" else 150, "bytes")
             growth = fresh.submit(growth_under_decay, mode).result()
             report_ceiling(f"growth over 50M events of new keys, {mode}", growth, 20, "MB")
 

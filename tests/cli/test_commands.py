@@ -244,3 +244,36 @@ def test_a_terminal_gets_a_progress_bar_and_keys_as_text(jams, format):
     os.close(ours)
     assert b"Detecting" in shown
     assert rb"\u001b]0;title\u0007[bold]" in shown
+
+
+def test_suspects_and_findings_are_accepted_from_a_file():
+    save("history.csv", {f"m{n}": "abd" if n < 2 else "abcd" for n in range(1000)})
+    save("today.csv", {"k": "abd", "m": "acd"})
+    run(f"learn history.csv {COLUMNS} --false-alarms 0.02 -o m.ett")
+    assert rows("monitor m.ett today.csv --complete", "key") == [("m",), ("k",)]
+    assert set(rows("monitor m.ett today.csv --complete --vetted", "key")) == {("m",)}
+    run("show m.ett --list readiness -o suspects.csv")
+    assert "Accepted 1 row" in run("accept m.ett suspects.csv -o m.ett").stderr
+    run("monitor m.ett today.csv --complete -o found.jsonl")
+    assert "Accepted 1 row" in run("accept m.ett found.jsonl -o m.ett").stderr
+    assert rows("monitor m.ett today.csv --complete", "key") == []
+    assert "no row with a `fact`" in run("accept m.ett today.csv -o m.ett", status=2).stderr
+
+
+def test_a_change_is_listed_and_rejected():
+    save("history.csv", {f"m{n}": "abcd" for n in range(100)})
+    save("today.csv", {f"k{n}": "abxcd" for n in range(50)})
+    run(f"learn history.csv {COLUMNS} -o m.ett")
+    assert "1 change muted" in run("monitor m.ett today.csv --save later.ett").stderr
+    assert rows("show later.ett --list changes --format csv", "message") == [("the new symbol x",)]
+    run("show later.ett --list changes -o changes.csv")
+    run("reject m.ett changes.csv -o m.ett")
+    assert rows("monitor m.ett today.csv", "kind") == [("unexpected",)] * 50
+
+
+def test_timings_are_listed_and_a_limit_is_set():
+    save("history.csv", {f"m{n}": "ab" for n in range(100)})
+    run(f"learn history.csv {COLUMNS} -o m.ett")
+    run("limit m.ett a b --most 500ms -o m.ett")
+    listed = rows("show m.ett --list timings --format csv", "after", "symbol", "count", "limit")
+    assert listed == [("a", "b", "100", "0.5")]

@@ -22,3 +22,25 @@ def counts(model):
 
 def column(table, name):
     return table[name].to_pylist()
+
+
+def cases(*counted):
+    """`cases((3, "ab"))` is three keys that each have a and then b."""
+    return log(**{f"{'-'.join(run)}-{n}": run for count, run in counted for n in range(count)})
+
+
+def in_turn(runs, start=0, name="case"):
+    """A key for each of these runs, one after the other."""
+    return [row for n, run in enumerate(runs) for row in log(start + 100 * n, **{f"{name}-{n}": run})]
+
+
+def timed(key="k", **times):
+    return [{"key": key, "symbol": symbol.rstrip("_"), "time": time} for symbol, time in times.items()]
+
+
+def kinds(result):
+    return column(result.anomalies, "kind")
+
+
+def messages(result):
+    return column(result.anomalies, "message")

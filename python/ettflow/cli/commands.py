@@ -14,6 +14,7 @@ _MODULES = {
     "learning": ("learn",),
     "watching": ("detect", "monitor"),
     "models": ("show", "merge", "project", "compress"),
+    "ruling": ("accept", "reject", "limit"),
     "query": ("query",),
     "service": ("run", "check", "unit", "demo"),
 }

@@ -57,7 +57,7 @@ def show(
         option(None, None, "By default the file's ending decides, and standard output gets a table."),
     ] = None,
     listing: Annotated[
-        Literal["transitions", "states", "machines", "tokens", "readiness"] | None,
+        Literal["transitions", "states", "machines", "tokens", "readiness", "timings", "changes"] | None,
         option(
             None, None, "What to list: by default the transitions, and as JSON the whole model.", "--list"
         ),

@@ -9,6 +9,7 @@ import typer
 from ettflow.errors import OptionError
 
 COLUMNS, TIMES, FILES, DECAY, LIMITS = "Columns", "Times", "Reading files", "Decay", "Limits"
+MONITORING = "Monitoring"
 
 
 def option(panel: str | None, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
@@ -76,6 +77,25 @@ DecayTime = Annotated[
     str | None, option(DECAY, "DURATION", "A run survives at most this gap, such as 1h10m.")
 ]
 NoDecay = Annotated[bool, option(DECAY, None, "A run survives any noise and any gap.", "--no-decay")]
+
+FalseAlarms = Annotated[
+    float | None,
+    option(MONITORING, "SHARE", "The share of normal runs that may be flagged: 0.01 by default."),
+]
+Vetted = Annotated[
+    bool | None,
+    option(
+        MONITORING,
+        None,
+        "The history holds no fault, so all that is in it is normal.",
+        "--vetted/--no-vetted",
+    ),
+]
+By = Annotated[str | None, option(MONITORING, "COL", "Keep a norm for each value, such as each product.")]
+SilentAfter = Annotated[
+    str | None,
+    option(MONITORING, "DURATION", "Report a key that is unheard for this long. By default it is learned."),
+]
 
 Final = Annotated[list[str] | None, option(None, "SYMBOL", "A symbol that ends a run. It may be repeated.")]
 Ties = Annotated[

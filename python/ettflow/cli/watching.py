@@ -17,7 +17,7 @@ from ettflow.data.arrays import Ints
 from ettflow.engines import Detector
 from ettflow.files import Log, Writer, writing
 from ettflow.support.atomic import replacing
-from ettflow.support.wording import counted
+from ettflow.support.wording import counted, listed
 
 app = typer.Typer()
 
@@ -96,6 +96,10 @@ def monitor(
         int, option(None, "N", "Report transitions learned fewer than N times.", min=0)
     ] = 0,
     final: o.Final = None,
+    false_alarms: o.FalseAlarms = None,
+    vetted: o.Vetted = None,
+    by: o.By = None,
+    silent_after: o.SilentAfter = None,
     save: Save = None,
     key: o.Key = None,
     symbol: o.Symbol = None,
@@ -127,6 +131,7 @@ def monitor(
     )
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end, final=final)
+    columns |= given(false_alarms=false_alarms, vetted=vetted, by=by, silent_after=silent_after)
     times = given(time_unit=time_unit, time_format=time_format, timezone=timezone, ties=ties, late=late)
     detector = load(model, log, **columns, **times, **given(decay=decay, max_keys=max_keys, threads=threads))
     feed, findings = Feed(log, detector), 0
@@ -141,9 +146,23 @@ def monitor(
             findings += result.anomalies.num_rows
             writer.write(getattr(result, listing))
     note(f"{counted(findings, 'finding')} in {counted(feed.events, 'event')}")
-    for check in detector.readiness(rare_below).to_pylist():
-        if not check["active"] and check["check"] != "rare":  # which is off only when not asked for
-            note(f"note: the {check['check']} check is off: {check['note']}")
+    for text in _caveats(detector.readiness(rare_below)):
+        note(f"note: {text}")
+    if changes := detector.changes().num_rows:
+        note(f"note: {counted(changes, 'change')} muted at the end of the log")
+
+
+def _caveats(readiness: pa.Table) -> Iterator[str]:
+    """What keeps monitoring from finding things, once for all values of `by` that share it."""
+    values: dict[str, list[str]] = {}
+    for row in readiness.to_pylist():
+        check, why = row["check"], row["note"]
+        if check == "all" and not row["active"]:
+            values.setdefault(why, []).append(row["by"])
+        elif not row["active"] and check != "rare":  # which is off only when not asked for
+            values.setdefault(f"the {check} check is off: {why}", []).append(row["by"])
+    for text, these in values.items():
+        yield f"for {listed(these)}, {text}" if all(these) else text
 
 
 @contextmanager

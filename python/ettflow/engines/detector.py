@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
+from datetime import timedelta
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -28,6 +30,22 @@ if TYPE_CHECKING:
     from ettflow.pictures import Picture
 
 _LARGEST_ID = 2**32 - 1
+
+Span = float | str | timedelta
+
+
+def _duration(span: Span | None) -> object:
+    """A number is of seconds, as in `timings()`."""
+    return f"{round(finite(span, 'a limit') * 1e6)}us" if isinstance(span, Real) else span
+
+
+def _row(given: Mapping[str, Any], call: str) -> str:
+    if not hasattr(given, "keys"):
+        raise OptionError(f"{call} takes a row of `anomalies` as a dict, not {quoted(given)}")
+    row = dict(given)
+    if isinstance(state := row.get("state"), float) and state.is_integer():
+        row["state"] = int(state)  # pandas holds a column with gaps as floats
+    return to_json(row)
 
 
 class Detector:
@@ -172,13 +190,26 @@ class Detector:
         self._core.set_output(to_json(output), to_json(symbol), state, transition, machine)
 
     def accept(self, finding: Mapping[str, Any]) -> None:
-        """Teaches the model that a row of `anomalies` was normal, so that the same gives no finding again."""
-        if not hasattr(finding, "keys"):
-            raise OptionError(f"accept takes a row of `anomalies` as a dict, not {quoted(finding)}")
-        finding = dict(finding)
-        if isinstance(state := finding.get("state"), float) and state.is_integer():
-            finding["state"] = int(state)  # pandas holds a column with gaps as floats
-        self._core.accept(to_json(finding))
+        """Teaches the model that a row was normal, so that the same gives no finding again.
+
+        The row is one of `anomalies` or of `changes()`, or a suspect of `readiness()`.
+        """
+        self._core.accept(_row(finding, "accept"))
+
+    def reject(self, finding: Mapping[str, Any]) -> None:
+        """Has what a row tells of reported every time, and never muted as a change."""
+        self._core.reject(_row(finding, "reject"))
+
+    def set_limit(
+        self, after: object, symbol: object, limit: Span | None = None, least: Span | None = None
+    ) -> None:
+        """Sets how long after one symbol another may come, in place of what was learned.
+
+        Each is in seconds, or a duration such as "90s". With neither, the learned limits hold again.
+        """
+        given = {"after": after, "symbol": symbol, "limit": _duration(limit), "least": _duration(least)}
+        changed = self.copy(limits=json.loads(self._core.limits_with(to_json(given))))
+        self._core, self._config = changed._core, changed._config
 
     @classmethod
     def combine(cls, detectors: Iterable["Detector"]) -> Self:
@@ -242,9 +273,18 @@ class Detector:
         return self._core.tokens(to_json(key))
 
     def readiness(self, rare_below: int = 0) -> pa.Table:
-        """For each check of `monitor`: the `false_alarm_rate` to expect `per` event or run, whether it is
-        `active`, and if not, a `note` that says why."""
+        """For each check of `monitor`: the `false_alarm_rate` to expect `per` run or event, whether it is
+        `active`, and a `note`. The check `all` sums them up, and each `suspect` is a reason for which
+        learned runs would be flagged, to `accept` if it is normal."""
         return self._core.readiness(whole_number(rare_below, "rare_below"))
+
+    def timings(self) -> pa.Table:
+        """For each step: `after`, `symbol`, `count`, and in seconds its `median`, `limit` and `least`."""
+        return self._core.timings()
+
+    def changes(self) -> pa.Table:
+        """The changes that `monitor` mutes now: `key` (null for all keys), `since`, `runs` and `message`."""
+        return self._core.changes()
 
     def plot(self, path: PathLike | None = None, **style: Any) -> "Picture":
         """Draws the model, to .svg, .png, .dot or .html if given a path. A notebook shows the result."""

@@ -168,8 +168,17 @@ impl Detector {
         Ok(self.held.get_mut()?.teach(&sequence, &output)?)
     }
 
-    fn accept(&self, finding: &str) -> Outcome<()> {
-        Ok(self.held.get_mut()?.accept(&spec::options(finding)?)?)
+    fn accept(&self, py: Python, finding: &str) -> Outcome<()> {
+        let finding = spec::options(finding)?;
+        Ok(self.held.change(py, |detector| detector.accept(&finding))??)
+    }
+
+    fn limits_with(&self, limit: &str) -> Outcome<String> {
+        Ok(self.held.get()?.limits_with(spec::read(limit, "a limit")?)?.write().to_string())
+    }
+
+    fn reject(&self, finding: &str) -> Outcome<()> {
+        Ok(self.held.get_mut()?.reject(&spec::options(finding)?)?)
     }
 
     #[pyo3(signature = (output, symbol, state, transition, machine))]
@@ -235,6 +244,14 @@ impl Detector {
 
     fn readiness(&self, py: Python, rare_below: u64) -> Outcome<Given> {
         self.held.read(py, |detector| Given(detector.readiness(rare_below)))
+    }
+
+    fn timings(&self, py: Python) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.timings()))
+    }
+
+    fn changes(&self, py: Python) -> Outcome<Given> {
+        self.held.read(py, |detector| Given(detector.changes()))
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {

@@ -219,6 +219,10 @@ impl Pipeline {
         Ok(py.detach(|| self.pipeline.watcher(detector)?.detector.accept(&finding))?)
     }
 
+    fn reject(&mut self, detector: &str, finding: &str) -> Outcome<()> {
+        Ok(self.pipeline.watcher(detector)?.detector.reject(&spec::options(finding)?)?)
+    }
+
     fn model(&mut self, py: Python, detector: &str) -> Outcome<Vec<u8>> {
         Ok(py.detach(|| self.pipeline.watcher(detector)?.model())?)
     }

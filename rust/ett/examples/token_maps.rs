@@ -51,6 +51,7 @@ fn main() {
             starts: &starts,
             ends: None,
             labels: None,
+            values: None,
             skipped: &[],
         };
         let shards = millions_a_second(|| _ = Transducer::new(Options::default()).learn(events, false));

@@ -17,6 +17,12 @@ pub enum Error {
          row? If not, set a time decay to free silent keys, or raise max_keys"
     )]
     TooManyKeys { limit: usize, live: usize },
+    #[error(
+        "the column that `by` names has more than {} values, at {value:?}. It is for products or kinds of device, \
+         each with runs enough to learn from. Does it hold ids?",
+        crate::groups::MOST_GROUPS
+    )]
+    TooManyGroups { value: String },
     #[error("{0}")]
     Argument(String),
     #[error("it is corrupted: {0}")]

@@ -6,8 +6,10 @@ use ettflow_values::interrupt;
 
 use crate::{
     error::Error,
+    groups::Group,
     ids::SymbolId,
     keys::{Lag, Lane},
+    monitor::When,
     options::{Decay, Late},
     report::{Outcome, Report},
 };
@@ -35,6 +37,8 @@ pub struct Events<'a> {
     /// None is before its start.
     pub ends: Option<&'a [Time]>,
     pub labels: Option<&'a dyn Texts>,
+    /// Those of `by`.
+    pub values: Option<&'a dyn Texts>,
     /// Rows to leave out.
     pub skipped: &'a [u32],
 }
@@ -43,6 +47,7 @@ pub struct Events<'a> {
 #[derive(Clone, Copy)]
 pub struct Event {
     pub symbol: SymbolId,
+    pub group: Group,
     /// Its place in the slice's order.
     pub position: u32,
     /// Its number among all the events of its lane, from 1.
@@ -61,6 +66,8 @@ pub struct Slice<'a> {
     handled_before: u64,
     /// The events that keep their times though the lane is past them. Only [`Late::Retime`] expects such.
     pub lags: Vec<(&'a str, Lag)>,
+    /// By position. Empty where all are in the first.
+    pub groups: Vec<Group>,
 }
 
 impl<'a> Slice<'a> {
@@ -83,6 +90,7 @@ impl<'a> Slice<'a> {
             rows: None,
             handled_before: lane.clock.handled,
             lags: Vec::new(),
+            groups: Vec::new(),
         };
         if !events.skipped.is_empty() || !events.starts.is_sorted() {
             slice.order(&report.outcomes)?;
@@ -166,6 +174,29 @@ impl<'a> Slice<'a> {
         Some(self.events.labels?.get(self.row(position))).filter(|label| !label.is_empty())
     }
 
+    pub fn value(&self, position: usize) -> &'a str {
+        self.events.values.map_or("", |values| values.get(self.row(position)))
+    }
+
+    #[inline]
+    pub fn group_of(&self, position: usize) -> Group {
+        self.groups.get(position).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn is_retimed(&self, position: usize) -> bool {
+        matches!(&self.starts, Cow::Owned(_))
+            && self.start(position) != self.events.starts[self.row(position)]
+    }
+
+    pub fn when(&self, event: &Event) -> When {
+        When::of_event(event.start, event.sequence, self.row(event.position as usize) as u32)
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.events.values.is_some()
+    }
+
     pub fn has_ends(&self) -> bool {
         self.events.ends.is_some()
     }
@@ -180,7 +211,7 @@ impl<'a> Slice<'a> {
     }
 
     #[inline]
-    fn sequence(&self, position: usize) -> u64 {
+    pub fn sequence(&self, position: usize) -> u64 {
         self.handled_before + position as u64 + 1
     }
 
@@ -193,6 +224,7 @@ impl<'a> Slice<'a> {
     #[inline]
     pub fn event(&self, position: usize, symbol: SymbolId, start: Time) -> Event {
         let end = self.events.ends.map_or(start, |ends| ends[self.row(position)].max(start));
-        Event { symbol, position: position as u32, sequence: self.sequence(position), start, end }
+        let (group, sequence) = (self.group_of(position), self.sequence(position));
+        Event { symbol, group, position: position as u32, sequence, start, end }
     }
 }

@@ -12,10 +12,11 @@ use crate::{
     foresight,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Lane, Router, Slot, Walker},
-    model::{Bucket, Machine, Model, add_output},
+    model::{Bucket, Edge, History, Machine, Model, add_output},
     options::{Options, Ties},
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
+    tape::{self, Recordings, Tape},
     token::{self, Token},
     transducer::Transducer,
 };
@@ -23,6 +24,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct LearningRun {
     pub progress: Progress,
+    pub tape: Tape,
     /// An earlier event of this round waits for the model to grow.
     pub deferred: bool,
 }
@@ -30,14 +32,18 @@ pub struct LearningRun {
 impl Transducer {
     /// With `complete`, every run ends with these events.
     pub fn learn(&mut self, events: Events, complete: bool) -> Result<Report, Error> {
-        let (slice, mut report) =
+        let (mut slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
+        let earlier = |key: &str| Some(self.learning.get(key)?.run.tape.group);
+        let new_values = slice.group(&self.model.history.values, earlier, !self.options.sheds_load)?;
         let may_outgrow = self.learning.may_outgrow(&slice, self.options.max_keys);
         let may_fail =
             may_outgrow || foresight::may_outgrow(&self.model, &self.learning, &self.options, &slice)?;
         self.all_or_nothing(slice.len(), may_fail, |this| {
             this.begin_change();
+            this.outdate_habits();
             this.is_learning = true;
+            new_values.all().iter().for_each(|value| _ = this.model.history.group(value));
             this.learning.add_lags(&slice.lags);
             let router = Router::new(&slice, &this.options, may_outgrow);
             if learn_slice(&mut this.model, &mut this.learning, &this.options, router, &mut report)? {
@@ -94,7 +100,8 @@ impl Transducer {
             }
         });
         if any {
-            self.outdate_norm();
+            tape::trim(&mut self.model.history, &mut self.learning);
+            self.outdate_habits();
         }
     }
 }
@@ -128,6 +135,10 @@ pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, time
     }
     if ended {
         model.symbol_sets.add(&progress.seen, 1);
+    }
+    let idle = if until == Time::MAX { until } else { until.saturating_sub(slot.last_start).max(0) };
+    if let Some(excerpt) = slot.run.tape.closed(&slot.key, if ended { Edge::Run } else { Edge::Open }, idle) {
+        model.history.add(slot.run.tape.group, excerpt);
     }
 }
 
@@ -172,7 +183,10 @@ fn learn_slice(
         }
         relabelled |= growing.relabelled;
         lessons.push(growing.lesson);
-        lessons.iter().for_each(|lesson| lesson.add_to(model, rules.timed));
+        lessons.iter_mut().for_each(|lesson| lesson.add_to(model, rules.timed));
+        if model.history.is_due(lane.len()) {
+            tape::trim(&mut model.history, lane);
+        }
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
         lane.tidy(&rules.decay, options.fatal_keys(), |slot| {
@@ -195,6 +209,7 @@ pub fn check_room(model: &Model, options: &Options, more_states: usize, symbol: 
 struct Lesson {
     passages: Vec<Passage>,
     ended: Vec<Slot<LearningRun>>,
+    recordings: Recordings,
     notes: Notes,
     /// Scratch for one event.
     arrivals: Vec<Token>,
@@ -209,7 +224,7 @@ struct Passage {
 }
 
 impl Lesson {
-    fn add_to(&self, model: &mut Model, timed: bool) {
+    fn add_to(&mut self, model: &mut Model, timed: bool) {
         for step in &self.passages {
             let transition = &mut model.transitions[step.transition];
             transition.count += 1;
@@ -219,6 +234,8 @@ impl Lesson {
             model.states[transition.target].count += u64::from(step.counts_for_target);
         }
         self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, timed));
+        self.recordings.closed.drain(..).for_each(|(group, excerpt)| model.history.add(group, excerpt));
+        model.history.recorded += self.recordings.events;
     }
 
     /// Removes the tokens that are dead for `event`, and plans its departure from the others.
@@ -260,10 +277,10 @@ impl Lesson {
         }
         plan.complete(&mut slot.tokens, &mut self.arrivals, event, rules);
         if plan.outcome == Outcome::Entered {
-            slot.run.progress = Progress::default();
+            (slot.run.progress, slot.run.tape) = Default::default();
         }
         self.notes.outcome(event, plan.outcome);
-        self.finish(rules, slot, event, plan.is_repeat);
+        self.finish(&model.history, rules, slot, event, plan.is_repeat);
     }
 
     /// The same for nearly every event, at a fraction of the cost: one ready token with one way on.
@@ -291,12 +308,20 @@ impl Lesson {
         });
         self.notes.outputs(model, event, exit, token.started);
         *token = Token::placed(event, exit.target, token.state, token.started);
-        self.finish(rules, slot, event, is_repeat);
+        self.finish(&model.history, rules, slot, event, is_repeat);
         true
     }
 
     #[inline(always)]
-    fn finish(&mut self, rules: &RunRules, slot: &mut Slot<LearningRun>, event: &Event, is_repeat: bool) {
+    fn finish(
+        &mut self,
+        history: &History,
+        rules: &RunRules,
+        slot: &mut Slot<LearningRun>,
+        event: &Event,
+        is_repeat: bool,
+    ) {
+        self.recordings.record(history, slot, event);
         slot.last_start = event.start;
         slot.run.progress.arrive(event, is_repeat);
         slot.run.progress.seen.insert(event.symbol);
@@ -307,7 +332,8 @@ impl Lesson {
 
     #[inline(never)]
     fn end_run(&mut self, slot: &mut Slot<LearningRun>) {
-        self.ended.push(slot.clone());
+        let tape = std::mem::take(&mut slot.run.tape);
+        self.ended.push_mut(slot.clone()).run.tape = tape;
         slot.tokens.clear();
     }
 }

@@ -6,6 +6,7 @@ mod detect;
 mod error;
 mod events;
 mod foresight;
+mod groups;
 mod ids;
 mod keys;
 mod learn;
@@ -18,13 +19,17 @@ mod reshape;
 mod run;
 mod snapshot;
 mod tally;
+mod tape;
 mod token;
 mod transducer;
 
 pub use error::Error;
 pub use events::{Events, Texts, Time};
 pub use listing::{MachineRow, Selection, StateRow, TokenRow, TransitionRow};
-pub use monitor::{Acceptance, Check, EndedRun, Finding, Kind, Monitoring, Verdict};
-pub use options::{Decay, Late, Options, Ties};
+pub use model::Fact;
+pub use monitor::{
+    Acceptance, ChangeRow, EndedRun, Finding, Heard, Kind, Monitoring, ReadinessRow, TimingRow, Verdict,
+};
+pub use options::{Decay, Late, Limit, Options, Ties};
 pub use report::{Alert, Outcome, Report};
 pub use transducer::Transducer;

@@ -1,6 +1,6 @@
 use crate::{events::Time, token::Token};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     /// `None`: detection allows no noise, and learning and monitoring have no limit.
     pub decay: Option<Decay>,
@@ -11,6 +11,15 @@ pub struct Options {
     pub timed: bool,
     /// Symbols that end a run, in learning and monitoring.
     pub final_symbols: Vec<String>,
+    /// The share of normal runs that monitoring may flag.
+    pub false_alarms: f64,
+    /// The history holds no fault, so all that is in it is normal.
+    pub vetted: bool,
+    /// What the events' values are of, if each value has a norm of its own.
+    pub by: Option<String>,
+    /// `None`: it is learned.
+    pub silent_after: Option<Time>,
+    pub limits: Vec<Limit>,
     pub max_states: usize,
     pub max_keys: usize,
     /// At either limit, leave out the events that would pass it, instead of refusing the call.
@@ -28,6 +37,11 @@ impl Default for Options {
             late: Late::Raise,
             timed: true,
             final_symbols: Vec::new(),
+            false_alarms: 0.01,
+            vetted: false,
+            by: None,
+            silent_after: None,
+            limits: Vec::new(),
             max_states: usize::MAX,
             max_keys: usize::MAX,
             sheds_load: false,
@@ -46,9 +60,24 @@ impl Options {
         self.decay.unwrap_or(Decay::NEVER)
     }
 
+    /// Whether a history gives the same habits under both.
+    pub(crate) fn fit_alike(&self, other: &Self) -> bool {
+        let Self { max_states, max_keys, sheds_load, threads, late, silent_after, .. } = *self;
+        *self == Self { max_states, max_keys, sheds_load, threads, late, silent_after, ..other.clone() }
+    }
+
     pub(crate) fn detection_decay(&self) -> Decay {
         self.decay.unwrap_or(Decay { key_events: 0, ..Decay::NEVER })
     }
+}
+
+/// How long after one symbol another may come, in place of what was learned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub after: String,
+    pub symbol: String,
+    pub least: Option<Time>,
+    pub most: Option<Time>,
 }
 
 /// How long a token lives. The greatest value of a field sets no limit.

@@ -7,10 +7,11 @@ use crate::{
     keys::Lane,
     learn::{Fate, LearningRun, record_fate},
     model::Model,
-    monitor::{MonitoredRun, Watch},
+    monitor::{Fitted, MonitoredRun, Review, Watch},
     options::Options,
     report::Report,
     reshape::Sharing,
+    tape,
     token::Tokens,
 };
 
@@ -28,7 +29,9 @@ pub struct Transducer {
     pub(crate) monitoring: Lane<MonitoredRun>,
     /// The latest events were learned. Only then does time passing say anything about learning's runs.
     pub(crate) is_learning: bool,
-    /// Derived from the model when monitoring first needs it.
+    pub(crate) review: Review,
+    /// Derived from the model when monitoring first needs them.
+    pub(crate) fitted: Fitted,
     pub(crate) watch: Option<Watch>,
 }
 
@@ -43,12 +46,22 @@ impl Transducer {
         options.final_symbols.iter().for_each(|name| _ = self.model.symbols.intern(name));
         let most_noise = options.detection_decay().key_events;
         self.detection.revise(|slot| slot.tokens.retain(|token| token.noise <= most_noise));
+        if !options.fit_alike(&self.options) {
+            self.outdate_habits();
+            self.review.groups.iter_mut().flat_map(|group| &mut group.newcomer).for_each(|it| it.outdate());
+        }
         Self { options, watch: None, ..self }
     }
 
     /// Whether its model has no state.
     pub fn is_empty(&self) -> bool {
         self.model.states.is_empty()
+    }
+
+    /// Whether it has learned a symbol, be it only of a new value of `by`.
+    pub fn has_symbol(&self, name: &str) -> bool {
+        let newcomers = self.review.groups.iter().flat_map(|group| &group.newcomer);
+        newcomers.map(|it| &it.symbols).chain([&self.model.symbols]).any(|names| names.find(name).is_some())
     }
 
     /// Keys that hold memory, in all lanes. A dead one counts until it is swept.
@@ -59,7 +72,7 @@ impl Transducer {
     /// Lets time pass with no event.
     pub fn advance(&mut self, time: Time) -> Result<Report, Error> {
         if self.is_learning {
-            self.outdate_norm();
+            self.outdate_habits();
             let Self { model, learning, options, .. } = self;
             learning.clock.advance(time);
             learning.tidy(&options.run_decay(), usize::MAX, |slot| {
@@ -69,7 +82,7 @@ impl Transducer {
         self.detection.clock.advance(time);
         self.detection.tidy(&self.options.detection_decay(), usize::MAX, |_| ())?;
         let mut report = Report::default();
-        self.advance_monitoring(time, &mut report);
+        self.advance_monitoring(time, None, &mut report);
         Ok(report)
     }
 
@@ -94,6 +107,7 @@ impl Transducer {
         self.drop_learning_runs(Fate::Unfinished, |last_start| last_start < time);
         forget_in(&mut self.detection, time);
         forget_in(&mut self.monitoring, time);
+        self.review.retain_keys(&self.monitoring);
         before - self.live_keys()
     }
 
@@ -108,6 +122,7 @@ impl Transducer {
     pub fn reset_tokens(&mut self) {
         self.drop_learning_runs(Fate::Unfinished, |_| true);
         (self.learning, self.detection, self.monitoring, self.watch) = Default::default();
+        self.review.reset();
     }
 
     /// Frees now the dead keys that would be freed later. After it, the state depends on the events alone,
@@ -115,6 +130,7 @@ impl Transducer {
     pub fn sweep(&mut self) {
         let Self { model, learning, detection, options, .. } = self;
         learning.sweep(&options.run_decay(), |slot| record_fate(model, slot, Fate::Over, options.timed));
+        tape::trim(&mut model.history, learning);
         detection.sweep(&options.detection_decay(), |_| ());
     }
 
@@ -162,5 +178,10 @@ impl Transducer {
 
     pub(crate) fn outdate_norm(&mut self) {
         self.watch = None;
+    }
+
+    /// Comes with any change to the history.
+    pub(crate) fn outdate_habits(&mut self) {
+        (self.watch, self.fitted) = Default::default();
     }
 }

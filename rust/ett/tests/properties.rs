@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Shape, Verb, options, seeded, shapes, symbol};
+use common::{Shape, Verb, options, plant, seeded, shapes, symbol};
 use ettflow_ett::{Options, Selection, Transducer};
 use ettflow_store::latest::transducer::Transducer as Snapshot;
 use proptest::{collection::vec, prelude::*};
@@ -194,5 +194,20 @@ proptest! {
             (log.feed(&mut transducer, verb), transducer.snapshot())
         });
         prop_assert_eq!(one, many);
+    }
+
+    #[test]
+    fn changes_are_followed_alike_however_a_plant_is_sliced_saved_or_shared_out(
+        options in options(), shape in shapes(6000..12_000), has_products: bool, cuts in cuts(),
+    ) {
+        let options = Options { by: has_products.then(|| "product".into()), threads: Some(3), ..options };
+        let shape = Shape { keys: shape.keys % 12 + 1, ..shape };
+        let mut whole = Transducer::new(options.clone());
+        plant(Shape { len: 3000, ..shape }, 1.0, has_products).feed(&mut whole, Verb::Learn);
+        whole.reset_tokens();
+        let (log, mut sliced) = (plant(shape, 0.3, has_products), whole.clone());
+        let found = log.feed_in_slices(&mut sliced, Verb::Monitor(0), &cuts, |each| *each = reloaded(each, &options));
+        prop_assert_eq!(found, log.feed(&mut whole, Verb::Monitor(0)));
+        prop_assert_eq!(settled(sliced), settled(whole));
     }
 }

@@ -131,7 +131,9 @@ impl From<ettflow_ett::Error> for Error {
         use ettflow_ett::Error as Refusal;
         let message = error.to_string();
         match error {
-            Refusal::TooManyStates { .. } | Refusal::TooManyKeys { .. } => Self::Limit(message),
+            Refusal::TooManyStates { .. } | Refusal::TooManyKeys { .. } | Refusal::TooManyGroups { .. } => {
+                Self::Limit(message)
+            }
             Refusal::Late { .. } => Self::Data(message),
             Refusal::Argument(_) => Self::Option(message),
             Refusal::Corrupted(_) => Self::Stored(message),

@@ -9,7 +9,10 @@ use crate::{Error, FORMAT_VERSION, File, latest, migrate, v1};
 
 pub fn detector(file: &[u8]) -> Result<latest::Detector, Error> {
     let file = File::open_as(file, "detector")?;
-    upgraded(file.version, v1::files::Detector::read(file)?)
+    match file.version {
+        1 => migrate::detector(v1::files::Detector::read(file)?),
+        _ => latest::Detector::read(file),
+    }
 }
 
 /// From what [`latest::Detector::into_json`] gave.
@@ -20,18 +23,13 @@ pub fn detector_json(json: &str) -> Result<latest::Detector, Error> {
     }
     match serde_json::from_str(json).map_err(Error::corrupted)? {
         Version { format } if format > FORMAT_VERSION => Err(Error::Newer(format)),
-        Version { format } => upgraded(
-            format,
-            latest::Detector::from_json(serde_json::from_str(json).map_err(Error::corrupted)?)?,
-        ),
+        Version { format: 1 } => migrate::detector(from_json(json)?),
+        Version { .. } => from_json(json),
     }
 }
 
-fn upgraded(version: u32, detector: v1::files::Detector) -> Result<latest::Detector, Error> {
-    match version {
-        1 => migrate::detector(detector),
-        _ => Ok(detector),
-    }
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<latest::Detector<T>, Error> {
+    latest::Detector::from_json(serde_json::from_str(json).map_err(Error::corrupted)?)
 }
 
 pub fn rules(file: &[u8]) -> Result<latest::Rules, Error> {

@@ -3,6 +3,8 @@
 import pytest
 from engine_rig import MONITOR, at
 
+import ettflow
+
 pytestmark = pytest.mark.filterwarnings("ignore::ettflow.SkippedRowsWarning")
 
 
@@ -30,6 +32,51 @@ def test_a_stale_first_time_does_not_end_the_learning(bench):
 def test_a_stall_is_found_by_the_clock_alone(bench):
     engine = bench(f'[streams.s]\ntime = "ts"\n{MONITOR}')
     assert engine.turn(1100, s=[event for device in "wxyz" for event in cycling(device, 0, 1100)]) == []
-    assert sorted(engine.turn(1200)) == [(device, "stalled") for device in "wxyz"]
+    assert sorted(engine.turn(1110)) == [(device, "stalled") for device in "wxyz"]
     assert engine.alerts[0]["data"]["path"][-1]["symbol"] == "b"
-    assert engine.turn(1300) == []
+    assert sorted(engine.turn(1300)) == [(device, "silent") for device in "wxyz"]
+    assert engine.turn(1400) == []
+
+
+@pytest.fixture
+def engine(bench):
+    """It has learned from two devices, and monitors them."""
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}')
+    assert engine.turn(1020, s=cycling("m1", 0, 1020) + cycling("m2", 0, 1020)) == []
+    return engine
+
+
+def scanning(start, end):
+    scans = [at(second + 0.5, device, "scan") for second in range(start, end, 3) for device in ("m1", "m2")]
+    return cycling("m1", start, end) + cycling("m2", start, end) + scans
+
+
+def test_a_change_stays_muted_across_restarts_and_is_in_the_status(engine):
+    found = [
+        output
+        for start in range(1020, 1110, 9)
+        for _, output in engine.turn(start + 9, s=scanning(start, start + 9))
+    ]
+    assert found == ["unexpected"] * 9 + ["changed"]
+    (change,) = engine.summary("d")["changes"]
+    assert (change["message"], change["key"]) == ("the new symbol scan", None)
+
+
+def test_a_device_that_died_while_it_was_learning_is_reported(bench):
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}')
+    assert engine.turn(1020, s=cycling("m1", 0, 1020) + cycling("m2", 0, 900)) == [("m2", "silent")]
+
+
+def test_repeats_that_a_step_drops_keep_a_device_from_being_silent(bench):
+    changes = 'preprocess = [{ type = "changes", column = "state", key = "device" }]'
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}silent_after = "30s"\n{changes}')
+    for second, state in [(0, "on"), (500, "off"), (900, "on"), (1005, "on")]:
+        engine.turn(second, s=at(second, state=state))
+    for start in range(1010, 1200, 10):
+        assert engine.turn(start + 10, s=[at(start, state="on")]) == []
+    assert engine.turn(1300) == [("m1", "silent")]
+
+
+def test_silent_after_must_come_before_a_key_is_forgotten(bench):
+    with pytest.raises(ettflow.OptionError, match="shorter than forget_after"):
+        bench(f'[streams.s]\n{MONITOR}silent_after = "40d"')

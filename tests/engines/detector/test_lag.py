@@ -39,4 +39,4 @@ def test_it_stalls_only_when_it_falls_silent(copied):
         assert not len(model.advance(now).anomalies)
         assert not len(model.monitor(event("abc"[now % 3], now - LAG)).anomalies)
         model = copied(model)
-    assert column(model.advance(2100).anomalies, "kind") == ["stalled"]
+    assert column(model.advance(2100).anomalies, "kind") == ["stalled", "silent"]

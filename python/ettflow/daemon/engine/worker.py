@@ -135,10 +135,12 @@ class Worker:
         self._config = config
         self._checkpoint()
 
-    def accept(self, alert: dict[str, Any]) -> None:
+    def rule(self, alert: dict[str, Any], is_normal: bool) -> None:
+        """Accepts or rejects a finding."""
         if alert["kind"] != "anomaly" or alert["source"] not in self._config.detectors:
-            raise OptionError("only a finding of one of the configured detectors can be accepted")
-        self.pipeline.accept(alert["source"], json.dumps({**alert["data"], "kind": alert["output"]}))
+            raise OptionError("only a finding of one of the configured detectors can be accepted or rejected")
+        rule = self.pipeline.accept if is_normal else self.pipeline.reject
+        rule(alert["source"], json.dumps({**alert["data"], "kind": alert["output"]}))
         self._checkpoint()
 
     def replay(self, after: int, last: int) -> dict[str, int]:

@@ -38,7 +38,7 @@ async def serving(service: Served) -> AsyncIterator[str]:
     app.add_routes([
         web.post("/v1/streams/{stream}/events", api.post_events),
         web.get("/v1/alerts", api.alerts),
-        web.post("/v1/alerts/{id}/accept", api.accept),
+        web.post("/v1/alerts/{id}/{ruling:accept|reject}", api.rule),
         web.get("/v1/dead-letters", api.dead_letters),
         web.post("/v1/dead-letters/replay", api.replay),
         web.post(r"/v1/dead-letters/{id:\d{1,18}}/replay", api.replay),
@@ -137,13 +137,14 @@ class _Api:
     def _delivery(self, request: web.Request) -> Delivery:
         return self._service.deliveries[_named(request, "sink", self._service.deliveries)]
 
-    async def accept(self, request: web.Request) -> web.Response:
+    async def rule(self, request: web.Request) -> web.Response:
         alert = await asyncio.to_thread(self._ledger.alert, request.match_info["id"])
         if alert is None:
             raise RefusalError(404, "there is no such alert")
-        await self._worker.call(lambda: self._worker.accept(alert))
-        log.info("accepted as normal, in %s: %s", alert["source"], alert["message"])
-        return web.json_response({"accepted": alert["id"]})
+        ruling = request.match_info["ruling"]
+        await self._worker.call(lambda: self._worker.rule(alert, is_normal=ruling == "accept"))
+        log.info("%sed as normal, in %s: %s", ruling, alert["source"], alert["message"])
+        return web.json_response({f"{ruling}ed": alert["id"]})
 
     async def dead_letters(self, request: web.Request) -> web.Response:
         after, limit = _number(request, "after"), _limit(request)

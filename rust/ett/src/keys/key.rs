@@ -9,7 +9,7 @@ const LONGEST_INLINE: usize = 15;
 const HASHED: u64 = u64::MAX;
 
 /// A text in two words: a short one itself, with its length in the last byte, or a long one's hash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tag(u64, u64);
 
 impl Tag {
@@ -46,7 +46,7 @@ impl Tag {
 }
 
 /// An owned key, which takes no allocation unless it is long.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub tag: Tag,
     /// Boxed twice to take one word in every slot.
@@ -64,12 +64,21 @@ impl Key {
         self.tag == tag && self.long.as_ref().is_none_or(|long| ***long == *text())
     }
 
+    /// The key with this text.
+    pub fn of(text: &str) -> Self {
+        Self::new(Tag::of(text), || text)
+    }
+
     pub fn text(&self) -> String {
+        self.with_text(str::to_owned)
+    }
+
+    pub fn with_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
         if let Some(long) = &self.long {
-            return long.to_string();
+            return read(long);
         }
         let bytes = (u128::from(self.tag.0) | (u128::from(self.tag.1) << 64)).to_le_bytes();
-        String::from_utf8_lossy(&bytes[..usize::from(bytes[LONGEST_INLINE])]).into_owned()
+        read(str::from_utf8(&bytes[..usize::from(bytes[LONGEST_INLINE])]).unwrap_or_default())
     }
 }
 

@@ -81,6 +81,16 @@ impl Durations {
         rest
     }
 
+    /// The bucket that this share of them reach at most.
+    pub fn quantile(&self, share: f64) -> Option<Bucket> {
+        let mut left = (self.total() as f64 * share).ceil() as u64;
+        let reached = self.buckets().find(|&(_, count)| {
+            left = left.saturating_sub(count);
+            left == 0
+        });
+        reached.map(|(bucket, _)| bucket)
+    }
+
     pub fn is_valid(&self) -> bool {
         usize::from(self.lowest) + self.counts.len() <= usize::from(Bucket::of(Time::MAX).0) + 1
     }

@@ -1,7 +1,9 @@
 //! The machines, as flat tables of states and transitions, with what has been learned about each.
 
 mod durations;
+mod history;
 mod names;
+mod rulings;
 mod symbol_sets;
 
 use foldhash::HashMap;
@@ -9,7 +11,9 @@ use smallvec::SmallVec;
 
 pub use self::{
     durations::{Bucket, Durations},
+    history::{Edge, Excerpt, History, LONGEST_EXCERPT, Sample},
     names::Names,
+    rulings::{Fact, Name, Ruling, Rulings, Shape},
     symbol_sets::{SymbolSet, SymbolSets},
 };
 use crate::{
@@ -100,6 +104,10 @@ pub struct Model {
     pub states: Vec<State>,
     pub transitions: Vec<Transition>,
     pub symbol_sets: SymbolSets,
+    pub history: History,
+    pub rulings: Rulings,
+    /// Its rare transitions were dropped on purpose, so a step that it lacks is always a finding.
+    pub pruned: bool,
     /// Some machine has a projected child.
     pub projected: bool,
     /// It has been merged, and has gained no machine since.
@@ -112,12 +120,15 @@ pub struct Model {
 }
 
 impl Model {
-    /// A model with the same names and symbol sets, and no machine.
+    /// A model with the same names and knowledge of runs, and no machine.
     pub fn emptied(&self) -> Self {
         Self {
             symbols: self.symbols.clone(),
             outputs: self.outputs.clone(),
             symbol_sets: self.symbol_sets.clone(),
+            history: self.history.clone(),
+            rulings: self.rulings.clone(),
+            pruned: self.pruned,
             ..Self::default()
         }
     }

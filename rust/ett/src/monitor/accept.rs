@@ -1,4 +1,4 @@
-//! Teaching the model that a finding was normal.
+//! What users say of a finding: that it was normal, or that it must never be muted.
 
 use super::{finding::Kind, norm::Norm};
 use crate::{
@@ -6,14 +6,20 @@ use crate::{
     events::Time,
     ids::{MachineId, StateId, SymbolId, TransitionId},
     learn::check_room,
-    model::{Exit, Machine, Model, SymbolSet},
+    model::{Exit, Fact, Machine, Model, Ruling, Shape, SymbolSet},
+    run::RunRules,
     transducer::Transducer,
 };
 
 /// The parts of a [`super::Finding`] that say what happened.
 #[derive(Clone, Debug)]
 pub struct Acceptance {
-    pub kind: Kind,
+    /// `None` for a row of `readiness` or of `changes`, which has only facts.
+    pub kind: Option<Kind>,
+    pub facts: Vec<Fact>,
+    pub value: String,
+    /// It is of a change, as against one run.
+    pub is_change: bool,
     pub symbol: String,
     pub state: Option<u32>,
     pub after: Option<String>,
@@ -21,52 +27,137 @@ pub struct Acceptance {
     pub seen: Vec<String>,
 }
 
+impl Acceptance {
+    /// Its own, or for a finding that was stored without them, those that it must have had.
+    fn facts(&self) -> Vec<Fact> {
+        let (after, symbol) = (self.after.as_deref().unwrap_or_default(), &*self.symbol);
+        match self.kind.filter(|_| self.facts.is_empty()) {
+            Some(Kind::Unexpected | Kind::Rare) => vec![Fact::new(Shape::Step, [after, symbol])],
+            Some(Kind::Incomplete) => vec![Fact::new(Shape::Step, [after, ""])],
+            Some(Kind::Slow) => vec![Fact::new(Shape::Late, [after, symbol])],
+            Some(Kind::Stalled) => vec![Fact::new(Shape::Stalled, [after])],
+            _ => self.facts.clone(),
+        }
+    }
+}
+
 impl Transducer {
     /// After it, the same behaviour gives no such finding.
     pub fn accept(&mut self, finding: &Acceptance) -> Result<(), Error> {
-        let norm = self.with_norm(Norm::clone);
-        let merged = source_of(finding, &norm, &self.model)?;
+        let mut facts = require_facts(finding)?;
+        let norm = self.take_watch(&RunRules::new(&self.options, &self.model)).norm;
+        match facts[0].shape {
+            Shape::Silent if finding.kind == Some(Kind::Silent) && facts[0].last().is_empty() => {
+                return Err(Error::Argument("to allow a longer silence, set silent_after".into()));
+            }
+            Shape::Stalled | Shape::Silent => {
+                let after = Some(facts[0].last().to_owned()).filter(|after| !after.is_empty());
+                self.accept_in_graph(&Acceptance { after, ..finding.clone() }, Kind::Stalled, &norm)?;
+            }
+            _ => {
+                // A new value of `by` may have symbols that the graph has not.
+                let is_in_graph = self.options.by.is_none() || source_of(finding, &norm, &self.model).is_ok();
+                if let Some(kind) = finding.kind.filter(|_| is_in_graph) {
+                    self.accept_in_graph(finding, kind, &norm)?;
+                }
+            }
+        }
+        if finding.is_change {
+            self.review.settle_drifts(&finding.value, &facts[0], &norm.standards);
+            facts.extend(self.review.settle(&finding.value, &facts[0]));
+        }
+        let rulings = self.model.rulings.entry(finding.value.as_str().into()).or_default();
+        for fact in facts {
+            let ruling = match (fact.shape, finding.gap, rulings.get(&fact)) {
+                (Shape::Late, Some(gap), Some(&Ruling::Bound(known))) => {
+                    Ruling::Bound(known.max(leeway(gap)))
+                }
+                (Shape::Late, Some(gap), _) => Ruling::Bound(leeway(gap)),
+                (Shape::Early, Some(gap), Some(&Ruling::Bound(known))) => {
+                    Ruling::Bound(known.min(gap / 3 * 2))
+                }
+                (Shape::Early, Some(gap), _) => Ruling::Bound(gap / 3 * 2),
+                (Shape::Late, None, _) => Ruling::Bound(Time::MAX),
+                (_, _, Some(Ruling::Normal)) => Ruling::Normal,
+                _ if finding.is_change => Ruling::Normal,
+                _ => Ruling::Pardoned,
+            };
+            rulings.insert(fact, ruling);
+        }
+        self.outdate_norm();
+        Ok(())
+    }
+
+    /// After it, the same behaviour is a finding every time, however often it comes.
+    pub fn reject(&mut self, finding: &Acceptance) -> Result<(), Error> {
+        let mut facts = require_facts(finding)?;
+        if facts[0].shape == Shape::Value {
+            return Err(Error::Argument("a new value is never muted: it is learned, and then judged".into()));
+        }
+        facts.extend(self.review.settle(&finding.value, &facts[0]));
+        let rulings = self.model.rulings.entry(finding.value.as_str().into()).or_default();
+        rulings.extend(facts.into_iter().map(|fact| (fact, Ruling::Rejected)));
+        self.outdate_norm();
+        Ok(())
+    }
+
+    fn accept_in_graph(&mut self, finding: &Acceptance, kind: Kind, norm: &Norm) -> Result<(), Error> {
+        let merged = source_of(finding, norm, &self.model)?;
         let source = merged.through(|state| norm.oldest_state[state]);
         let exits: Vec<Exit> = norm.model.ways_out(merged);
         let symbol = self.model.symbol(&finding.symbol);
         let taken = exits.iter().filter(|exit| exit.symbol == symbol);
         let mut taken: Vec<_> = taken.map(|exit| norm.oldest_transition[exit.transition]).collect();
-        match finding.kind {
-            Kind::Unexpected | Kind::Rare | Kind::Slow => {
+        // A tight step may have been timed from further back, and a drift is accepted with its length.
+        let is_delay =
+            kind == Kind::Slow || finding.facts.first().is_some_and(|fact| fact.shape == Shape::Late);
+        match kind {
+            _ if is_delay => {
+                for transition in taken {
+                    let accepted = &mut self.model.transitions[transition].accepted_gap;
+                    *accepted = finding.gap.unwrap_or(0).max(*accepted);
+                }
+            }
+            Kind::Unexpected | Kind::Rare => {
                 if taken.is_empty() {
                     check_room(&self.model, &self.options, 1 + 2 * exits.len(), &finding.symbol)?;
                     self.begin_change();
-                    taken.push(add_step(&mut self.model, &norm, source, &finding.symbol, &exits));
+                    taken.push(add_step(&mut self.model, norm, source, &finding.symbol, &exits));
                 }
-                for transition in taken {
-                    let transition = &mut self.model.transitions[transition];
-                    if finding.kind == Kind::Slow {
-                        transition.accepted_gap = transition.accepted_gap.max(finding.gap.unwrap_or(0));
-                    } else {
-                        transition.accepted = true;
-                    }
-                }
+                taken.into_iter().for_each(|transition| self.model.transitions[transition].accepted = true);
             }
+            Kind::Incomplete if !source.is_state() && !finding.facts.is_empty() => {}
             Kind::Stalled | Kind::Incomplete if !source.is_state() => {
                 return Err(Error::Argument("the finding does not say which symbol it came `after`".into()));
             }
             Kind::Stalled => self.model.states[source].endings_mut().may_rest = true,
             Kind::Incomplete => {
                 self.model.states[source].endings_mut().may_end = true;
-                let seen: SymbolSet = finding
-                    .seen
-                    .iter()
-                    .filter_map(|name| self.model.symbols.find(name))
-                    .map(SymbolId)
-                    .collect();
+                let sets = finding.facts.iter().filter(|fact| fact.shape == Shape::Set);
+                let names = sets
+                    .flat_map(|set| &set.symbols)
+                    .map(|name| &**name)
+                    .chain(finding.seen.iter().map(String::as_str));
+                let seen: SymbolSet =
+                    names.filter_map(|name| self.model.symbols.find(name)).map(SymbolId).collect();
                 if seen != SymbolSet::default() {
                     self.model.symbol_sets.add(&seen, 0);
                 }
             }
+            Kind::Slow | Kind::Order | Kind::Count | Kind::Fast | Kind::Silent | Kind::Changed => {}
         }
-        self.outdate_norm();
         Ok(())
     }
+}
+
+fn require_facts(finding: &Acceptance) -> Result<Vec<Fact>, Error> {
+    let lacks =
+        "it has no `fact`: give a whole row of `anomalies` or `changes()`, or a suspect of `readiness()`";
+    Some(finding.facts()).filter(|facts| !facts.is_empty()).ok_or_else(|| Error::Argument(lacks.into()))
+}
+
+fn leeway(gap: Time) -> Time {
+    gap.saturating_add(gap / 2)
 }
 
 /// The merged state that the run was in. Ids change when a model is reshaped, so the symbol has the last word.

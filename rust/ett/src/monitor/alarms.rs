@@ -2,11 +2,13 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::inspector::{FINAL_MEMORY, Inspector, MonitoredRun, RunSlot};
+use super::{
+    inspector::{FINAL_MEMORY, Inspector, MonitoredRun, RunSlot},
+    notice::Observed,
+};
 use crate::{
     events::Time,
     keys::{Key, Lane},
-    report::Report,
 };
 
 type Queue = BinaryHeap<Reverse<(Time, Key)>>;
@@ -29,15 +31,14 @@ impl Alarms {
         Self::default()
     }
 
-    /// Notices the stalls and decays that are due by the lane's clock, and reports all that `inspector` has.
+    /// Notices the stalls, silences and decays that are due by the lane's clock, and gives all that `inspector` has.
     /// It has just handled this many `events`.
     pub fn ring(
         &mut self,
         lane: &mut Lane<MonitoredRun>,
         mut inspector: Inspector,
         events: usize,
-        report: &mut Report,
-    ) {
+    ) -> Observed {
         let (clock, clocks) = (lane.clock, lane.clocks());
         let ring_for = |slot: &mut RunSlot, inspector: &mut Inspector| {
             if slot.run.alarm < clock.now {
@@ -74,6 +75,6 @@ impl Alarms {
         if let Some(queue) = &mut self.by_time {
             queue.extend(inspector.observed.alarms.drain(..).map(Reverse));
         }
-        inspector.observed.add_to(report);
+        inspector.finish().sorted_by(|subject| subject.when)
     }
 }

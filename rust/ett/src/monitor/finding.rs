@@ -2,7 +2,12 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use crate::{events::Time, ids::StateId, model::Model};
+use super::notice::When;
+use crate::{
+    events::Time,
+    ids::StateId,
+    model::{Fact, Model, Name},
+};
 
 /// How many expected symbols a finding lists, and how many its message names.
 const MOST_LISTED: usize = 32;
@@ -15,10 +20,18 @@ pub enum Kind {
     Slow,
     Stalled,
     Incomplete,
+    Order,
+    Count,
+    Fast,
+    Silent,
+    Changed,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Unexpected, Self::Rare, Self::Slow, Self::Stalled, Self::Incomplete];
+    pub const ALL: [Self; 10] = {
+        use Kind::*;
+        [Unexpected, Rare, Slow, Stalled, Incomplete, Order, Count, Fast, Silent, Changed]
+    };
 
     pub fn name(self) -> &'static str {
         match self {
@@ -27,6 +40,11 @@ impl Kind {
             Self::Slow => "slow",
             Self::Stalled => "stalled",
             Self::Incomplete => "incomplete",
+            Self::Order => "order",
+            Self::Count => "count",
+            Self::Fast => "fast",
+            Self::Silent => "silent",
+            Self::Changed => "changed",
         }
     }
 }
@@ -45,12 +63,38 @@ pub struct Finding {
     /// In bits of surprise.
     pub score: f64,
     pub message: String,
-    /// For slow and stalled.
+    /// For those of timing.
     pub gap: Option<Time>,
     /// For incomplete: the symbols of the run, if it was seen from its start.
     pub seen: Vec<String>,
     /// The event's row, if an event caused it.
     pub row: Option<u32>,
+    /// What `accept` and `reject` rule on. The message is about the first.
+    pub facts: Vec<Fact>,
+    /// Its value of `by`, or the empty one.
+    pub value: Name,
+}
+
+impl Finding {
+    /// With none of the details that only some kinds have.
+    pub(crate) fn new(key: String, when: When, kind: Kind, value: &Name, message: &str) -> Self {
+        Self {
+            message: if key.is_empty() { message.into() } else { format!("{key}: {message}") },
+            key,
+            time: when.time,
+            kind,
+            symbol: String::new(),
+            state: None,
+            after: None,
+            expected: Arc::default(),
+            score: 0.0,
+            gap: None,
+            seen: Vec::new(),
+            row: when.row,
+            facts: Vec::new(),
+            value: value.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +125,7 @@ pub struct EndedRun {
 }
 
 /// What followed a state in learning.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Expectation {
     /// Commonest first.
     pub symbols: Vec<String>,
@@ -93,7 +137,7 @@ pub struct Expectation {
 
 impl Expectation {
     pub(crate) fn at(model: &Model, source: StateId) -> Self {
-        let mut counted: Vec<(&str, u64)> = model
+        let counted = model
             .ways_out(source)
             .chunk_by(|a, b| a.symbol == b.symbol)
             .map(|ways| {
@@ -103,6 +147,10 @@ impl Expectation {
                 )
             })
             .collect();
+        Self::of(counted)
+    }
+
+    pub(crate) fn of(mut counted: Vec<(&str, u64)>) -> Self {
         counted.sort_unstable_by_key(|&(name, count)| (Reverse(count), name));
         let total = counted.iter().map(|(_, count)| count).sum();
         let shares = counted.iter().map(|&(name, count)| format!("{name} ({})", percentage(count, total)));

@@ -1,21 +1,30 @@
 //! What can be found of a run without an event: stalls and endings.
 
-use ettflow_values::wording;
-
+use ettflow_values::wording::duration;
 use smallvec::SmallVec;
 
 use super::{
+    checks::Oddity,
+    creep::Creep,
     finding::{self, EndedRun, Finding, Kind, Verdict},
     norm::Norm,
+    notice::{Mark, Notice, Observed, Subject, When},
+    silence::Heard,
+    trail::Trail,
+    wording,
 };
 use crate::{
     events::{Slice, Time},
+    groups::Group,
     ids::{StateId, SymbolId},
-    keys::{Clocks, Key, Slot},
-    report::Report,
+    keys::{Clocks, Slot},
+    model::{Fact, Shape},
     run::{Progress, RunRules},
     token::{self, Token},
 };
+
+/// A stall is looked at again when it has lasted this many times its limit, in case a change had muted it.
+const LONG_STALL: Time = 8;
 
 /// For this many events after a final symbol, the key is remembered, so that its next run is judged from its
 /// first step. Keys that are case ids never return, so it cannot be for good.
@@ -26,15 +35,32 @@ pub struct MonitoredRun {
     pub progress: Progress,
     pub events: u64,
     pub findings: u32,
-    /// It has taken a frequent transition; a rare or unknown one.
+    /// It has taken a transition that is not rare.
     pub took_frequent: bool,
-    pub took_other: bool,
     /// It was first seen in mid-cycle, so its set of symbols is not known.
     pub joined: bool,
-    /// Its present stall has been reported.
-    pub stalled: bool,
+    /// How many times its present stall has been noticed.
+    pub stalls: u8,
     /// The time of its alarm that is not stale.
     pub alarm: Time,
+    /// A hash of the latest symbol, if the model lacks that.
+    pub stranger: u16,
+    pub trail: Trail,
+    /// The events since a step was odd.
+    pub since_odd: u8,
+    /// Its times cannot be believed, until one is not early.
+    pub is_hurried: bool,
+    /// The rest are of the key, and outlast its runs.
+    pub group: Group,
+    /// The runs or cycles that it has had, and the cycles since anything was odd.
+    pub runs: u32,
+    pub calm: u16,
+    /// Of the step with the pace `creeping`.
+    pub creep: Creep,
+    pub creeping: u16,
+    /// When it last sent anything, and whether its silence since has been reported.
+    pub heard: Time,
+    pub is_silent: bool,
 }
 
 impl Default for MonitoredRun {
@@ -44,10 +70,20 @@ impl Default for MonitoredRun {
             events: 0,
             findings: 0,
             took_frequent: false,
-            took_other: false,
             joined: false,
-            stalled: false,
+            stalls: 0,
             alarm: Time::MAX,
+            stranger: 0,
+            trail: Trail::default(),
+            since_odd: u8::MAX,
+            is_hurried: false,
+            group: 0,
+            runs: 0,
+            calm: u16::MAX,
+            creep: Creep::default(),
+            creeping: 0,
+            heard: Time::MIN,
+            is_silent: false,
         }
     }
 }
@@ -57,59 +93,82 @@ impl MonitoredRun {
     pub fn is_between_runs(&self) -> bool {
         self.events == 0
     }
+
+    fn begin_next(&mut self) {
+        let Self { group, runs, creep, creeping, heard, is_silent, .. } = *self;
+        *self = Self {
+            group,
+            runs: runs.saturating_add(1),
+            creep,
+            creeping,
+            heard,
+            is_silent,
+            ..Self::default()
+        };
+    }
+}
+
+impl Token {
+    /// Whether it stands for a final symbol that is still remembered at the event of this number.
+    pub(super) fn is_final_for(&self, sequence: u64) -> bool {
+        self.origin == StateId::ENTRY && sequence - self.sequence <= FINAL_MEMORY
+    }
 }
 
 pub type RunSlot = Slot<MonitoredRun>;
-
-/// One worker's findings, ended runs and new alarms.
-#[derive(Default)]
-pub struct Observed {
-    pub findings: Vec<Finding>,
-    /// Each with the time of its ending.
-    runs: Vec<(Time, EndedRun)>,
-    pub alarms: Vec<(Time, Key)>,
-}
-
-impl Observed {
-    pub fn absorb(&mut self, mut other: Self) {
-        self.findings.append(&mut other.findings);
-        self.runs.append(&mut other.runs);
-        self.alarms.append(&mut other.alarms);
-    }
-
-    /// In an order that does not depend on the workers. The sorts are stable, for the order within a key.
-    pub fn add_to(mut self, report: &mut Report) {
-        let when = |finding: &Finding| (finding.time, finding.row.unwrap_or(u32::MAX));
-        self.findings.sort_by(|a, b| (when(a), &a.key).cmp(&(when(b), &b.key)));
-        self.runs.sort_by(|a, b| (a.0, &a.1.key).cmp(&(b.0, &b.1.key)));
-        report.findings.append(&mut self.findings);
-        report.runs.extend(self.runs.into_iter().map(|(_, run)| run));
-    }
-}
 
 pub struct Inspector<'a> {
     pub norm: &'a Norm,
     pub rules: &'a RunRules,
     slice: Option<&'a Slice<'a>>,
+    pub heard: Option<&'a Heard>,
     pub observed: Observed,
+    pub marks: Vec<Mark>,
+    /// Scratch for one moment.
+    pub odd: Vec<Oddity>,
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(norm: &'a Norm, rules: &'a RunRules, slice: Option<&'a Slice<'a>>) -> Self {
-        Self { norm, rules, slice, observed: Observed::default() }
+    pub fn new(
+        norm: &'a Norm,
+        rules: &'a RunRules,
+        slice: Option<&'a Slice<'a>>,
+        heard: Option<&'a Heard>,
+    ) -> Self {
+        let (observed, marks, odd) = Default::default();
+        Self { norm, rules, slice, heard, observed, marks, odd }
+    }
+
+    pub fn finish(mut self) -> Observed {
+        self.observed.marks.push(self.marks);
+        self.observed
     }
 
     /// Brings a silent key up to its clock.
     pub fn look_at(&mut self, slot: &mut RunSlot, clocks: &Clocks) {
         let clock = clocks.of(slot);
-        if slot.run.is_between_runs() {
-            slot.tokens.retain(|token| clock.handled - token.sequence < FINAL_MEMORY);
-        } else if clock.spares(slot, &self.rules.decay) {
-            self.notice_stall(slot, clock.now);
-            self.set_alarm_later(slot, clocks.lag(slot));
-        } else {
+        if !slot.run.is_between_runs() && !clock.spares(slot, &self.rules.decay) {
             self.end_by_decay(slot, clock.now, clock.handled);
         }
+        self.notice_waits(slot, clock.now);
+        self.let_go(slot, clock.handled + 1);
+        if !slot.tokens.is_empty() {
+            self.set_alarm_later(slot, clocks.lag(slot));
+        }
+    }
+
+    /// Frees a key between runs, unless it is expected to talk, or remembered at the event of this number.
+    pub fn let_go(&self, slot: &mut RunSlot, sequence: u64) {
+        if slot.run.is_between_runs() && self.silence_due(slot) == Time::MAX {
+            slot.tokens.retain(|token| token.is_final_for(sequence));
+        }
+    }
+
+    /// Notices the stall and the silence that are due by `now`, in their order.
+    pub fn notice_waits(&mut self, slot: &mut RunSlot, now: Time) {
+        self.notice_silence(slot, now.min(self.stall_due(slot)));
+        self.notice_stall(slot, now);
+        self.notice_silence(slot, now);
     }
 
     #[inline]
@@ -120,7 +179,12 @@ impl<'a> Inspector<'a> {
     #[inline]
     fn set_alarm_later(&mut self, slot: &mut RunSlot, lag: Time) {
         let last_end = slot.tokens.iter().fold(Time::MIN, |latest, token| latest.max(token.ended));
-        let alarm = self.stall_due(slot).min(after(last_end, self.rules.decay.time)).saturating_add(lag);
+        let decay =
+            if slot.run.is_between_runs() { Time::MAX } else { after(last_end, self.rules.decay.time) };
+        let alarm = self.stall_due(slot).min(decay);
+        let is_silence_sooner = self.earliest_silence(slot) < alarm.min(slot.run.alarm);
+        let alarm =
+            if is_silence_sooner { alarm.min(self.silence_due(slot)) } else { alarm }.saturating_add(lag);
         if alarm < slot.run.alarm {
             slot.run.alarm = alarm;
             self.observed.alarms.push((alarm, slot.key.clone()));
@@ -130,14 +194,17 @@ impl<'a> Inspector<'a> {
     /// The last moment at which the run is not stalled.
     #[inline]
     pub fn stall_due(&self, slot: &RunSlot) -> Time {
-        if slot.run.stalled {
-            return Time::MAX;
-        }
+        let times = match slot.run.stalls {
+            0 => 1,
+            1 if self.norm.is_wary => LONG_STALL,
+            _ => return Time::MAX,
+        };
         let newest = token::newest(&slot.tokens);
-        slot.tokens.iter().fold(Time::MIN, |due, token| {
+        let due = |token| {
             let (from, limit) = self.allowance(slot, token, newest);
-            due.max(after(from, limit))
-        })
+            after(from, limit.saturating_mul(times))
+        };
+        slot.tokens.iter().map(due).max().unwrap_or(Time::MAX)
     }
 
     /// From when a token's time in its state counts, and how long it may be.
@@ -146,36 +213,49 @@ impl<'a> Inspector<'a> {
         if !token.state.is_state() {
             return (token.ended, Time::MAX);
         }
-        let patience = self.norm.timing.patience[self.norm.merged_state[token.state]];
-        (
-            if patience.on_silence { token.ended } else { slot.run.progress.arrival(token, newest) },
-            patience.limit,
-        )
+        let patience = self.norm.standard(slot).timing.patience[self.norm.merged_state[token.state]];
+        match patience.on_silence {
+            true if slot.run.is_silent => (token.ended, Time::MAX),
+            true => (token.ended.max(slot.run.heard), patience.limit),
+            false => (slot.run.progress.arrival(token, newest), patience.limit),
+        }
     }
 
     #[inline]
     pub fn notice_stall(&mut self, slot: &mut RunSlot, now: Time) {
-        let due = self.stall_due(slot);
-        if due < now {
+        while let due = self.stall_due(slot)
+            && due < now
+        {
             self.report_stall(slot, due);
         }
     }
 
     #[cold]
     fn report_stall(&mut self, slot: &mut RunSlot, due: Time) {
-        let Some(&token) = token::latest(&slot.tokens).next() else { return };
-        let state = self.norm.merged_state[token.state];
-        let gap = due.saturating_sub(self.allowance(slot, &token, token.sequence).0);
+        let from =
+            token::latest(&slot.tokens).map(|token| self.allowance(slot, token, token.sequence).0).next();
+        let (state, gap) = (self.state_of(slot), due.saturating_sub(from.unwrap_or(due)));
+        if self.norm.standard(slot).timing.patience.get(state.index()).is_some_and(|it| it.on_silence) {
+            slot.run.stalls = u8::MAX;
+            let kind = if self.norm.is_wary { Kind::Silent } else { Kind::Stalled };
+            return self.report_silent(slot, kind, due, gap);
+        }
         let (name, expected) =
             (self.norm.model.state_name(state).unwrap_or_default(), self.norm.expectation(state));
-        let message = format!(
-            "stalled in {name} for over {}; expected {}",
-            wording::duration(gap as f64),
-            expected.wording
-        );
-        let score = finding::surprise_at_new(expected.total);
-        slot.run.stalled = true;
-        self.report(slot, Kind::Stalled, due, state, score, &message).gap = Some(gap);
+        let message =
+            format!("stalled in {name} for over {}; expected {}", duration(gap as f64), expected.wording);
+        let mut finding = self.finding(slot, Kind::Stalled, When::by_clock(due), state, &message);
+        (finding.gap, finding.facts) = (Some(gap), vec![Fact::new(Shape::Stalled, [name])]);
+        let notice =
+            if slot.run.stalls == 0 { Notice::Found(finding) } else { Notice::StillStalled(finding) };
+        (slot.run.stalls, slot.run.calm) = (slot.run.stalls + 1, 0);
+        self.notice(slot, When::by_clock(due), notice);
+    }
+
+    /// The merged state of its latest event.
+    pub fn state_of(&self, slot: &RunSlot) -> StateId {
+        let state = token::latest(&slot.tokens).next().map_or(StateId::ENTRY, |token| token.state);
+        state.through(|state| self.norm.merged_state[state])
     }
 
     /// Ends a run whose tokens are all dead by `now` and `handled` events, at the moment when the last one died.
@@ -186,38 +266,49 @@ impl<'a> Inspector<'a> {
             let last_sequence = token.sequence.saturating_add(decay.stream_events).saturating_add(1);
             let by_count = self.slice.and_then(|slice| slice.start_of(last_sequence));
             let outside_slice = if last_sequence <= handled { Time::MIN } else { now };
-            after(token.ended, decay.time).min(by_count.unwrap_or(outside_slice))
+            let by_count =
+                When::before_event(by_count.unwrap_or(outside_slice), last_sequence.saturating_add(1));
+            When::by_clock(after(token.ended, decay.time)).min(by_count)
         };
-        let time = slot.tokens.iter().map(death).fold(slot.last_start, Time::max).min(now);
-        self.notice_stall(slot, time);
-        self.end_run(slot, time, None);
+        let mut when = slot.tokens.iter().map(death).max().unwrap_or(When::by_clock(now));
+        when.time = when.time.max(slot.last_start).min(now);
+        self.notice_waits(slot, when.time);
+        let last = token::latest(&slot.tokens).next().copied();
+        self.end_run(slot, when);
+        // A device is still expected to talk.
+        let kept = last.filter(|_| self.silence_due(slot) < Time::MAX);
+        slot.tokens.extend(kept.map(|last| Token {
+            state: StateId::ENTRY,
+            origin: StateId::DROPPED,
+            ..last
+        }));
     }
 
-    /// `row` is the event that ends it, if one does.
     #[cold]
-    pub fn end_run(&mut self, slot: &mut RunSlot, time: Time, row: Option<u32>) {
+    pub fn end_run(&mut self, slot: &mut RunSlot, when: When) {
         if slot.run.is_between_runs() {
             return slot.tokens.clear();
         }
-        self.judge_ending(slot, time, row);
-        let run = std::mem::take(&mut slot.run);
+        if self.norm.counts {
+            self.count_ending(slot, when, self.state_of(slot));
+        } else {
+            self.judge_ending(slot, when);
+        }
         let ended = EndedRun {
             key: slot.key.text(),
             start: slot.tokens.iter().map(|token| token.started).fold(slot.last_start, Time::min),
             end: slot.tokens.iter().map(|token| token.ended).fold(slot.last_start, Time::max),
-            events: run.events,
-            verdict: match (run.took_frequent, run.took_other) {
-                (_, false) => Verdict::Regular,
-                (true, true) => Verdict::Irregular,
-                (false, true) => Verdict::Anomalous,
-            },
-            findings: run.findings,
+            events: slot.run.events,
+            // The review makes it regular if it had no finding.
+            verdict: if slot.run.took_frequent { Verdict::Irregular } else { Verdict::Anomalous },
+            findings: slot.run.findings,
         };
-        self.observed.runs.push((time, ended));
+        self.notice(slot, when, Notice::End(ended));
+        slot.run.begin_next();
         slot.tokens.clear();
     }
 
-    fn judge_ending(&mut self, slot: &mut RunSlot, time: Time, row: Option<u32>) {
+    fn judge_ending(&mut self, slot: &mut RunSlot, when: When) {
         let Norm { model, evidence, merged_state, .. } = self.norm;
         let placed = token::latest(&slot.tokens).filter(|token| token.state.is_state());
         let states: SmallVec<[_; 2]> = placed.map(|token| merged_state[token.state]).collect();
@@ -238,32 +329,23 @@ impl<'a> Inspector<'a> {
             return;
         };
         let seen = self.names(seen.iter().filter(|_| !slot.run.joined));
-        let finding = self.report(
-            slot,
-            Kind::Incomplete,
-            time,
-            state,
-            finding::surprise_at_new(evidence.ended_runs),
-            &message,
-        );
-        (finding.seen, finding.row) = (seen, row);
+        let mut finding = self.finding(slot, Kind::Incomplete, when, state, &message);
+        finding.facts =
+            vec![Fact::new(Shape::Step, [name, ""]), Fact::new(Shape::Set, seen.iter().map(String::as_str))];
+        (finding.seen, finding.score) = (seen, finding::surprise_at_new(evidence.ended_runs));
+        self.notice(slot, when, Notice::Found(finding));
     }
 
-    /// Such as "without pack but with reject: no learned run had this set of symbols".
     fn difference_from_nearest_set(&self, slot: &RunSlot) -> String {
         let seen = &slot.run.progress.seen;
         let sets = self.norm.model.symbol_sets.runs.iter();
         let nearest = sets.min_by_key(|&(set, &runs)| (set.distance(seen), std::cmp::Reverse(runs), set));
-        let mut parts = Vec::new();
-        if let Some((nearest, _)) = nearest {
-            for (word, has, lacks) in [("without", nearest, seen), ("with", seen, nearest)] {
-                let names = self.names(has.iter().filter(|&symbol| !lacks.contains(symbol)));
-                if !names.is_empty() {
-                    parts.push(format!("{word} {}", finding::enumerate(names.into_iter(), "and")));
-                }
-            }
-        }
-        format!("{}: no learned run had this set of symbols", parts.join(" but "))
+        let difference = nearest.map(|(nearest, _)| {
+            let [lacked, added] = [(nearest, seen), (seen, nearest)]
+                .map(|(has, lacks)| self.names(has.iter().filter(|&symbol| !lacks.contains(symbol))));
+            wording::difference(lacked, added)
+        });
+        format!("{}: no learned run had this set of symbols", difference.unwrap_or_default())
     }
 
     fn names(&self, symbols: impl Iterator<Item = SymbolId>) -> Vec<String> {
@@ -273,38 +355,39 @@ impl<'a> Inspector<'a> {
         names
     }
 
-    /// Adds a finding at `state`, and returns it for the details that only some kinds have.
-    pub fn report(
-        &mut self,
-        slot: &mut RunSlot,
+    /// A finding at a merged state.
+    pub fn finding(
+        &self,
+        slot: &RunSlot,
         kind: Kind,
-        time: Time,
+        when: When,
         state: StateId,
-        score: f64,
         message: &str,
-    ) -> &mut Finding {
-        let key = slot.key.text();
-        let after = self.norm.model.state_name(state).map(String::from);
-        slot.run.findings = slot.run.findings.saturating_add(1);
-        self.observed.findings.push_mut(Finding {
-            message: if key.is_empty() { message.into() } else { format!("{key}: {message}") },
-            key,
-            time,
-            kind,
+    ) -> Box<Finding> {
+        let (after, expected) =
+            (self.norm.model.state_name(state).map(String::from), self.norm.expectation(state));
+        Box::new(Finding {
             symbol: after.clone().unwrap_or_default(),
-            state: state.is_state().then(|| self.norm.oldest_state[state].0),
+            state: self.norm.real_state(state),
             after,
-            expected: self.norm.expectation(state).clone(),
-            score,
-            gap: None,
-            seen: Vec::new(),
-            row: None,
+            expected: expected.clone(),
+            score: finding::surprise_at_new(expected.total),
+            ..Finding::new(slot.key.text(), when, kind, &self.norm.standard(slot).value, message)
         })
+    }
+
+    pub fn notice(&mut self, slot: &RunSlot, when: When, notice: Notice) {
+        let MonitoredRun { group, events, runs, .. } = slot.run;
+        let started = slot.tokens.iter().map(|token| token.started).fold(slot.last_start, Time::min);
+        let sequence = when.sequence().unwrap_or(token::newest(&slot.tokens));
+        self.observed
+            .notices
+            .push((Subject { when, key: slot.key.clone(), group, started, sequence, events, runs }, notice));
     }
 }
 
 /// `limit` after `time`, where the greatest limit means never, also before the epoch.
 #[inline]
-fn after(time: Time, limit: Time) -> Time {
+pub fn after(time: Time, limit: Time) -> Time {
     if limit == Time::MAX { limit } else { time.saturating_add(limit) }
 }

@@ -2,12 +2,28 @@
 
 mod accept;
 mod alarms;
+mod checks;
+mod counting;
+mod creep;
 mod finding;
+mod habits;
 mod inspector;
+mod mask;
 mod norm;
+mod notice;
 mod readiness;
+mod review;
+mod silence;
+mod standard;
+mod stored;
+mod suspects;
 mod timing;
+mod timings;
+mod trail;
 mod walker;
+mod wording;
+
+use std::ops::Range;
 
 use ettflow_values::shift::Shift;
 
@@ -15,15 +31,31 @@ pub use self::{
     accept::Acceptance,
     finding::{EndedRun, Finding, Kind, Verdict},
     inspector::MonitoredRun,
-    readiness::Check,
+    notice::When,
+    readiness::ReadinessRow,
+    review::{ChangeRow, Review},
+    silence::Heard,
+    standard::Fitted,
+    timings::TimingRow,
 };
-use self::{alarms::Alarms, inspector::Inspector, norm::Norm, walker::Inspecting};
+use self::{
+    alarms::Alarms,
+    inspector::Inspector,
+    norm::Norm,
+    notice::Observed,
+    review::{Newcomer, Round},
+    standard::Standard,
+    trail::{RECENT, STRANGER},
+    walker::Inspecting,
+};
 use crate::{
     error::Error,
     events::{Events, Slice, Time},
+    ids::StateId,
     keys::{Lane, Router},
     report::Report,
     run::RunRules,
+    token::Token,
     transducer::Transducer,
 };
 
@@ -46,42 +78,35 @@ pub struct Watch {
 }
 
 impl Transducer {
-    pub fn monitor(&mut self, events: Events, how: Monitoring) -> Result<Report, Error> {
+    /// `heard` has the rows that came with these events, if some never became one.
+    pub fn monitor(
+        &mut self,
+        events: Events,
+        how: Monitoring,
+        heard: Option<&Heard>,
+    ) -> Result<Report, Error> {
         let rules = &RunRules::new(&self.options, &self.model);
-        let (slice, mut report) = Slice::admit(events, &self.monitoring, rules.decay, self.options.late)?;
+        let (mut slice, mut report) = Slice::admit(events, &self.monitoring, rules.decay, self.options.late)?;
+        let earlier = |key: &str| Some(self.monitoring.get(key)?.run.group);
+        let new_values = slice.group(&self.review.values, earlier, !self.options.sheds_load)?;
         let may_fail = self.monitoring.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(slice.len(), may_fail, |this| {
             this.is_learning = false;
             this.monitoring.add_lags(&slice.lags);
+            new_values.all().iter().for_each(|value| _ = this.review.add_value(value));
             let mut watch = this.take_watch(rules);
-            let Watch { norm, alarms } = &mut watch;
-            let Self { model, monitoring: lane, options, .. } = this;
-            let mut router = Router::new(&slice, options, may_fail);
-            let inspector = || Inspector::new(norm, rules, Some(&slice));
-            for round in router.rounds() {
-                if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
-                    drop_ended(lane);
+            let mut router = Router::new(&slice, &this.options, may_fail);
+            for mut rest in router.rounds() {
+                while !rest.is_empty() {
+                    let round = this.until_refit(&watch.norm, &slice, rest.clone());
+                    rest.start = round.end;
+                    this.monitor_round(&mut watch, &mut router, round, (how, heard), &mut report)?;
+                    this.update_standards(&mut watch, rules);
                 }
-                let new_walker = || Inspecting::new(inspector(), &slice, how);
-                let mut of_round = inspector();
-                let mut notes = Vec::new();
-                for walker in router.run(lane, &norm.model, round.clone(), &mut report, new_walker)? {
-                    let (its_notes, tally, observed) = walker.finish();
-                    tally.add_to(model, |merged| norm.oldest_transition[merged]);
-                    notes.push(its_notes);
-                    of_round.observed.absorb(observed);
-                }
-                report.collect(notes, &slice, model);
-                lane.clock.pass(&slice, round.end, round.len());
-                alarms.ring(lane, of_round, round.len(), &mut report);
-                if lane.len() > options.fatal_keys() {
-                    drop_ended(lane);
-                }
-                lane.check_size(options.fatal_keys())?;
             }
             this.watch = Some(watch);
-            if let Some(time) = how.until {
-                this.advance_monitoring(time, &mut report);
+            if let Some(time) = how.until.max(heard.and_then(latest)) {
+                this.advance_monitoring(time, heard, &mut report);
             }
             if how.complete {
                 this.end_monitored_runs(&mut report);
@@ -90,41 +115,173 @@ impl Transducer {
         })
     }
 
-    pub(crate) fn advance_monitoring(&mut self, time: Time, report: &mut Report) {
+    /// The first of these events, up to one after which a new value is learned anew.
+    fn until_refit(&self, norm: &Norm, slice: &Slice, events: Range<usize>) -> Range<usize> {
+        if !norm.standards.iter().any(|standard| standard.is_recorded) {
+            return events;
+        }
+        let lacks = self.review.groups.iter().zip(&norm.standards).map(|(group, standard)| {
+            let lacks = group.newcomer.as_ref().map_or_else(|| Newcomer::default().lacks(), Newcomer::lacks);
+            if standard.is_recorded { lacks } else { usize::MAX }
+        });
+        let mut lacks: Vec<_> = lacks.collect();
+        let last = events.clone().find(|&position| {
+            let lacks = &mut lacks[usize::from(slice.group_of(position))];
+            *lacks -= 1;
+            *lacks == 0
+        });
+        events.start..last.map_or(events.end, |last| last + 1)
+    }
+
+    fn monitor_round(
+        &mut self,
+        Watch { norm, alarms }: &mut Watch,
+        router: &mut Router,
+        round: Range<usize>,
+        (how, heard): (Monitoring, Option<&Heard>),
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let Self { model, monitoring: lane, options, review, .. } = self;
+        let (rules, slice) = (&RunRules::new(options, model), router.slice);
+        if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
+            drop_ended(lane);
+        }
+        let inspector = || Inspector::new(norm, rules, Some(slice), heard);
+        let (mut of_round, mut notes) = (inspector(), Vec::new());
+        let new_walker = || Inspecting::new(inspector(), slice, how);
+        for walker in router.run(lane, &norm.model, round.clone(), report, new_walker)? {
+            let (its_notes, tally, observed) = walker.finish();
+            tally.add_to(model, |merged| norm.oldest_transition[merged]);
+            notes.push(its_notes);
+            of_round.observed.absorb(observed);
+        }
+        report.collect(notes, slice, model);
+        lane.clock.pass(slice, round.end, round.len());
+        let observed = alarms.ring(lane, of_round, round.len());
+        review.read(observed, Some(Round { slice, positions: round }), (norm, options), lane, report);
+        if lane.len() > options.fatal_keys() {
+            drop_ended(lane);
+        }
+        lane.check_size(options.fatal_keys())
+    }
+
+    /// Takes note of rows of which none became an event.
+    pub fn hear(&mut self, heard: &Heard) -> Report {
+        let mut report = Report::default();
+        latest(heard).into_iter().for_each(|time| self.advance_monitoring(time, Some(heard), &mut report));
+        report
+    }
+
+    pub(crate) fn advance_monitoring(&mut self, time: Time, heard: Option<&Heard>, report: &mut Report) {
         self.monitoring.clock.advance(time);
-        self.inspect_silent_runs(|lane, alarms, inspector| alarms.ring(lane, inspector, 0, report));
+        self.inspect_silent_runs(heard, report, |lane, alarms, mut inspector| {
+            let clocks = lane.clocks();
+            for key in heard.into_iter().flat_map(Heard::keys) {
+                lane.visit(key, |slot| inspector.hear_out(slot, &clocks));
+            }
+            alarms.ring(lane, inspector, 0)
+        });
     }
 
     pub(crate) fn shift_monitoring(&mut self, shift: Shift) {
         self.monitoring.shift(shift, Shift::silence, |run| {
-            [&mut run.progress.since, &mut run.alarm].into_iter().for_each(|time| shift.silence(time))
+            [&mut run.progress.since, &mut run.alarm, &mut run.heard]
+                .into_iter()
+                .for_each(|time| shift.silence(time));
+            // No time across the shift is known closely, and a backlog may follow it.
+            (run.trail.recent, run.is_hurried) = ([STRANGER; RECENT], true);
         });
+        self.review.shift(shift);
         self.watch.iter_mut().for_each(|watch| watch.alarms = Alarms::default());
     }
 
     pub(crate) fn end_monitored_runs(&mut self, report: &mut Report) {
-        self.inspect_silent_runs(|lane, alarms, mut inspector| {
-            lane.revise(|slot| inspector.end_run(slot, slot.last_start, None));
-            inspector.observed.add_to(report);
+        let (findings, runs) = (report.findings.len(), report.runs.len());
+        self.inspect_silent_runs(None, report, |lane, alarms, mut inspector| {
+            lane.revise(|slot| inspector.end_run(slot, When::by_clock(slot.last_start)));
             *alarms = Alarms::default();
+            // Runs that stopped short would otherwise come in a row, as if that were a change.
+            inspector.finish().sorted_by(|subject| subject.started)
+        });
+        report.findings[findings..].sort_by(|a, b| (a.time, &a.key).cmp(&(b.time, &b.key)));
+        report.runs[runs..].sort_by(|a, b| (a.end, &a.key).cmp(&(b.end, &b.key)));
+        self.review.retain_keys(&self.monitoring);
+        self.review.groups.iter_mut().flat_map(|group| &mut group.newcomer).for_each(Newcomer::refit);
+    }
+
+    /// As [`Self::reset_tokens`], but the devices that learning has heard are expected to go on talking.
+    pub fn begin_monitoring(&mut self) {
+        let (clock, tape) =
+            (self.learning.clock, |group: u16| self.model.history.values.name(group.into()).clone());
+        let heard =
+            self.learning.slots().map(|slot| (slot.key.text(), slot.last_start, tape(slot.run.tape.group)));
+        let mut heard: Vec<_> = heard.collect();
+        heard.sort_unstable();
+        self.reset_tokens();
+        self.monitoring.clock.advance(clock.last_event);
+        for (key, time, value) in heard {
+            let group = self.review.add_value(&value);
+            self.monitoring.visit(&key, |slot| {
+                (slot.last_start, slot.run.heard, slot.run.group) = (time, time, group);
+                let (state, origin) = (StateId::ENTRY, StateId::DROPPED);
+                slot.tokens.push(Token {
+                    state,
+                    origin,
+                    started: time,
+                    ended: time,
+                    sequence: 0,
+                    noise: 0,
+                    in_child: false,
+                });
+            });
+        }
+        self.inspect_silent_runs(None, &mut Report::default(), |lane, _, inspector| {
+            lane.revise(|slot| {
+                let is_expected = inspector.silence_due(slot) < Time::MAX;
+                slot.tokens.retain(|_| is_expected);
+            });
+            Observed::default()
         });
     }
 
-    fn inspect_silent_runs(&mut self, inspect: impl FnOnce(&mut Lane<MonitoredRun>, &mut Alarms, Inspector)) {
+    fn inspect_silent_runs(
+        &mut self,
+        heard: Option<&Heard>,
+        report: &mut Report,
+        inspect: impl FnOnce(&mut Lane<MonitoredRun>, &mut Alarms, Inspector) -> Observed,
+    ) {
         if self.monitoring.len() > 0 {
             let rules = &RunRules::new(&self.options, &self.model);
             let mut watch = self.take_watch(rules);
-            inspect(&mut self.monitoring, &mut watch.alarms, Inspector::new(&watch.norm, rules, None));
+            let inspector = Inspector::new(&watch.norm, rules, None, heard);
+            let observed = inspect(&mut self.monitoring, &mut watch.alarms, inspector);
+            self.review.read(observed, None, (&watch.norm, &self.options), &mut self.monitoring, report);
             self.watch = Some(watch);
         }
     }
 
     fn take_watch(&mut self, rules: &RunRules) -> Watch {
-        self.watch.take().unwrap_or_else(|| {
-            let norm = Norm::of(self);
-            let alarms = Alarms::set_all(&mut self.monitoring, Inspector::new(&norm, rules, None));
-            Watch { norm, alarms }
-        })
+        let watch = self.watch.take();
+        let mut watch = watch.unwrap_or_else(|| Watch { norm: Norm::of(self), alarms: Alarms::default() });
+        self.update_standards(&mut watch, rules);
+        watch
+    }
+
+    /// Gives each group a standard that is up to date.
+    fn update_standards(&mut self, Watch { norm, alarms }: &mut Watch, rules: &RunRules) {
+        let mut any = false;
+        for (at, (value, group)) in self.review.values.all().iter().zip(&mut self.review.groups).enumerate() {
+            if at >= norm.standards.len() || group.newcomer.as_ref().is_some_and(Newcomer::is_outdated) {
+                group.newcomer.take_if(|_| norm.habits_of(value, &self.options).is_some());
+                let standard = Standard::of(norm, &self.options, value.clone(), group.newcomer.as_ref());
+                norm.standards.splice(at..norm.standards.len().min(at + 1), [standard]);
+                any = true;
+            }
+        }
+        if any {
+            self.review.renew(&norm.standards, &mut self.monitoring);
+            *alarms = Alarms::set_all(&mut self.monitoring, Inspector::new(norm, rules, None, None));
+        }
     }
 
     fn with_norm<T>(&self, read: impl FnOnce(&Norm) -> T) -> T {
@@ -133,6 +290,47 @@ impl Transducer {
             None => read(&Norm::of(self)),
         }
     }
+
+    /// Shows `read` the standard of each value that was learned or met. There is one at least.
+    fn with_standards<T>(&self, read: impl FnOnce(&Norm, &[Standard]) -> T) -> T {
+        self.with_norm(|norm| {
+            let mut values: Vec<_> =
+                norm.model.history.values.all().iter().chain(self.review.values.all()).collect();
+            values.sort_unstable();
+            values.dedup();
+            let is_known = |value: &str| {
+                norm.habits_of(value, &self.options).is_some() || self.newcomer(value).is_some()
+            };
+            values.retain(|value| self.options.by.is_some() && is_known(value));
+            if values.is_empty() {
+                values.push(self.review.values.name(0));
+            }
+            let standard =
+                |value: &_| Standard::of(norm, &self.options, Clone::clone(value), self.newcomer(value));
+            read(norm, &values.into_iter().map(standard).collect::<Vec<_>>())
+        })
+    }
+
+    fn newcomer(&self, value: &str) -> Option<&Newcomer> {
+        self.review.groups[self.review.values.find(value)? as usize].newcomer.as_ref()
+    }
+
+    /// The changes that are muted now.
+    pub fn changes(&self) -> Vec<ChangeRow> {
+        match &self.watch {
+            Some(watch) => self.review.changes(&watch.norm.standards),
+            None if self.review.has_changes() => {
+                let mut copy = self.clone();
+                copy.watch = Some(copy.take_watch(&RunRules::new(&self.options, &self.model)));
+                copy.changes()
+            }
+            None => Vec::new(),
+        }
+    }
+}
+
+fn latest(heard: &Heard) -> Option<Time> {
+    heard.values().filter_map(|times| times.last().copied()).max()
 }
 
 /// Makes room, at the price of no longer knowing that these keys' next events begin their runs.

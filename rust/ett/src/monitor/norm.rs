@@ -2,11 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{finding::Expectation, readiness::Evidence, timing::Timing};
+use super::{
+    finding::Expectation,
+    habits::Habits,
+    inspector::RunSlot,
+    readiness::Evidence,
+    standard::{self, Standard},
+};
 use crate::{
     ids::{MachineId, StateId, SymbolId, TransitionId, numbered},
     learn::{Fate, record_fate},
     model::Model,
+    options::Options,
     reshape::Grouping,
     transducer::Transducer,
 };
@@ -24,11 +31,20 @@ pub struct Norm {
     state_of_symbol: Vec<Option<StateId>>,
     /// By merged state, and last for the entry. Worded when first needed.
     expectations: Vec<OnceLock<Arc<Expectation>>>,
-    pub timing: Timing,
     pub evidence: Evidence,
+    /// By the history's group.
+    pub fitted: Vec<Option<Arc<Habits>>>,
+    /// By monitoring's own group.
+    pub standards: Vec<Standard>,
+    /// The checks that count take the place of the graph's own checks of structure.
+    pub counts: bool,
+    /// And the history may hold faults, and what recurs is a change.
+    pub is_wary: bool,
+    pub is_silence_set: bool,
 }
 
 impl Norm {
+    /// It has no standard yet.
     pub fn of(transducer: &Transducer) -> Self {
         let Transducer { learning, options, .. } = transducer;
         let mut learned = transducer.model.clone();
@@ -40,18 +56,14 @@ impl Norm {
             let fate = if is_alive { Fate::Unfinished(clock.last_event) } else { Fate::Over };
             record_fate(&mut learned, slot, fate, options.timed);
         }
+        learned.history.trim(std::iter::empty());
+        let fitted = transducer.fitted.get_or_init(|| standard::fit(&learned, options)).clone();
+        let has_sample = learned.history.samples.iter().any(|sample| !sample.excerpts.is_empty());
+        let counts = options.by.is_some() || (has_sample && !options.vetted);
         let (model, renumbered) = Grouping::for_merge(&learned).apply(&learned);
         let mut state_of_symbol = vec![None; model.symbols.all().len()];
         for (id, state) in numbered::<StateId, _>(&model.states) {
             state_of_symbol[state.symbol].get_or_insert(id);
-        }
-        let mut timing = Timing::of(&model);
-        let evidence = Evidence::of(&model, &timing, options.timed);
-        if !evidence.slow.is_active() {
-            timing.silence_slow();
-        }
-        if !evidence.stalled.is_active() {
-            timing.silence_stalled();
         }
         Self {
             oldest_state: renumbered.oldest_states,
@@ -59,10 +71,30 @@ impl Norm {
             merged_state: renumbered.states,
             state_of_symbol,
             expectations: vec![OnceLock::new(); model.states.len() + 1],
-            timing,
-            evidence,
+            evidence: Evidence::of(&model),
+            fitted,
+            standards: Vec::new(),
+            counts,
+            is_wary: counts && !options.vetted,
+            is_silence_set: options.silent_after.is_some(),
             model,
         }
+    }
+
+    /// Those that were learned for a value of `by`.
+    pub fn habits_of(&self, value: &str, options: &Options) -> Option<&Arc<Habits>> {
+        let group = if options.by.is_some() { self.model.history.values.find(value)? } else { 0 };
+        self.fitted.get(group as usize)?.as_ref()
+    }
+
+    #[inline]
+    pub fn standard(&self, slot: &RunSlot) -> &Standard {
+        &self.standards[usize::from(slot.run.group)]
+    }
+
+    /// The id that users know a merged state by.
+    pub fn real_state(&self, state: StateId) -> Option<u32> {
+        state.is_state().then(|| self.oldest_state[state].0)
     }
 
     /// Where a run goes on `symbol` when it has no transition: within its machine, if it can.

@@ -1,18 +1,24 @@
 //! Takes a monitored run on by one event, and judges the step.
 
-use ettflow_values::wording;
+use std::hash::BuildHasher;
+
+use ettflow_values::wording::duration;
+use foldhash::fast::FixedState;
 
 use super::{
     Monitoring,
+    counting::Step,
     finding::{self, Finding, Kind},
-    inspector::{FINAL_MEMORY, Inspector, MonitoredRun, Observed, RunSlot},
+    inspector::{Inspector, MonitoredRun, RunSlot},
     norm::Norm,
-    timing,
+    notice::{Notice, Observed},
+    timing, wording,
 };
 use crate::{
     events::{Event, Slice, Time},
     ids::{StateId, TransitionId},
     keys::Walker,
+    model::{Fact, Shape},
     report::{Notes, Outcome},
     run::Departure,
     tally::Tally,
@@ -28,6 +34,7 @@ pub struct Inspecting<'a> {
     tally: Tally,
     /// Scratch for one event.
     arrivals: Vec<Token>,
+    slow: Option<(TransitionId, Time)>,
 }
 
 impl Walker for Inspecting<'_> {
@@ -52,19 +59,20 @@ impl<'a> Inspecting<'a> {
             notes: Notes::default(),
             tally: Tally::new(&norm.model),
             arrivals: Vec::new(),
+            slow: None,
         }
     }
 
     pub fn finish(self) -> (Notes, Tally, Observed) {
-        (self.notes, self.tally, self.inspector.observed)
+        (self.notes, self.tally, self.inspector.finish())
     }
 
     /// What [`Self::step`] does with nearly every event, at a fraction of the cost: one ready token takes
     /// one frequent transition to another symbol, in good time. Otherwise it changes nothing.
     #[inline]
     fn step_normally(&mut self, slot: &mut RunSlot, event: &Event) -> bool {
-        let (Norm { model, timing, merged_state, oldest_state, .. }, rules) =
-            (self.norm, self.inspector.rules);
+        let (Norm { model, merged_state, oldest_state, .. }, rules) = (self.norm, self.inspector.rules);
+        let (timing, silence) = (&self.norm.standard(slot).timing, self.inspector.earliest_silence(slot));
         let [token] = &mut slot.tokens[..] else { return false };
         let Some(&state) = merged_state.get(token.state.index()) else { return false };
         let [exit] = model.exits(state, event.symbol) else { return false };
@@ -72,7 +80,9 @@ impl<'a> Inspecting<'a> {
         let stay = event.start.saturating_sub(run.progress.since);
         let is_normal = rules.decay.spares(token, event.start, event.sequence)
             && rules.ties.is_ready(token, event.start)
-            && stay <= timing.limits[exit.transition].min(timing.patience[state].limit)
+            && stay <= timing.spans[exit.transition].limit.min(timing.patience[state].limit)
+            && event.start <= silence
+            && event.group == run.group
             && model.transitions[exit.transition].count >= self.how.rare_below
             && model.states[state].symbol != event.symbol
             && model.states[exit.target].count > 0
@@ -82,21 +92,37 @@ impl<'a> Inspecting<'a> {
             *token = Token::placed(event, oldest_state[exit.target], oldest_state[state], token.started);
             run.progress.arrive(event, false);
             run.progress.seen.insert(event.symbol);
-            (slot.last_start, run.events, run.took_frequent, run.stalled) =
-                (event.start, run.events + 1, true, false);
+            (run.took_frequent, run.stalls, run.stranger) = (true, 0, 0);
+            let step = self.take_on(slot, event, state, false);
+            self.inspector.count(slot, &step);
             self.inspector.set_alarm(slot);
         }
         is_normal
+    }
+
+    #[inline]
+    fn take_on<'b>(&self, slot: &mut RunSlot, event: &'b Event, source: StateId, from_start: bool) -> Step<'b>
+    where
+        'a: 'b,
+    {
+        let (previous, run) = (std::mem::replace(&mut slot.last_start, event.start), &mut slot.run);
+        let ends_silence = std::mem::take(&mut run.is_silent) && self.norm.is_wary;
+        (run.events, run.heard) = (run.events + 1, event.start);
+        Step { event, slice: self.slice, previous, source, from_start, ends_silence }
     }
 
     #[inline(never)]
     fn step(&mut self, slot: &mut RunSlot, event: &Event) {
         let rules = self.inspector.rules;
         let mut from_start = self.how.from_start;
+        self.catch_up(slot, event);
+        if slot.tokens.is_empty() {
+            // A key that is over starts afresh, whether or not its slot was freed in between.
+            slot.run = MonitoredRun::default();
+        }
         if slot.run.is_between_runs() {
-            from_start |= slot.tokens.drain(..).any(|token| event.sequence - token.sequence <= FINAL_MEMORY);
-        } else {
-            self.catch_up(slot, event);
+            from_start |= slot.tokens.drain(..).any(|token| token.is_final_for(event.sequence));
+            slot.run.group = event.group;
         }
         let locate = |state| self.norm.merged_state[state];
         let mut plan =
@@ -104,14 +130,19 @@ impl<'a> Inspecting<'a> {
         if plan.outcome == Outcome::Entered {
             plan.started = slot.tokens.iter().map(|token| token.started).fold(plan.started, Time::min);
         }
-        slot.last_start = event.start;
-        slot.run.events += 1;
+        let step = self.take_on(slot, event, plan.sources[0].state, from_start);
         let outcome = if self.follow(slot, event, &plan, from_start) {
             plan.outcome
         } else {
             self.jump(slot, event, &plan, from_start)
         };
         self.notes.outcome(event, outcome);
+        let (slow, has_switched) = (self.slow.take(), slot.run.group != event.group);
+        let is_mistimed = self.inspector.count(slot, &step);
+        if let Some((transition, gap)) = slow.filter(|_| !is_mistimed && !has_switched && !step.ends_silence)
+        {
+            self.report_slow(slot, event, transition, gap);
+        }
         let is_final = rules.is_final(event.symbol);
         let mut is_over = is_final;
         if self.arrivals.is_empty() {
@@ -122,12 +153,13 @@ impl<'a> Inspecting<'a> {
         // Time in a state runs on across repeats, so the event itself may show a stall.
         self.inspector.notice_stall(slot, event.start);
         if is_over {
-            self.inspector.end_run(slot, event.start, Some(self.row(event)));
-        } else {
-            self.inspector.set_alarm(slot);
+            self.inspector.end_run(slot, self.slice.when(event));
         }
         if is_final {
             slot.tokens.push(Token::placed(event, StateId::ENTRY, StateId::ENTRY, event.start));
+        }
+        if !slot.tokens.is_empty() {
+            self.inspector.set_alarm(slot);
         }
     }
 
@@ -135,14 +167,17 @@ impl<'a> Inspecting<'a> {
     #[inline]
     fn catch_up(&mut self, slot: &mut RunSlot, event: &Event) {
         let decay = &self.inspector.rules.decay;
-        if !decay.spares_any(&slot.tokens, event.start, event.sequence) {
-            return self.inspector.end_by_decay(slot, event.start, event.sequence - 1);
+        let is_alarm_due = slot.run.alarm < event.start;
+        if !slot.run.is_between_runs() && !decay.spares_any(&slot.tokens, event.start, event.sequence) {
+            self.inspector.end_by_decay(slot, event.start, event.sequence - 1);
         }
-        if slot.run.alarm < event.start
-            && let Some(previous) = self.slice.start_of(event.sequence - 1)
-        {
-            self.inspector.notice_stall(slot, previous);
+        if is_alarm_due && !slot.tokens.is_empty() {
+            if let Some(previous) = self.slice.start_of(event.sequence - 1) {
+                self.inspector.notice_waits(slot, previous);
+            }
+            self.inspector.notice_silence(slot, event.start);
         }
+        self.inspector.let_go(slot, event.sequence);
         if slot.tokens.len() > 1 {
             slot.tokens.retain(|token| decay.spares(token, event.start, event.sequence));
         }
@@ -151,9 +186,9 @@ impl<'a> Inspecting<'a> {
     /// Takes the transitions that there are, and returns whether there were any.
     #[inline]
     fn follow(&mut self, slot: &mut RunSlot, event: &Event, plan: &Departure, from_start: bool) -> bool {
-        let Norm { model, timing, oldest_state, .. } = self.norm;
+        let (Norm { model, oldest_state, .. }, timing) = (self.norm, &self.norm.standard(slot).timing);
         let Some(machine) = plan.machine else { return false };
-        let (mut is_frequent, mut rare, mut slow) = (false, None, None);
+        let (mut is_frequent, mut rare) = (false, None);
         for source in &plan.sources {
             for exit in model.ways(machine, source.state, event.symbol) {
                 let transition = &model.transitions[exit.transition];
@@ -163,9 +198,9 @@ impl<'a> Inspecting<'a> {
                     rare = Some(exit.transition);
                 }
                 if let Some(gap) = source.gap.filter(|&gap| {
-                    gap > timing.limits[exit.transition] && !timing::resembles_any(gap, &transition.gaps)
+                    gap > timing.spans[exit.transition].limit && !timing::resembles_any(gap, &transition.gaps)
                 }) {
-                    slow = Some((exit.transition, gap));
+                    self.slow = Some((exit.transition, gap));
                 }
                 self.tally.hit(exit.transition);
                 let origin = source.state.through(|state| oldest_state[state]);
@@ -175,9 +210,6 @@ impl<'a> Inspecting<'a> {
         slot.run.took_frequent |= is_frequent;
         if !is_frequent && let Some(transition) = rare {
             self.report_rare(slot, event, transition, from_start);
-        }
-        if let Some((transition, gap)) = slow {
-            self.report_slow(slot, event, transition, gap);
         }
         !self.arrivals.is_empty()
     }
@@ -198,21 +230,21 @@ impl<'a> Inspecting<'a> {
                 return Outcome::Entered;
             }
         }
-        // A jammed machine may repeat its state without end. The first repeat was the finding.
-        if plan.is_repeat && slot.tokens.iter().any(|token| token.origin == token.state) {
-            return Outcome::Unmatched;
+        // A jammed machine may repeat its state, or an unknown symbol, without end. The first was the finding.
+        let name = self.slice.symbol(event.position as usize);
+        let stranger = if target.is_none() { FixedState::default().hash_one(name) as u16 | 1 } else { 0 };
+        let is_repeat = (std::mem::replace(&mut slot.run.stranger, stranger) == stranger && target.is_none())
+            || (plan.is_repeat && slot.tokens.iter().any(|token| token.origin == token.state));
+        if !is_repeat && target.is_none() && self.norm.is_wary {
+            // The run stays in its state, but it has moved on.
+            (slot.run.progress.since, slot.run.stalls) = (event.end, 0);
         }
-        slot.run.took_other = true;
-        let expected = self.norm.expectation(source);
-        let score = finding::surprise_at_new(expected.total) + if target.is_none() { 1.0 } else { 0.0 };
-        self.report(
-            slot,
-            Kind::Unexpected,
-            event,
-            source,
-            score,
-            &format!("; expected {}", expected.wording),
-        );
+        if !is_repeat && (!self.norm.counts || model.pruned) {
+            let detail = format!("; expected {}", self.norm.expectation(source).wording);
+            let mut finding = self.finding(slot, Kind::Unexpected, event, source, &detail);
+            finding.score += if target.is_none() { 1.0 } else { 0.0 };
+            self.report(slot, event, finding);
+        }
         Outcome::Unmatched
     }
 
@@ -224,7 +256,10 @@ impl<'a> Inspecting<'a> {
             slot.run.progress.seen.insert(event.symbol);
         }
         slot.run.progress.arrive(event, plan.is_repeat);
-        slot.run.stalled &= plan.is_repeat && !self.norm.timing.patience[state].on_silence;
+        slot.run.stranger = 0;
+        if !plan.is_repeat || self.norm.standard(slot).timing.patience[state].on_silence {
+            slot.run.stalls = 0;
+        }
         plan.complete(&mut slot.tokens, &mut self.arrivals, event, self.inspector.rules);
     }
 
@@ -248,48 +283,48 @@ impl<'a> Inspecting<'a> {
             slot.run.joined = true;
             return;
         }
-        slot.run.took_other = true;
         let expected = self.norm.expectation(transition.source);
         let score = (expected.total.max(1) as f64 / transition.count.max(1) as f64).log2();
         let detail = format!(
             " is rare ({} of {} learned); expected {}",
             transition.count, expected.total, expected.wording
         );
-        self.report(slot, Kind::Rare, event, transition.source, score, &detail);
+        let finding = self.finding(slot, Kind::Rare, event, transition.source, &detail);
+        self.report(slot, event, Box::new(Finding { score, ..*finding }));
     }
 
     #[cold]
     fn report_slow(&mut self, slot: &mut RunSlot, event: &Event, id: TransitionId, gap: Time) {
-        let transition = &self.norm.model.transitions[id];
-        let excess = gap as f64 / self.norm.timing.limits[id].max(1) as f64;
-        let score = finding::surprise_at_new(transition.gaps.total()) + excess.log2();
-        let usual = timing::median(&transition.gaps)
-            .map_or("no time".into(), |median| format!("about {}", wording::duration(median)));
-        let detail = format!(" took {}; it usually takes {usual}", wording::duration(gap as f64));
-        self.report(slot, Kind::Slow, event, transition.source, score, &detail).gap = Some(gap);
+        let span = self.norm.standard(slot).timing.spans[id];
+        let usual = span.median.map_or("no time".into(), |median| format!("about {}", duration(median)));
+        let detail = format!(" took {}; it usually takes {usual}", duration(gap as f64));
+        let mut finding =
+            self.finding(slot, Kind::Slow, event, self.norm.model.transitions[id].source, &detail);
+        finding.score = finding::surprise_at_new(span.count) + (gap as f64 / span.limit.max(1) as f64).log2();
+        finding.gap = Some(gap);
+        self.report(slot, event, finding);
     }
 
-    /// Adds a finding whose message is the step, such as "open after clamp", and then `detail`.
-    fn report(
-        &mut self,
-        slot: &mut RunSlot,
+    /// A finding whose message is the step, such as "open after clamp", and then `detail`.
+    fn finding(
+        &self,
+        slot: &RunSlot,
         kind: Kind,
         event: &Event,
         source: StateId,
-        score: f64,
         detail: &str,
-    ) -> &mut Finding {
-        let (symbol, row) = (self.slice.symbol(event.position as usize), self.row(event));
-        let message = match self.norm.model.state_name(source) {
-            Some(after) => format!("{symbol} after {after}{detail}"),
-            None => format!("{symbol} at the start{detail}"),
-        };
-        let finding = self.inspector.report(slot, kind, event.start, source, score, &message);
-        (finding.symbol, finding.row) = (symbol.into(), Some(row));
+    ) -> Box<Finding> {
+        let symbol = self.slice.symbol(event.position as usize);
+        let shape = if kind == Kind::Slow { Shape::Late } else { Shape::Step };
+        let fact = Fact::new(shape, [self.norm.model.state_name(source).unwrap_or_default(), symbol]);
+        let message = wording::step_of(&fact.symbols) + detail;
+        let mut finding = self.inspector.finding(slot, kind, self.slice.when(event), source, &message);
+        (finding.symbol, finding.facts) = (symbol.into(), vec![fact]);
         finding
     }
 
-    fn row(&self, event: &Event) -> u32 {
-        self.slice.row(event.position as usize) as u32
+    fn report(&mut self, slot: &mut RunSlot, event: &Event, finding: Box<Finding>) {
+        slot.run.calm = 0;
+        self.inspector.notice(slot, self.slice.when(event), Notice::Found(finding));
     }
 }

@@ -5,10 +5,12 @@ use foldhash::HashMap;
 use super::Grouping;
 use crate::{
     error::Error,
+    groups::MOST_STORED_GROUPS,
     ids::{MachineId, OutputId, StateId, SymbolId, numbered},
     keys::Lane,
     learn::check_room,
     model::{Model, Outputs, SymbolSet},
+    tape,
     token::Token,
     transducer::Transducer,
 };
@@ -19,6 +21,7 @@ impl Transducer {
         let merged = self.model.merged && others.iter().all(|other| other.model.merged);
         let mut whole = self.clone();
         whole.begin_change();
+        whole.outdate_habits();
         whole.sweep();
         for &other in others {
             let mut other = other.clone();
@@ -26,6 +29,12 @@ impl Transducer {
             other.sweep();
             whole.append(other);
         }
+        if whole.model.history.values.all().len().max(whole.review.values.all().len()) > MOST_STORED_GROUPS {
+            return Err(Error::TooManyGroups {
+                value: whole.model.history.values.all().last().map(ToString::to_string).unwrap_or_default(),
+            });
+        }
+        tape::trim(&mut whole.model.history, &mut whole.learning);
         // A merged machine may hold several states of one symbol, which only merging tells apart rightly.
         if !(merged && whole.options.reuse_states) {
             whole.regroup(as_learned_together(&whole.model, whole.options.reuse_states));
@@ -68,9 +77,24 @@ impl Transducer {
             rename_set(&mut set);
             model.symbol_sets.add(&set, runs);
         }
-        append_lane(&mut self.learning, &other.learning, moved, |run| rename_set(&mut run.progress.seen));
+        model.pruned |= theirs.pruned;
+        for (value, rulings) in theirs.rulings {
+            model.rulings.entry(value).or_default().extend(rulings);
+        }
+        let groups = model.history.absorb(&theirs.history, &symbols);
+        append_lane(&mut self.learning, &other.learning, moved, |run| {
+            rename_set(&mut run.progress.seen);
+            run.tape.group = groups[usize::from(run.tape.group)];
+            let events = run.tape.excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.events);
+            events.for_each(|(symbol, _)| *symbol = symbols[*symbol]);
+        });
         append_lane(&mut self.detection, &other.detection, moved, |_| ());
-        append_lane(&mut self.monitoring, &other.monitoring, moved, |run| rename_set(&mut run.progress.seen));
+        let groups = self.review.absorb(other.review);
+        append_lane(&mut self.monitoring, &other.monitoring, moved, |run| {
+            rename_set(&mut run.progress.seen);
+            // Its trail was in the numbers of another norm.
+            (run.group, run.trail) = (groups[usize::from(run.group)], Default::default());
+        });
     }
 }
 

@@ -16,6 +16,7 @@ impl Transducer {
         let mut part = RegularPart::of(&self.model, threshold);
         if isolate {
             part.add_entries(&mut self.model);
+            self.model.pruned |= part.transitions.contains(&false);
             let grouping = Grouping::keeping(&self.model, part.states, part.transitions);
             self.regroup(grouping);
         } else {

@@ -1,38 +1,26 @@
-//! Rebuilds a transducer, checking every id, since a checksum says nothing of who wrote the data.
+//! Rebuilds a transducer.
 
 use ettflow_store::latest::transducer as stored;
 
+use super::{
+    check::{Result, count, id, names, require},
+    history::restore_rulings,
+};
 use crate::{
     error::Error,
+    events::Time,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Clock, Lag, Lane},
     learn::LearningRun,
-    model::{Durations, Endings, Machine, Model, Names, Role, SymbolSet, add_output},
-    monitor::MonitoredRun,
+    model::{Durations, Endings, History, Machine, Model, Names, Role, SymbolSet, add_output},
+    monitor::{MonitoredRun, Review},
     options::Options,
     reshape::{Call, Child, Sharing},
     run::Progress,
+    tape::Tape,
     token::Token,
     transducer::Transducer,
 };
-
-type Result<T> = std::result::Result<T, Error>;
-
-/// Far above any real count, and low enough for sums of counts to be safe.
-const GREATEST_COUNT: u64 = 1 << 56;
-
-fn require(condition: bool, otherwise: &'static str) -> Result<()> {
-    if condition { Ok(()) } else { Err(Error::Corrupted(otherwise)) }
-}
-
-fn id<I: From<usize>>(stored: impl TryInto<usize>, len: usize) -> Result<I> {
-    let index = stored.try_into().ok().filter(|&index| index < len);
-    index.map(I::from).ok_or(Error::Corrupted("an id is out of range"))
-}
-
-fn count(stored: u64) -> Result<u64> {
-    require(stored <= GREATEST_COUNT, "a count is out of range").map(|()| stored)
-}
 
 impl Transducer {
     pub fn from_snapshot(stored: stored::Transducer, options: Options) -> Result<Self> {
@@ -47,35 +35,38 @@ impl Transducer {
         add_transitions(&mut model, &stored, &sharing)?;
         add_roles(&mut model, &stored)?;
         add_learned(&mut model, &stored)?;
+        model.history = History::restore(stored.samples.as_deref(), &model)?;
+        (model.rulings, model.pruned) = (restore_rulings(&stored.rulings)?, stored.pruned);
+        let review = Review::restore(&stored.review)?;
 
         let in_one_machine = |token: &Token| {
             token.state.is_state()
                 && (!token.origin.is_state()
                     || model.states[token.origin].machine == model.states[token.state].machine)
         };
-        let learning_run = |run| Ok(LearningRun { progress: progress(run, &model)?, deferred: false });
+        let learning_run = |run: stored::LearningRun, _| {
+            let (progress, tape) = (progress(&run.progress, &model)?, Tape::restore(&run, &model)?);
+            Ok(LearningRun { progress, tape, deferred: false })
+        };
         let transducer = Self {
             learning: lane(stored.learning, &model, in_one_machine, learning_run)?,
-            detection: lane(stored.detection, &model, in_one_machine, |()| Ok(None))?,
+            detection: lane(stored.detection, &model, in_one_machine, |(), _| Ok(None))?,
             monitoring: lane(
                 stored.monitoring,
                 &model,
                 |token| token.state != StateId::DROPPED,
-                |run| monitored_run(run, &model),
+                |run, last_start| {
+                    MonitoredRun::restore(&run, progress(&run.progress, &model)?, last_start, &review)
+                },
             )?,
             is_learning: stored.is_learning,
             model,
             sharing,
+            review,
             ..Self::default()
         };
         Ok(transducer.configured(options))
     }
-}
-
-fn names(stored: &[String]) -> Result<Names> {
-    let mut names = Names::default();
-    stored.iter().for_each(|name| _ = names.intern(name));
-    require(names.all().len() == stored.len(), "a name is listed twice").map(|()| names)
 }
 
 fn child(stored: &stored::Child, snapshot: &stored::Transducer) -> Result<Child> {
@@ -228,30 +219,15 @@ fn symbol_set(stored: &[u32], model: &Model) -> Result<SymbolSet> {
     stored.iter().map(|&symbol| id::<SymbolId>(symbol, model.symbols.all().len())).collect()
 }
 
-fn progress(stored: stored::Progress, model: &Model) -> Result<Progress> {
+fn progress(stored: &stored::Progress, model: &Model) -> Result<Progress> {
     Ok(Progress { since: stored.since, seen: symbol_set(&stored.seen, model)? })
-}
-
-fn monitored_run(stored: stored::MonitoredRun, model: &Model) -> Result<MonitoredRun> {
-    let stored::MonitoredRun { events, findings, took_frequent, took_other, joined, stalled, .. } = stored;
-    let (progress, events) = (progress(stored.progress, model)?, count(events)?);
-    Ok(MonitoredRun {
-        progress,
-        events,
-        findings,
-        took_frequent,
-        took_other,
-        joined,
-        stalled,
-        ..MonitoredRun::default()
-    })
 }
 
 fn lane<S, R: Clone + Default>(
     stored: stored::Lane<Vec<stored::Slot<S>>>,
     model: &Model,
     is_possible: impl Fn(&Token) -> bool,
-    run: impl Fn(S) -> Result<R>,
+    run: impl Fn(S, Time) -> Result<R>,
 ) -> Result<Lane<R>> {
     let stored::Lane { handled, last_event, now, reached, swept, slots, lags } = stored;
     require(lags.iter().all(|lag| lag.by >= 0), "a lag is negative")?;
@@ -275,7 +251,8 @@ fn lane<S, R: Clone + Default>(
     let mut lane = Lane::default();
     lane.clock = Clock { handled, last_event, now, reached, swept };
     for stored in slots {
-        let (tokens, run) = (stored.tokens.iter().map(token).collect::<Result<_>>()?, run(stored.run)?);
+        let (tokens, run) =
+            (stored.tokens.iter().map(token).collect::<Result<_>>()?, run(stored.run, stored.last_start)?);
         lane.visit(&stored.key, |slot| {
             (slot.last_start, slot.tokens, slot.run) = (stored.last_start, tokens, run)
         });

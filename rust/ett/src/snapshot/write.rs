@@ -1,6 +1,7 @@
 use ettflow_store::{Streamed, latest::transducer as stored};
 use smallvec::SmallVec;
 
+use super::history::store_rulings;
 use crate::{
     ids::{StateId, TransitionId, numbered},
     keys::{Lane, Slot},
@@ -9,6 +10,7 @@ use crate::{
     monitor::MonitoredRun,
     reshape::Child,
     run::Progress,
+    tape::Tape,
     token::Token,
     transducer::Transducer,
 };
@@ -84,6 +86,10 @@ impl Transducer {
                 })
                 .collect(),
             symbol_sets: (!model.symbol_sets.given_up).then_some(symbol_sets),
+            pruned: model.pruned,
+            samples: model.history.store(),
+            rulings: store_rulings(&model.rulings),
+            review: self.review.store(),
             is_learning: self.is_learning,
             learning: lane(&self.learning, learning),
             detection: lane(&self.detection, detection),
@@ -167,8 +173,10 @@ fn sorted<R>(slots: impl Iterator<Item = stored::Slot<R>>) -> Vec<stored::Slot<R
     slots
 }
 
-fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::Progress> {
-    slot(live, progress(&live.run.progress))
+fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::LearningRun> {
+    let Tape { ref excerpt, length, piece, group } = live.run.tape;
+    let excerpt = excerpt.as_ref().map(|excerpt| Box::new(excerpt.store()));
+    slot(live, stored::LearningRun { progress: progress(&live.run.progress), group, piece, length, excerpt })
 }
 
 fn detection_slot<R>(live: &Slot<R>) -> stored::Slot<()> {
@@ -176,12 +184,7 @@ fn detection_slot<R>(live: &Slot<R>) -> stored::Slot<()> {
 }
 
 fn monitoring_slot(live: &Slot<MonitoredRun>) -> stored::Slot<stored::MonitoredRun> {
-    let MonitoredRun { events, findings, took_frequent, took_other, joined, stalled, .. } = live.run;
-    let progress = progress(&live.run.progress);
-    slot(
-        live,
-        stored::MonitoredRun { progress, events, findings, took_frequent, took_other, joined, stalled },
-    )
+    slot(live, MonitoredRun::store(live, progress(&live.run.progress)))
 }
 
 fn slot<R, S>(slot: &Slot<R>, run: S) -> stored::Slot<S> {

@@ -26,6 +26,8 @@ pub struct Log {
     pub symbols: Vec<String>,
     pub starts: Vec<Time>,
     pub ends: Option<Vec<Time>>,
+    /// Those of `by`, if any.
+    pub values: Vec<String>,
 }
 
 /// The recipe of a log, which is what a failing test prints.
@@ -45,8 +47,12 @@ pub fn shapes(len: Range<usize>) -> impl Strategy<Value = Shape> {
 
 pub fn options() -> impl Strategy<Value = Options> {
     let decay = (prop::option::of(0..3u32), prop::option::of(0..400u64), prop::option::of(0..300i64));
-    (prop::option::of(decay), any::<bool>(), prop::bool::weighted(0.2), prop::bool::weighted(0.3)).prop_map(
-        |(decay, reuse_states, concurrent, has_final)| Options {
+    let [concurrent, has_final, vetted] = [0.2, 0.3, 0.3].map(prop::bool::weighted);
+    let silent_after = prop::option::weighted(0.3, (1..300i64).prop_map(|seconds| seconds * SECOND));
+    (prop::option::of(decay), any::<bool>(), concurrent, has_final, vetted, silent_after).prop_map(
+        |(decay, reuse_states, concurrent, has_final, vetted, silent_after)| Options {
+            vetted,
+            silent_after,
             decay: decay.map(|(key_events, stream_events, seconds)| Decay {
                 key_events: key_events.unwrap_or(u32::MAX),
                 stream_events: stream_events.unwrap_or(u64::MAX),
@@ -64,14 +70,18 @@ pub fn symbol(number: u64) -> String {
     char::from(b'a' + number as u8).into()
 }
 
+/// Draws numbers below a bound.
+fn chance(mut state: u64) -> impl FnMut(u64) -> u64 {
+    move |bound| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) % bound
+    }
+}
+
 impl Shape {
     /// In time order, with ties, and now and then a long silence.
     pub fn log(self) -> Log {
-        let mut state = self.seed;
-        let mut below = |bound: u64| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 33) % bound
-        };
+        let mut below = chance(self.seed);
         let (mut log, mut ends, mut now) = (Log::default(), Vec::new(), 0);
         for _ in 0..self.len {
             now += SECOND * if below(3000) == 0 { 50_000 } else { below(3) as Time };
@@ -86,6 +96,37 @@ impl Shape {
             ends.push(now + SECOND * (below(2) * below(2 * self.keys + 2)) as Time);
         }
         Log { ends: self.lasting.then_some(ends), ..log }
+    }
+}
+
+/// Machines that cycle, with faults. From `changes_at`, a share of the log, the cycle gains a step, one step of
+/// the first machine slows down, and a new product comes.
+pub fn plant(Shape { seed, len, keys, symbols, .. }: Shape, changes_at: f64, has_products: bool) -> Log {
+    let (mut below, mut rows) = (chance(seed), Vec::new());
+    let cycles = len as u64 / (keys * (symbols + 1));
+    for (key, mut now) in (0..keys).map(|key| (key, key as Time * SECOND / 4)) {
+        for cycle in 0..cycles {
+            let is_changed = (changes_at..changes_at + 0.4).contains(&(cycle as f64 / cycles as f64));
+            let product =
+                if is_changed && key % 2 == 1 { "new" } else { ["p", "q"][(cycle / 9 % 2) as usize] };
+            for step in 0..=symbols + u64::from(is_changed) {
+                let fault = below(150);
+                now +=
+                    (8 + below(3) as Time) * SECOND / 10 * if is_changed && key + step == 1 { 2 } else { 1 };
+                now += if fault == 0 { 40 * SECOND } else { 0 };
+                rows.extend(
+                    (fault != 1).then(|| (now + below(50) as Time * SECOND / 1000, key, step, product)),
+                );
+            }
+        }
+    }
+    rows.sort_unstable();
+    Log {
+        keys: rows.iter().map(|row| format!("k{}", row.1)).collect(),
+        symbols: rows.iter().map(|row| symbol(row.2)).collect(),
+        starts: rows.iter().map(|row| row.0).collect(),
+        ends: None,
+        values: rows.iter().filter(|_| has_products).map(|row| row.3.into()).collect(),
     }
 }
 
@@ -139,6 +180,7 @@ impl Log {
         let (mut found, mut from) = (Found::default(), 0);
         for to in cuts.iter().chain([&1.0]).map(|share| (share * self.starts.len() as f64) as usize) {
             let (keys, symbols) = (self.keys[from..to].to_vec(), self.symbols[from..to].to_vec());
+            let values = self.values.get(from..to).unwrap_or_default().to_vec();
             let ends = self.ends.as_ref().map(|ends| &ends[from..to]);
             let events = Events {
                 keys: &keys,
@@ -146,13 +188,14 @@ impl Log {
                 starts: &self.starts[from..to],
                 ends,
                 labels: None,
+                values: Some(&values as _).filter(|_| !self.values.is_empty()),
                 skipped: &[],
             };
             let report = match verb {
                 Verb::Learn => transducer.learn(events, false),
                 Verb::Detect(threshold) => transducer.detect(events, threshold),
                 Verb::Monitor(rare_below) => {
-                    transducer.monitor(events, Monitoring { rare_below, ..Monitoring::default() })
+                    transducer.monitor(events, Monitoring { rare_below, ..Monitoring::default() }, None)
                 }
             };
             found.add(report.expect("the log is in order"));

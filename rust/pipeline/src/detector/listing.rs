@@ -8,9 +8,9 @@ use arrow_array::{
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
-use ettflow_ett::{Alert, Check, EndedRun, Finding};
+use ettflow_ett::{Alert, EndedRun, Fact, Finding};
 
-use super::{Detector, Events};
+use super::{Detector, Events, ruling::write_facts};
 use crate::table::{Column, Table};
 
 /// Past this many bytes, text needs 64-bit offsets.
@@ -55,6 +55,20 @@ fn text_lists<'a, T, S: AsRef<str> + 'a>(
     Column::new(name, Arc::new(ListArray::new(field, offsets, items, None)))
 }
 
+fn seconds<T>(name: &str, rows: &[T], nanos: impl Fn(&T) -> Option<f64>) -> Column {
+    floats(name, rows, |row| nanos(row).map(|nanos| nanos / 1e9))
+}
+
+fn facts<T>(rows: &[T], cell: impl Fn(&T) -> &[Fact]) -> Column {
+    let written: Vec<_> = rows.iter().map(|row| write_facts(cell(row))).collect();
+    texts("fact", &written, Option::as_deref)
+}
+
+/// The values of `by`.
+fn values<'a, T>(rows: &'a [T], cell: impl Fn(&'a T) -> &'a str) -> Column {
+    texts("by", rows, |row| Some(cell(row)).filter(|value| !value.is_empty()))
+}
+
 impl Presenter {
     fn keys<'a, T>(self, rows: &'a [T], key: impl Fn(&'a T) -> &'a str) -> Column {
         texts("key", rows, |row| self.has_keys.then(|| key(row)))
@@ -90,9 +104,11 @@ impl Presenter {
             texts("message", rows, |row| row.message.as_str()),
             texts("after", rows, |row| row.after.as_deref()),
             integers("state", rows, |row| row.state.map(i64::from)),
-            floats("gap", rows, |row| row.gap.map(|gap| gap as f64 / 1e9)),
+            seconds("gap", rows, |row| row.gap.map(|gap| gap as f64)),
             text_lists("seen", rows, |row| &row.seen),
             integers("row", rows, |row| row.row.map(i64::from)),
+            values(rows, |row| &row.value),
+            facts(rows, |row| &row.facts),
         ])
     }
 
@@ -168,7 +184,7 @@ impl Detector {
     }
 
     pub fn readiness(&self, rare_below: u64) -> Table {
-        let rows: &[Check] = &self.transducer.readiness(rare_below);
+        let rows = &self.transducer.readiness(rare_below);
         Table::of([
             texts("check", rows, |row| row.name),
             floats("false_alarm_rate", rows, |row| row.false_alarm_rate),
@@ -177,7 +193,37 @@ impl Detector {
                 "active",
                 Arc::new(rows.iter().map(|row| Some(row.is_active())).collect::<BooleanArray>()),
             ),
-            texts("note", rows, |row| row.silent.as_deref()),
+            texts("note", rows, |row| row.note.as_deref()),
+            values(rows, |row| &row.value),
+            text_lists("keys", rows, |row| &row.keys),
+            facts(rows, |row| &row.facts),
+        ])
+    }
+
+    pub fn timings(&self) -> Table {
+        let rows = &self.transducer.timings();
+        Table::of([
+            texts("after", rows, |row| &*row.after),
+            texts("symbol", rows, |row| &*row.symbol),
+            integers("count", rows, |row| row.count as i64),
+            seconds("median", rows, |row| Some(row.median)),
+            seconds("limit", rows, |row| row.limit),
+            seconds("least", rows, |row| row.least),
+            integers("occurrence", rows, |row| row.occurrence.map(i64::from)),
+            values(rows, |row| &row.value),
+        ])
+    }
+
+    pub fn changes(&self) -> Table {
+        let (rows, presenter) = (&self.transducer.changes(), self.presenter());
+        Table::of([
+            texts("key", rows, |row| row.key.as_deref().filter(|_| presenter.has_keys)),
+            presenter.times("since", rows, |row| row.since),
+            integers("runs", rows, |row| row.runs as i64),
+            texts("message", rows, |row| row.message.as_str()),
+            seconds("gap", rows, |row| row.gap.map(|gap| gap as f64)),
+            values(rows, |row| &row.value),
+            facts(rows, |row| &row.facts),
         ])
     }
 }

@@ -3,9 +3,10 @@
 mod listing;
 mod options;
 mod reading;
+mod ruling;
 mod saving;
 
-use ettflow_ett::{self as ett, Kind, Monitoring, Report, Transducer};
+use ettflow_ett::{self as ett, Monitoring, Report, Transducer};
 use ettflow_values::{joined::Shape, shift::Shift, time::TimeReader};
 
 pub use self::{
@@ -17,7 +18,7 @@ use crate::{
     Error, Result,
     classify::Classifier,
     hook::Hooks,
-    spec::{Declared, Name, Object, Setting, Whole, time_reader},
+    spec::{Name, time_reader},
     steps::{Chain, Need},
 };
 
@@ -49,23 +50,6 @@ impl Call {
             Self::Detect { .. } => Mode::Detect,
             Self::Monitor(_) => Mode::Monitor,
         }
-    }
-}
-
-choice!(impl Kind {
-    "unexpected" => Unexpected, "rare" => Rare, "slow" => Slow, "stalled" => Stalled, "incomplete" => Incomplete
-});
-
-options! {
-    /// The parts of a finding that say what happened.
-    struct Finding {
-        kind: Kind,
-        symbol: Name,
-        state: Option<Whole<0, { u32::MAX as u64 }>>,
-        after: Option<Name>,
-        /// In seconds.
-        gap: Option<f64>,
-        seen: Option<Vec<Name>>,
     }
 }
 
@@ -155,22 +139,6 @@ impl Detector {
         Ok(self.transducer.teach(&symbols, &output.shaped(&Shape::Single, "output")?)?)
     }
 
-    /// Teaches the model that a finding was normal, given its columns.
-    pub fn accept(&mut self, finding: &Object) -> Result<()> {
-        let mut finding = finding.clone();
-        finding.retain(|column, _| Finding::names().contains(&column.as_str()));
-        let (finding, shape) = (Finding::read(&finding.into(), "a finding")?, self.classifier.shape());
-        Ok(self.transducer.accept(&ett::Acceptance {
-            kind: finding.kind,
-            // A run that has met no known symbol is in no state, and its findings have none.
-            symbol: shape.name(&finding.symbol.0).unwrap_or_default(),
-            state: finding.state.map(|state| state.0 as u32),
-            after: finding.after.as_ref().and_then(|after| shape.name(&after.0)),
-            gap: finding.gap.map(|gap| (gap * 1e9) as i64),
-            seen: finding.seen.iter().flatten().filter_map(|seen| shape.name(&seen.0)).collect(),
-        })?)
-    }
-
     /// Ends every learning and monitored run.
     pub fn end_runs(&mut self) -> Report {
         [Mode::Learn, Mode::Monitor].into_iter().for_each(|mode| self.lanes[mode as usize].chain.clear());
@@ -181,6 +149,12 @@ impl Detector {
     pub fn reset_tokens(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.chain.clear());
         self.transducer.reset_tokens();
+    }
+
+    /// The same, but the devices that learning has heard are expected to go on talking.
+    pub fn begin_monitoring(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.chain.clear());
+        self.transducer.begin_monitoring();
     }
 
     /// Frees the keys that have been silent since a time, and gives their number.
@@ -200,7 +174,8 @@ impl Detector {
         let differing = |other: &&Self| {
             let reuse =
                 (other.options.reuses_states() != first.options.reuses_states()).then_some("reuse_states");
-            reuse.or((other.options.ties != first.options.ties).then_some("ties"))
+            let by = (other.options.by != first.options.by).then_some("by");
+            reuse.or((other.options.ties != first.options.ties).then_some("ties")).or(by)
         };
         if let Some(name) = others.iter().find_map(differing) {
             return Err(Error::Option(format!(
@@ -220,6 +195,6 @@ impl Detector {
 /// The columns that are read after `preprocess`, other than the time.
 fn own_needs(options: &Options, classifier: &dyn Classifier, mode: Mode) -> Vec<Need> {
     let label = options.label.iter().filter(|_| mode == Mode::Learn);
-    let names = options.key.iter().chain(label).map(|name| Need::text(name));
+    let names = options.key.iter().chain(label).chain(&options.by).map(|name| Need::text(name));
     names.chain(classifier.needs()).chain(options.end.iter().map(|end| Need::any(end))).collect()
 }

@@ -6,7 +6,7 @@ use ettflow_values::joined::Shape;
 use crate::{
     Error, Result,
     classify::Symbol,
-    spec::{Declared, Duration, Name, Names, Object, Whole},
+    spec::{Declared, Duration, Name, Names, Object, Whole, wrong},
     steps::Preprocess,
 };
 
@@ -30,6 +30,11 @@ options! {
         time_format: Option<String>,
         timezone: String = "UTC",
         r#final: Vec<Name> = [],
+        false_alarms: f64 = 0.01,
+        vetted: bool = false,
+        by: Option<String>,
+        silent_after: Option<Duration>,
+        limits: Vec<Limit> = [],
         max_states: Whole<1, { i32::MAX as u64 }> = (crate::limits::STATES),
         max_keys: Whole<1> = (crate::limits::KEYS),
         threads: Option<Whole<1>>,
@@ -41,6 +46,28 @@ options! {
         key_events: Option<Whole<0, { u32::MAX as u64 }>>,
         stream_events: Option<Whole>,
         time: Option<Duration>,
+    }
+}
+
+options! {
+    pub struct Limit {
+        after: Name,
+        symbol: Name,
+        limit: Option<Duration>,
+        least: Option<Duration>,
+    }
+}
+
+impl Limit {
+    fn for_engine(&self, symbols: &Shape) -> Result<ett::Limit> {
+        let [least, most] = [&self.least, &self.limit].map(|bound| Some(bound.as_ref()?.nanos));
+        if least.or(most).is_none() || least > most.or(least) {
+            return Err(Error::Option(
+                "each of limits needs a limit, a least that is no longer, or both".into(),
+            ));
+        }
+        let (after, symbol) = (self.after.shaped(symbols, "limits")?, self.symbol.shaped(symbols, "limits")?);
+        Ok(ett::Limit { after, symbol, least, most })
     }
 }
 
@@ -62,7 +89,25 @@ impl Options {
         {
             return Err(Error::Option("an end column and a decay by time each need a time column".into()));
         }
+        if self.time.is_none() && (self.silent_after.is_some() || !self.limits.is_empty()) {
+            return Err(Error::Option("silent_after and limits each need a time column".into()));
+        }
+        if self.silent_after.as_ref().is_some_and(|after| after.nanos <= 0) {
+            return Err(Error::Option("silent_after must be longer than no time".into()));
+        }
+        if !(self.false_alarms > 0.0 && self.false_alarms <= 0.5) {
+            return Err(wrong(
+                "false_alarms",
+                "a share above 0 and up to 0.5, such as 0.01",
+                &self.false_alarms.into(),
+            ));
+        }
         Ok(ett::Options {
+            false_alarms: self.false_alarms,
+            vetted: self.vetted,
+            by: self.by.clone(),
+            silent_after: self.silent_after.as_ref().map(|after| after.nanos),
+            limits: self.limits.iter().map(|limit| limit.for_engine(symbols)).collect::<Result<_>>()?,
             decay: self.decay.as_ref().map(Decay::limits),
             reuse_states: self.reuses_states(),
             ties: self.ties,

@@ -2,7 +2,7 @@
 
 use arrow_array::{Array, Int64Array};
 use arrow_buffer::NullBuffer;
-use ettflow_ett::{self as ett, Monitoring, Report};
+use ettflow_ett::{self as ett, Heard, Monitoring, Report};
 use ettflow_values::{time::iso, wording::quoted};
 
 use super::{Call, Detector, Mode};
@@ -21,6 +21,8 @@ pub struct Events {
     pub starts: Int64Array,
     pub ends: Option<Int64Array>,
     labels: Option<Texts>,
+    /// Those of `by`.
+    values: Option<Texts>,
     /// The rows that lack a key, a symbol or a time.
     pub skipped: Vec<u32>,
 }
@@ -39,6 +41,11 @@ impl ett::Texts for NoKeys {
 }
 
 impl Events {
+    /// Without the rows that are skipped.
+    pub(crate) fn len(&self) -> usize {
+        self.table.len() - self.skipped.len()
+    }
+
     pub fn key(&self, row: usize) -> Option<&str> {
         self.keys.as_ref().map_or(Some(""), |keys| keys.get(row))
     }
@@ -51,6 +58,7 @@ impl Events {
             starts: self.starts.values(),
             ends: self.ends.as_ref().map(|ends| &ends.values()[..]),
             labels: self.labels.as_ref().map(|labels| labels as _),
+            values: self.values.as_ref().map(|values| values as _),
             skipped: &self.skipped,
         })
     }
@@ -68,6 +76,7 @@ impl From<Report> for Handled {
                 starts,
                 ends: None,
                 labels: None,
+                values: None,
                 skipped: Vec::new(),
             },
             report,
@@ -84,7 +93,12 @@ impl Detector {
             sizes.push((name.clone(), table.len()));
             rows += table.len();
         }
-        let handled = self.read(call, streams, pass).and_then(|events| self.handle(call, events, pass));
+        let given: Vec<_> = streams.iter().map(|(_, table)| table.clone()).collect();
+        let handled = self.read(call, streams, pass).and_then(|events| {
+            let time = self.options.time.as_deref().filter(|_| call.mode() == Mode::Monitor);
+            let heard = time.and_then(|time| self.heard_in(&given, time, events.len()));
+            self.handle(call, events, heard.as_ref(), pass)
+        });
         handled.or_else(|mut error| {
             self.undo(call);
             pass.undo_hooks()?;
@@ -93,6 +107,28 @@ impl Detector {
             }
             Err(error)
         })
+    }
+
+    /// When each key sent a row, if these tables have more rows than there were `events`. A repeat that a step
+    /// drops still shows that its device is alive. A key that only a step makes is not known here.
+    pub(crate) fn heard_in(&self, tables: &[Table], time: &str, events: usize) -> Option<Heard> {
+        let mut heard = Heard::default();
+        if tables.iter().map(Table::len).sum::<usize>() <= events {
+            return None;
+        }
+        for table in tables {
+            let pass = &mut Pass::lenient();
+            let times = table.column(time).and_then(|column| column.times(&self.reader, pass));
+            let (Ok(keys), Ok(times)) = (table.keys(&self.options.key, pass), times) else { continue };
+            for (row, time) in times.iter().enumerate() {
+                let key = keys.as_ref().map_or(Some(""), |keys| keys.get(row));
+                key.zip(time)
+                    .into_iter()
+                    .for_each(|(key, time)| heard.entry_ref(key).or_default().push(time));
+            }
+        }
+        heard.values_mut().for_each(|times| times.sort_unstable());
+        Some(heard)
     }
 
     /// Takes back what [`Self::read`] did to the built-in steps.
@@ -108,13 +144,25 @@ impl Detector {
             let keys = table.keys(&self.options.key, pass)?;
             let label = self.options.label.as_ref().filter(|_| call.mode() == Mode::Learn);
             let labels = label.map(|label| table.column(label)?.names(pass)).transpose()?;
+            let by = self.options.by.as_ref().filter(|_| call.mode() != Mode::Detect);
+            let values = by.map(|by| table.column(by)?.names(pass)).transpose()?;
+            values.iter().for_each(|values| pass.limit_lengths("value of by", values.iter()));
             let (starts, ends) = match &self.options.time {
                 Some(time) => self.times(table, time, pass)?,
                 None => (Int64Array::from_iter_values(first_row..first_row + table.len() as i64), None),
             };
             let symbols = self.classifier.classify(table, pass)?;
             pass.limit_lengths("symbol", symbols.iter());
-            Ok(Events { table: table.clone(), keys, symbols, starts, ends, labels, skipped: Vec::new() })
+            Ok(Events {
+                table: table.clone(),
+                keys,
+                symbols,
+                starts,
+                ends,
+                labels,
+                values,
+                skipped: Vec::new(),
+            })
         })?;
         let gaps = [events.keys.as_ref().and_then(Texts::gaps), events.symbols.gaps(), events.starts.nulls()];
         if let Some(whole) = NullBuffer::union_many(gaps) {
@@ -141,7 +189,13 @@ impl Detector {
     }
 
     /// Gives what was read to the transducer. After an error, that is as it was.
-    pub(crate) fn handle(&mut self, call: Call, events: Events, pass: &mut Pass) -> Result<Handled> {
+    pub(crate) fn handle(
+        &mut self,
+        call: Call,
+        events: Events,
+        heard: Option<&Heard>,
+        pass: &mut Pass,
+    ) -> Result<Handled> {
         let (lane, rows) = (&mut self.lanes[call.mode() as usize], events.table.len());
         // An event that is turned away can only be a reject if it is known which it was.
         let is_untraced = !pass.is_strict() && matches!(events.table.origins, Origins::Lost);
@@ -154,7 +208,7 @@ impl Detector {
             Call::Monitor(how) => {
                 // Rows that a step has dropped, such as a jammed machine's repeats, still show time passing.
                 let how = Monitoring { until: lane.chain.reached, ..how };
-                (self.transducer.monitor(events, how), how.complete)
+                (self.transducer.monitor(events, how, heard), how.complete)
             }
         });
         let report = report.map_err(|error| {

@@ -31,7 +31,7 @@ use crate::{
     slicer::Slices,
     spec::{Json, Name},
     steps::{Chain, Preprocess, STREAM_COLUMN},
-    table::{Column, Streams},
+    table::{Column, Streams, Table},
 };
 
 /// By stream, the time before which it will bring no more events.
@@ -60,6 +60,8 @@ pub struct Watcher {
     alerting: Alerting,
     /// Steps and classifiers may give no symbol on purpose. A message that merely lacks the field is a fault.
     expects_symbols: bool,
+    /// While it monitors them, the rows as they were before any step.
+    given: Vec<Table>,
 }
 
 impl Detection {
@@ -170,6 +172,16 @@ impl Detection {
 
 impl Watcher {
     fn new(name: &str, running: &Running, detector: Detector, typing: &Typing) -> Result<Self> {
+        if detector
+            .options
+            .silent_after
+            .as_ref()
+            .is_some_and(|after| after.nanos >= running.forget_after.nanos)
+        {
+            return Err(Error::Option(
+                "silent_after must be shorter than forget_after, which frees the key".into(),
+            ));
+        }
         let time = detector.options.time.clone().unwrap_or_default();
         let steps = running
             .preprocess
@@ -196,6 +208,7 @@ impl Watcher {
                 && detector.chain(Mode::Learn).is_empty(),
             detector,
             chain,
+            given: Vec::new(),
         })
     }
 
@@ -264,8 +277,10 @@ impl Watcher {
         if self.mode() == Mode::Monitor {
             // Monitoring reads it so anyway, and the page then shows one graph.
             self.detector.transducer.merge();
+            self.detector.begin_monitoring();
+        } else {
+            self.detector.reset_tokens();
         }
-        self.detector.reset_tokens();
         outputs.inform(format!(
             "detector {} has finished learning, and goes on to {}",
             self.name,
@@ -299,7 +314,8 @@ impl Watcher {
             pass.confirm()?;
             let may_be_refused = self.may_be_refused(&events, pass)?;
             self.reject_incomplete(&events, pass)?;
-            let handled = self.detector.handle(call, events, pass)?;
+            let heard = self.detector.heard_in(&std::mem::take(&mut self.given), TIME_COLUMN, events.len());
+            let handled = self.detector.handle(call, events, heard.as_ref(), pass)?;
             if may_be_refused && handled.report.turned_away.len() == handled.events.table.len() {
                 // Or a step would drop the event as a repeat when it is replayed.
                 pass.confirm()?;
@@ -356,7 +372,8 @@ impl Watcher {
 
     pub fn summary(&self) -> Json {
         let until = self.learning.until().map(iso);
-        json!({"type": "detector", "mode": self.mode().name(), "streams": self.running.streams.0, "learning_until": until})
+        let (mode, changes) = (self.mode().name(), self.detector.changes().json_rows());
+        json!({"type": "detector", "mode": mode, "streams": self.running.streams.0, "learning_until": until, "changes": changes})
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -381,6 +398,16 @@ impl Watcher {
 impl Target for Watcher {
     fn process(&mut self, streams: Streams, pass: &mut Pass, outputs: &mut Outputs) -> Result<()> {
         self.detect(streams, pass, outputs).inspect_err(|_| self.chain.undo())
+    }
+
+    fn expect(&mut self, given: Vec<Table>) {
+        self.given = if self.mode() == Mode::Monitor { given } else { Vec::new() };
+    }
+
+    fn conclude(&mut self, outputs: &mut Outputs) {
+        if let Some(heard) = self.detector.heard_in(&std::mem::take(&mut self.given), TIME_COLUMN, 0) {
+            self.alerting.findings(&self.detector.transducer.hear(&heard).findings, &[], outputs);
+        }
     }
 
     fn remembers(&self) -> bool {

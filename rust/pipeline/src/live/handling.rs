@@ -132,6 +132,7 @@ impl Inlet {
         outputs: &mut Outputs,
     ) -> Result<Vec<Reject>> {
         let (mut ran, mut streams) = (Vec::new(), Streams::new());
+        target.expect(decoded.iter().map(|(_, table)| table.clone()).collect());
         let prepared =
             decoded.into_iter().filter(|(_, table)| !table.is_empty()).try_for_each(|(at, table)| {
                 let Some((name, input)) = self.inputs.get_index_mut(at) else { return Ok(()) };
@@ -147,6 +148,9 @@ impl Inlet {
             pass.undo_hooks()?;
             let is_rejected = pass.is_alone && matches!(error, Error::Apart(_)) && !pass.rejects.is_empty();
             return if is_rejected { Ok(pass.rejects) } else { Err(error) };
+        }
+        if !pass.is_rehearsal() {
+            target.conclude(outputs);
         }
         if pass.skipped > 0 && !pass.is_rehearsal() {
             outputs.count(&["skipped_events", &self.name], pass.skipped);

@@ -23,7 +23,7 @@ use crate::{
     Later, Pass, Result,
     slicer::{Patience, Slicer, Slices, Timed},
     spec::Duration,
-    table::Streams,
+    table::{Streams, Table},
 };
 
 /// With more events than this waiting for the watermark, or more bytes as sent, they are handled at once.
@@ -34,6 +34,12 @@ const MAX_BUFFERED_BYTES: usize = 64 << 20;
 pub trait Target {
     /// Handles rows in time order. After an error, and after a rehearsal, it is as it was.
     fn process(&mut self, streams: Streams, pass: &mut Pass, outputs: &mut Outputs) -> Result<()>;
+
+    /// Comes first, with the rows as they are before any step. `process` follows only if some are left.
+    fn expect(&mut self, _: Vec<Table>) {}
+
+    /// Comes last, if all went well.
+    fn conclude(&mut self, _: &mut Outputs) {}
 
     /// Whether it has steps that would remember a row which is rejected further on.
     fn remembers(&self) -> bool {

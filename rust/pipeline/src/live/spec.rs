@@ -280,7 +280,7 @@ impl DetectorSpec {
                 == other.overrides.get(name).unwrap_or(&Json::Null)
         };
         self.running.teach == other.running.teach
-            && ["key", "symbol", "label", "reuse_states"].into_iter().all(agrees)
+            && ["key", "symbol", "label", "reuse_states", "by"].into_iter().all(agrees)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     Error, Options, v1,
     v2::{
         self,
-        transducer::{Lane, Slot},
+        transducer::{Lane, LearningRun, MonitoredRun, Slot, Transducer},
     },
 };
 
@@ -41,7 +41,52 @@ pub fn detector(mut detector: v1::files::Detector) -> Result<v2::Detector, Error
     rekey(&mut model.learning, key.as_ref());
     rekey(&mut model.detection, key.as_ref());
     rekey(&mut model.monitoring, key.as_ref());
-    Ok(detector)
+    // One that has learned nothing has no checks to keep.
+    let has_learned = model.state_counts.iter().any(|&count| count > 0) && model.taught.contains(&false);
+    if has_learned {
+        options.insert("vetted".into(), true.into());
+    }
+    let v1::files::Detector { header, transducer, states } = detector;
+    Ok(v2::Detector { header, transducer: without_sample(transducer, has_learned), states })
+}
+
+fn without_sample(old: v1::transducer::Transducer, has_learned: bool) -> Transducer {
+    Transducer {
+        symbols: old.symbols,
+        outputs: old.outputs,
+        taught: old.taught,
+        merged: old.merged,
+        states: old.states,
+        transitions: old.transitions,
+        children: old.children,
+        regular: old.regular,
+        gained: old.gained,
+        state_counts: old.state_counts,
+        usage: old.usage,
+        endings: old.endings,
+        accepted: old.accepted,
+        symbol_sets: old.symbol_sets,
+        samples: (!has_learned).then(Vec::new),
+        is_learning: old.is_learning,
+        learning: with_runs(old.learning, |progress| LearningRun { progress, ..LearningRun::default() }),
+        detection: old.detection,
+        monitoring: with_runs(old.monitoring, |run| MonitoredRun {
+            progress: run.progress,
+            events: run.events,
+            findings: run.findings,
+            took_frequent: run.took_frequent,
+            joined: run.joined,
+            stalls: run.stalled.into(),
+            ..MonitoredRun::default()
+        }),
+        ..Transducer::default()
+    }
+}
+
+fn with_runs<R, S>(lane: Lane<Vec<Slot<R>>>, new: impl Fn(R) -> S) -> Lane<Vec<Slot<S>>> {
+    let Lane { handled, last_event, now, reached, swept, slots, lags } = lane;
+    let slot = |Slot { key, last_start, tokens, run }| Slot { key, last_start, tokens, run: new(run) };
+    Lane { handled, last_event, now, reached, swept, slots: slots.into_iter().map(slot).collect(), lags }
 }
 
 pub(super) fn key_shape(options: &Options) -> Option<Shape> {

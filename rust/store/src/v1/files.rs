@@ -77,7 +77,7 @@ pub struct Slicer {
     pub runs: Vec<(String, RecordBatch)>,
 }
 
-impl Detector {
+impl<T: DeserializeOwned> Detector<T> {
     pub(crate) fn read(mut file: File) -> Result<Self, Error> {
         let (header, transducer) = (file.header_as()?, decode(&file.take("engine")?)?);
         let states = file.sections.into_iter().map(|(name, state)| (name, state.into_owned())).collect();

@@ -7,7 +7,7 @@ use arrow_schema::{Field, Schema};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Chain, Detector, DetectorHeader, Latest, Rows, Rules, Signal, Slicer, transducer::Transducer};
+use super::{Chain, Detector, DetectorHeader, Latest, Rows, Rules, Signal, Slicer};
 use crate::{
     Error, FORMAT_VERSION, File, Options,
     encoding::{decode, encode, pack, unpack},
@@ -16,7 +16,7 @@ use crate::{
 
 stored! {
     /// A detector's file as JSON data, with the sections other than the model in base64.
-    DetectorJson { format: u32, options: Options, rows: Rows, model: Transducer, sections: BTreeMap<String, String> }
+    DetectorJson<T> { format: u32, options: Options, rows: Rows, model: T, sections: BTreeMap<String, String> }
 }
 
 impl<T: Serialize> Detector<T> {
@@ -27,8 +27,8 @@ impl<T: Serialize> Detector<T> {
     }
 }
 
-impl Detector {
-    pub fn into_json(self) -> DetectorJson {
+impl<T> Detector<T> {
+    pub fn into_json(self) -> DetectorJson<T> {
         let DetectorHeader { options, rows } = self.header;
         let sections =
             self.states.into_iter().map(|(name, state)| (name, BASE64_STANDARD.encode(state))).collect();
@@ -36,7 +36,7 @@ impl Detector {
     }
 
     pub(crate) fn from_json(
-        DetectorJson { options, rows, model, sections, .. }: DetectorJson,
+        DetectorJson { options, rows, model, sections, .. }: DetectorJson<T>,
     ) -> Result<Self, Error> {
         let states = sections
             .into_iter()

@@ -4,9 +4,13 @@
 
 pub mod checkpoint;
 mod files;
+pub mod review;
+pub mod transducer;
 
 pub use self::files::DetectorJson;
 pub use crate::v1::{
-    files::{Chain, Detector, DetectorHeader, Held, Latest, Progress, Rows, Rules, Signal, Slicer},
-    rules, transducer,
+    files::{Chain, DetectorHeader, Held, Latest, Progress, Rows, Rules, Signal, Slicer},
+    rules,
 };
+
+pub type Detector<T = transducer::Transducer> = crate::v1::files::Detector<T>;

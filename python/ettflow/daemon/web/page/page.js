@@ -82,12 +82,14 @@ function entry(badge, about, time, message, details) {
 function alertEntry(alert) {
   return entry(element("span", `badge ${alert.kind}`, alert.output), alert.source, alert.time, alert.message, () => {
     if (alert.kind === "rule") return [facts(alert.data)];
-    const { path, state, score, gap, ...rest } = alert.data;
-    const accept = `v1/alerts/${encodeURIComponent(alert.id)}/accept`;
+    const { path, state, score, gap, fact, ...rest } = alert.data;
+    const url = `v1/alerts/${encodeURIComponent(alert.id)}`;
+    const isMuted = alert.output === "changed" && !fact.startsWith('[["value"');
     return [
       pathOf(path),
       facts({ ...rest, gap: gap && span(gap), score: score?.toFixed(1) }),
-      alert.kind === "anomaly" ? action("Accept as normal", "Accepted", accept) : null,
+      alert.kind === "anomaly" ? action("Accept as normal", "Accepted", `${url}/accept`) : null,
+      isMuted ? action("Reject: report it every time", "Rejected", `${url}/reject`) : null,
     ];
   });
 }
@@ -174,19 +176,25 @@ function showSources(sources) {
   }
   for (const [name, source] of Object.entries(sources)) {
     if (!cards.has(name)) cards.set(name, newCard(name, source.type));
-    const { mode, about } = cards.get(name);
+    const { mode, about, changes } = cards.get(name);
     mode.textContent = source.mode ?? "rules";
     mode.className = `badge ${source.mode ?? ""}`;
     const live = source.type === "rules" ? counted(source.partial_matches, "partial match", "es") : counted(source.live_keys, "live key");
     const until = source.learning_until && `learning until ${clock(source.learning_until).textContent}`;
     about.textContent = [source.streams.join(", "), live, counted(source.alerts, "alert"), until].filter(Boolean).join(" · ");
+    changes.replaceChildren(...(source.changes ?? []).map(changeItem));
   }
 }
 
+function changeItem({ key, by, since, runs, message }) {
+  const whose = [by, key].filter((name) => name != null).map((name) => `${name}: `);
+  return element("li", "", element("span", "badge anomaly", "muted"), " ", ...whose, message, element("span", "note", ` ${counted(runs, "time")} since `, clock(since)));
+}
+
 function newCard(name, type) {
-  const card = { type, mode: element("span"), about: element("span", "note"), found: [] };
+  const card = { type, mode: element("span"), about: element("span", "note"), changes: element("ul", "changes"), found: [] };
   const heading = element("h3", "", name, card.mode, card.about);
-  card.article = element("article", "", heading);
+  card.article = element("article", "", heading, card.changes);
   card.article.dataset.source = name;
   if (type === "detector") {
     card.url = `v1/detectors/${encodeURIComponent(name)}`;

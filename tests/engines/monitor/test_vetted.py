@@ -1,35 +1,27 @@
+"""Monitoring by a history that holds no fault."""
+
 import json
 import random
 import subprocess
 import sys
+from functools import partial
 
 import accuracy
+import logs
 import numpy as np
 import pytest
-from logs import column, detector, log
+from logs import cases, column, kinds, log, timed
 
 import ettflow
 
 CYCLE = ["load", "clamp", "press", "open", "eject"]
-
-
-def cases(*counted):
-    """`cases((3, "ab"))` is three keys that each have a and then b."""
-    return log(**{f"{'-'.join(run)}-{n}": run for count, run in counted for n in range(count)})
+detector = partial(logs.detector, vetted=True)
 
 
 def learned(*counted, **options):
     model = detector(**options)
     model.learn(cases(*counted), complete=True)
     return model
-
-
-def timed(key="k", **times):
-    return [{"key": key, "symbol": symbol.rstrip("_"), "time": time} for symbol, time in times.items()]
-
-
-def kinds(result):
-    return column(result.anomalies, "kind")
 
 
 @pytest.fixture
@@ -82,7 +74,7 @@ def test_verdicts():
     assert (column(runs, "key"), column(runs, "events"), column(runs, "anomalies")) == (
         list("mnok"),
         [2, 2, 2, 3],
-        [1, 2, 2, 0],
+        [1, 2, 1, 0],
     )
 
 
@@ -124,6 +116,7 @@ def test_repeats_that_a_step_drops_still_show_a_stall():
 def test_one_learned_pause_hides_only_its_like():
     model = detector()
     model.learn(log(k="abc" * 500) + log(5000, k="abc" * 500))
+    model = model.copy(silent_after="1d")
     assert kinds(model.monitor(timed(a=0, b=1, c=2, a_=3600))) == []
     assert kinds(model.monitor(timed(b=3601, c=3602, a=3700))) == ["slow"]
 
@@ -151,7 +144,9 @@ def test_a_heartbeat_stalls_by_silence():
     model = detector()
     model.learn(log(k="h" * 500))
     assert kinds(model.monitor(log(1000, k="h" * 100))) == []
-    assert kinds(model.advance(1200)) == ["stalled"]
+    (finding,) = model.advance(1200).anomalies.to_pylist()
+    assert finding["kind"] == "stalled"
+    assert finding["message"] == "k: silent for over 2.1 s after h; it usually reports every 1016 ms"
 
 
 def test_there_is_no_timing_without_a_time_column():
@@ -254,7 +249,7 @@ class NoPandas:
             raise ImportError
 sys.meta_path.insert(0, NoPandas())
 import ettflow
-chance, detector = random.Random(1), ettflow.Detector("state", "device", "ts")
+chance, detector = random.Random(1), ettflow.Detector("state", "device", "ts", vetted=True)
 cycles = [{"device": n, "state": s, "ts": round(at + chance.random(), 3)}
           for n in range(999) for at, s in enumerate("abc")]
 detector.learn(cycles, complete=True)

@@ -1,0 +1,76 @@
+//! Records the learning runs that are drawn for the history's sample.
+
+use crate::{
+    events::{Event, Time},
+    groups::Group,
+    keys::{Key, Lane, Slot},
+    learn::LearningRun,
+    model::{Edge, Excerpt, History, LONGEST_EXCERPT},
+};
+
+#[derive(Clone, Default)]
+pub struct Tape {
+    /// None if this piece of the run was not drawn.
+    pub excerpt: Option<Box<Excerpt>>,
+    /// The events of this piece, and the pieces before it.
+    pub length: u16,
+    pub piece: u16,
+    pub group: Group,
+}
+
+impl Tape {
+    /// Its excerpt, as it is if it ends here.
+    pub fn closed(&self, key: &Key, closing: Edge, idle: Time) -> Option<Excerpt> {
+        Some(Excerpt { key: key.text(), closing, idle, ..Excerpt::clone(self.excerpt.as_ref()?) })
+    }
+}
+
+/// What one worker has recorded.
+#[derive(Default)]
+pub struct Recordings {
+    pub closed: Vec<(Group, Excerpt)>,
+    pub events: usize,
+}
+
+impl Recordings {
+    /// Comes before the slot's `last_start` moves on to the event.
+    #[inline(always)]
+    pub fn record(&mut self, history: &History, slot: &mut Slot<LearningRun>, event: &Event) {
+        if slot.run.tape.length.is_multiple_of(LONGEST_EXCERPT) || slot.run.tape.group != event.group {
+            self.begin_piece(history, slot, event);
+        }
+        let tape = &mut slot.run.tape;
+        tape.length += 1;
+        if let Some(excerpt) = &mut tape.excerpt {
+            let is_first = tape.length == 1 && excerpt.opening == Edge::Run;
+            let gap = if is_first { 0 } else { event.start.saturating_sub(slot.last_start).max(0) };
+            excerpt.events.push((event.symbol, gap as f32));
+            self.events += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn begin_piece(&mut self, history: &History, slot: &mut Slot<LearningRun>, event: &Event) {
+        let tape = &mut slot.run.tape;
+        let (edge, piece) = match tape.length {
+            0 => (Edge::Run, 0),
+            _ if tape.group != event.group => (Edge::Switch, tape.piece.wrapping_add(1)),
+            _ => (Edge::Cut, tape.piece.wrapping_add(1)),
+        };
+        self.closed.extend(tape.closed(&slot.key, edge, 0).map(|excerpt| (tape.group, excerpt)));
+        let rank = slot.key.with_text(|key| Excerpt::rank_of(key, event.start, piece));
+        let drawn = || Box::new(Excerpt { rank, start: event.start, opening: edge, ..Excerpt::default() });
+        let excerpt = history.wants(event.group, rank).then(drawn);
+        *tape = Tape { excerpt, length: 0, piece, group: event.group };
+    }
+}
+
+/// Cuts the samples down to their size, and stops the tapes that no longer have a place in them.
+pub fn trim(history: &mut History, lane: &mut Lane<LearningRun>) {
+    let tapes = lane.slots().map(|slot| &slot.run.tape);
+    history.trim(tapes.filter_map(|tape| Some((tape.group, &**tape.excerpt.as_ref()?))));
+    lane.revise(|slot| {
+        let Tape { excerpt, group, .. } = &mut slot.run.tape;
+        excerpt.take_if(|excerpt| !history.wants(*group, excerpt.rank));
+    });
+}
