@@ -130,7 +130,11 @@ def bytes_for_a_key(mode: str, keys: int = 2_000_000, piece: int = 100_000) -> f
     detector = Detector(**COLUMNS)
     detector.teach(SYMBOLS.to_pylist(), "cycle")
     if mode == "monitor":
-        detector.learn(fleet(100_000, 100))
+        # Each key then has an alarm set, but none stalls.
+        detector = detector.copy(silent_after="1d")
+        detector.learn(
+            fleet(100_000, 100).drop_columns("time").append_column("time", [np.arange(100_000) * 60])
+        )
         detector.reset_tokens()
     slices = [new_keys(first, piece, 1) for first in range(0, keys + piece, piece)]
     getattr(detector, mode)(slices[0])

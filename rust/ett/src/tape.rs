@@ -8,6 +8,9 @@ use crate::{
     model::{Edge, Excerpt, History, LONGEST_EXCERPT},
 };
 
+/// With no event, an excerpt takes the memory of this many.
+const EMPTY_EXCERPT: usize = 16;
+
 #[derive(Clone, Default)]
 pub struct Tape {
     /// None if this piece of the run was not drawn.
@@ -61,6 +64,7 @@ impl Recordings {
         let rank = slot.key.with_text(|key| Excerpt::rank_of(key, event.start, piece));
         let drawn = || Box::new(Excerpt { rank, start: event.start, opening: edge, ..Excerpt::default() });
         let excerpt = history.wants(event.group, rank).then(drawn);
+        self.events += if excerpt.is_some() { EMPTY_EXCERPT } else { 0 };
         *tape = Tape { excerpt, length: 0, piece, group: event.group };
     }
 }

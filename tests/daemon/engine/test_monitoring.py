@@ -80,3 +80,12 @@ def test_repeats_that_a_step_drops_keep_a_device_from_being_silent(bench):
 def test_silent_after_must_come_before_a_key_is_forgotten(bench):
     with pytest.raises(ettflow.OptionError, match="shorter than forget_after"):
         bench(f'[streams.s]\n{MONITOR}silent_after = "40d"')
+
+
+def test_a_cool_down_never_hides_a_change(bench):
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}cooldown = "1h"')
+    engine.turn(1020, s=cycling("m1", 0, 1020) + cycling("m2", 0, 1020))
+    assert [output for _, output in engine.turn(1110, s=scanning(1020, 1110))] == [
+        *["unexpected"] * 2,
+        "changed",
+    ]

@@ -17,8 +17,13 @@ pub const SWEPT_PER_EVENT: usize = 16;
 
 #[inline]
 pub fn shard_of(tag: Tag) -> usize {
+    shard_of_hash(tag.hash())
+}
+
+#[inline]
+fn shard_of_hash(hash: u64) -> usize {
     // The shard's own table uses the lowest and the highest bits.
-    (tag.hash() >> 40) as usize % SHARDS
+    (hash >> 40) as usize % SHARDS
 }
 
 /// How far a lane has come.
@@ -108,6 +113,11 @@ impl<R: Clone> Lane<R> {
         let result = visit(&mut shard.slots[at]);
         shard.release(at);
         result
+    }
+
+    /// As [`Self::revise`], for the keys whose tags have this hash.
+    pub fn revise_hashed(&mut self, hash: u64, visit: impl FnMut(&mut Slot<R>)) {
+        Arc::make_mut(&mut self.shards[shard_of_hash(hash)]).revise_hashed(hash, visit);
     }
 
     /// A copy of a key's slot, which is empty if the key is new.

@@ -1,4 +1,5 @@
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use super::{Key, Tag};
 use crate::{events::Time, token::Tokens};
@@ -47,6 +48,18 @@ impl<R> Shard<R> {
         R: Default,
     {
         self.find(tag, &text).unwrap_or_else(|| self.add(Slot::new(tag, text)))
+    }
+
+    /// Shows `visit` the keys with this hash: all but surely one at most. It frees those left with no token.
+    pub fn revise_hashed(&mut self, hash: u64, mut visit: impl FnMut(&mut Slot<R>)) {
+        let places = self.index.iter_hash(hash).map(|&at| at as usize);
+        let mut places: SmallVec<[_; 1]> =
+            places.filter(|&at| self.slots[at].key.tag.hash() == hash).collect();
+        places.sort_unstable();
+        for at in places.into_iter().rev() {
+            visit(&mut self.slots[at]);
+            self.release(at);
+        }
     }
 
     fn add(&mut self, slot: Slot<R>) -> usize {

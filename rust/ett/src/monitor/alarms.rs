@@ -6,12 +6,11 @@ use super::{
     inspector::{FINAL_MEMORY, Inspector, MonitoredRun, RunSlot},
     notice::Observed,
 };
-use crate::{
-    events::Time,
-    keys::{Key, Lane},
-};
+use crate::{events::Time, keys::Lane};
 
-type Queue = BinaryHeap<Reverse<(Time, Key)>>;
+/// A time, and the hash of a key, which takes a third of the key's own room.
+pub type Alarm = (Time, u64);
+type Queue = BinaryHeap<Reverse<Alarm>>;
 
 #[derive(Clone, Default)]
 pub struct Alarms {
@@ -53,12 +52,12 @@ impl Alarms {
         } else {
             let queue = self.by_time.get_or_insert_with(|| {
                 let armed = lane.slots().filter(|slot| slot.run.alarm < Time::MAX);
-                armed.map(|slot| Reverse((slot.run.alarm, slot.key.clone()))).collect()
+                armed.map(|slot| Reverse((slot.run.alarm, slot.key.tag.hash()))).collect()
             });
             queue.extend(inspector.observed.alarms.drain(..).map(Reverse));
             while queue.peek().is_some_and(|Reverse((time, _))| *time < clock.now) {
-                let Some(Reverse((_, key))) = queue.pop() else { break };
-                lane.visit(&key.text(), |slot| ring_for(slot, &mut inspector));
+                let Some(Reverse((_, hash))) = queue.pop() else { break };
+                lane.revise_hashed(hash, |slot| ring_for(slot, &mut inspector));
             }
         }
         let rules = inspector.rules;

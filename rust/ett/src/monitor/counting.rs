@@ -1,10 +1,10 @@
 //! Takes a key's trail on by one event, and notices what the checks that count make of it.
 
 use super::{
-    checks::Check,
+    checks::{Check, Measure, greatest},
     creep::{Creep, FOR_ONE_KEY},
     finding::{self, Kind},
-    habits::Timed,
+    habits::{Calibration, Timed},
     inspector::{Inspector, RunSlot},
     mask::Mask,
     notice::{Beat, Mark, Notice, Place, When},
@@ -20,8 +20,6 @@ use crate::{
 
 /// Of one moment, the greatest are kept.
 const MOST_DOUBTS: usize = 24;
-/// After so many calm cycles, no change of the key's own can still be on.
-const LONGEST_CALM: u16 = 8 * LEAST_QUIET as u16;
 
 /// One event, with where its run was.
 pub struct Step<'a> {
@@ -71,11 +69,11 @@ impl Inspector<'_> {
             habits.checks.at_step(trail, symbol, &mut self.odd);
         }
         let is_odd_step = self.odd.iter().any(|oddity| oddity.shape.is_of_step());
-        slot.run.since_odd = if is_odd_step { 0 } else { slot.run.since_odd.saturating_add(1) };
+        slot.run.trail.since_odd = if is_odd_step { 0 } else { slot.run.trail.since_odd.saturating_add(1) };
         if !self.odd.is_empty() {
             self.notice_odd(slot, step.when(), step.source, Some(step.name()));
         }
-        slot.run.is_hurried |= step.slice.is_retimed(event.position as usize);
+        slot.run.trail.is_hurried |= step.slice.is_retimed(event.position as usize);
         mark.beat = timed.and_then(|timed| self.weigh_time(slot, step, standard, &timed));
         slot.run.trail.push(symbol, gap);
         if habits.cutting.closes(&slot.run.trail) {
@@ -98,9 +96,10 @@ impl Inspector<'_> {
         }
         let is_endless = habits.cutting.is_endless();
         let is_start = if edge == Edge::Switch { is_endless } else { step.from_start && !is_endless };
-        slot.run.trail = if *has_trails { habits.cutting.open(first, is_start) } else { Trail::default() };
+        let trail = if *has_trails { habits.cutting.open(first, is_start) } else { Trail::default() };
+        slot.run.trail = Trail { calm: slot.run.trail.calm, ..trail };
         if slot.run.group != step.event.group {
-            (slot.run.group, slot.run.creep) = (step.event.group, Creep::default());
+            (slot.run.group, slot.run.creep) = (step.event.group, 0);
         }
         edge
     }
@@ -115,22 +114,24 @@ impl Inspector<'_> {
         timed: &Timed,
     ) -> Option<Beat> {
         let (run, pace) = (&mut slot.run, &standard.habits.paces.all[usize::from(timed.pace)]);
-        if run.is_hurried {
-            run.is_hurried = timed.lateness < -1.0 || step.slice.is_retimed(step.event.position as usize);
-            if run.is_hurried {
+        if run.trail.is_hurried {
+            run.trail.is_hurried =
+                timed.lateness < -1.0 || step.slice.is_retimed(step.event.position as usize);
+            if run.trail.is_hurried {
                 return None;
             }
         }
         let beat = Beat {
             pace: timed.pace,
             lateness: timed.lateness,
-            is_disturbed: run.since_odd <= timed.back + 1,
+            is_disturbed: run.trail.since_odd <= timed.back + 1,
         };
         // A key follows one step at a time: the first that strays, for as long as it does.
-        if self.norm.is_wary && (run.creep.evidence == 0.0 || run.creeping == timed.pace) {
-            run.creeping = timed.pace;
-            if run.creep.add(pace, timed.lateness, FOR_ONE_KEY) {
-                let creep = std::mem::take(&mut run.creep);
+        if self.norm.is_wary && (run.creep == 0 || run.creeping == timed.pace) {
+            let mut creep = Creep::unpacked(run.creep);
+            creep.add(pace, timed.lateness, FOR_ONE_KEY);
+            (run.creep, run.creeping) = (if creep.is_on { 0 } else { creep.packed() }, timed.pace);
+            if creep.is_on {
                 self.notice(slot, step.when(), Notice::Moved(creep, beat));
             }
         }
@@ -151,7 +152,7 @@ impl Inspector<'_> {
         finding.score = finding::surprise_at_new(pace.count as u64) + excess.log2();
         (finding.symbol, finding.gap, finding.facts) =
             (step.name().into(), Some(timed.gap as Time), vec![fact]);
-        slot.run.calm = 0;
+        slot.run.trail.calm = 0;
         self.notice(slot, step.when(), Notice::Mistimed(finding, timed));
     }
 
@@ -165,11 +166,11 @@ impl Inspector<'_> {
             self.notice_odd(slot, step.when(), step.source, None);
         }
         // The review has nothing on a calm key, but now and then it must hear that the key still is.
-        let calm = slot.run.calm;
-        if calm < 2 || (calm < LONGEST_CALM && u64::from(calm).is_multiple_of(LEAST_QUIET)) {
+        let calm = slot.run.trail.calm;
+        if calm < 2 || u64::from(calm).is_multiple_of(LEAST_QUIET) {
             self.notice(slot, step.when(), Notice::Break);
         }
-        (slot.run.calm, slot.run.runs) = (calm.saturating_add(1), slot.run.runs.saturating_add(1));
+        (slot.run.trail.calm, slot.run.runs) = (calm.saturating_add(1), slot.run.runs.saturating_add(1));
         slot.run.trail.restart(is_endless);
     }
 
@@ -191,8 +192,21 @@ impl Inspector<'_> {
         if self.odd.is_empty() {
             return;
         }
-        let (habits, trail) = (&self.norm.standard(slot).habits, &slot.run.trail);
+        let (habits, trail) = (&self.norm.standard(slot).habits, &mut slot.run.trail);
+        self.odd.extend(trail.held.take().into_iter().flat_map(|held| *held));
         self.odd.sort_by(|a, b| b.rarity.bits.total_cmp(&a.rarity.bits));
+        let Calibration { bar, limit, .. } = &habits.calibration;
+        let is_slight = bar.score(&greatest(self.odd.iter().map(|oddity| oddity.rarity))) <= *limit
+            && self.odd.iter().all(|oddity| oddity.shape != Shape::New);
+        // Most runs are a little odd. The review need not hear of that, unless it has more on the key.
+        if is_slight && trail.calm >= 2 {
+            let mut measures = [false; Measure::ALL.len()];
+            self.odd.retain(|oddity| {
+                event.is_some() && !std::mem::replace(&mut measures[oddity.rarity.measure as usize], true)
+            });
+            trail.held = (!self.odd.is_empty()).then(|| Box::new(self.odd.drain(..).collect()));
+            return;
+        }
         let greatest = self.odd.drain(..).take(MOST_DOUBTS);
         let doubts = greatest.map(|oddity| habits.doubt(&oddity, trail, event.unwrap_or_default())).collect();
         let after = match trail.last[1] {
@@ -206,7 +220,7 @@ impl Inspector<'_> {
             seen: if event.is_none() && trail.is_whole { trail.seen } else { Mask::default() },
             after,
         };
-        slot.run.calm = 0;
+        slot.run.trail.calm = 0;
         self.notice(slot, when, Notice::Odd(doubts, Box::new(place)));
     }
 }

@@ -20,9 +20,18 @@ pub struct Creep {
 }
 
 impl Creep {
-    /// Adds one time, and says whether the step has moved.
+    /// One that is not on, from tenths of evidence.
+    pub fn unpacked(tenths: i8) -> Self {
+        Self { evidence: f32::from(tenths) / 10.0, is_on: false }
+    }
+
+    pub fn packed(self) -> i8 {
+        (self.evidence * 10.0 + 0.5_f32.copysign(self.evidence)) as i8
+    }
+
+    /// Adds one time. It is on once the evidence is as great as `needed`.
     #[inline]
-    pub fn add(&mut self, pace: &Pace, lateness: f32, needed: f32) -> bool {
+    pub fn add(&mut self, pace: &Pace, lateness: f32, needed: f32) {
         let direction = if self.evidence == 0.0 { lateness } else { self.evidence }.signum();
         let mark = (pace.wander[usize::from(direction > 0.0)] + BEYOND_WANDER).max(LEAST_MOVE);
         // Once on, it stays on until the step is well on its way back.
@@ -31,6 +40,5 @@ impl Creep {
         let evidence = (self.evidence.abs() + more).clamp(0.0, needed);
         self.evidence = if evidence > 0.0 { direction * evidence } else { 0.0 };
         self.is_on = evidence >= needed || (self.is_on && evidence > 0.0);
-        self.is_on && more > 0.0
     }
 }

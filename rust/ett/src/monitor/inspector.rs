@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 
 use super::{
     checks::Oddity,
-    creep::Creep,
     finding::{self, EndedRun, Finding, Kind, Verdict},
     norm::Norm,
     notice::{Mark, Notice, Observed, Subject, When},
@@ -30,11 +29,12 @@ const LONG_STALL: Time = 8;
 /// first step. Keys that are case ids never return, so it cannot be for good.
 pub const FINAL_MEMORY: u64 = 1 << 18;
 
+/// Its fields are as narrow as they can be, for a slot of 256 bytes.
 #[derive(Clone)]
 pub struct MonitoredRun {
     pub progress: Progress,
     pub events: u64,
-    pub findings: u32,
+    pub findings: u16,
     /// It has taken a transition that is not rare.
     pub took_frequent: bool,
     /// It was first seen in mid-cycle, so its set of symbols is not known.
@@ -44,19 +44,14 @@ pub struct MonitoredRun {
     /// The time of its alarm that is not stale.
     pub alarm: Time,
     /// A hash of the latest symbol, if the model lacks that.
-    pub stranger: u16,
+    pub stranger: u8,
     pub trail: Trail,
-    /// The events since a step was odd.
-    pub since_odd: u8,
-    /// Its times cannot be believed, until one is not early.
-    pub is_hurried: bool,
     /// The rest are of the key, and outlast its runs.
     pub group: Group,
-    /// The runs or cycles that it has had, and the cycles since anything was odd.
+    /// The runs or cycles that it has had.
     pub runs: u32,
-    pub calm: u16,
-    /// Of the step with the pace `creeping`.
-    pub creep: Creep,
+    /// A packed [`super::creep::Creep`] of the step with the pace `creeping`.
+    pub creep: i8,
     pub creeping: u16,
     /// When it last sent anything, and whether its silence since has been reported.
     pub heard: Time,
@@ -75,12 +70,9 @@ impl Default for MonitoredRun {
             alarm: Time::MAX,
             stranger: 0,
             trail: Trail::default(),
-            since_odd: u8::MAX,
-            is_hurried: false,
             group: 0,
             runs: 0,
-            calm: u16::MAX,
-            creep: Creep::default(),
+            creep: 0,
             creeping: 0,
             heard: Time::MIN,
             is_silent: false,
@@ -187,7 +179,7 @@ impl<'a> Inspector<'a> {
             if is_silence_sooner { alarm.min(self.silence_due(slot)) } else { alarm }.saturating_add(lag);
         if alarm < slot.run.alarm {
             slot.run.alarm = alarm;
-            self.observed.alarms.push((alarm, slot.key.clone()));
+            self.observed.alarms.push((alarm, slot.key.tag.hash()));
         }
     }
 
@@ -248,7 +240,7 @@ impl<'a> Inspector<'a> {
         (finding.gap, finding.facts) = (Some(gap), vec![Fact::new(Shape::Stalled, [name])]);
         let notice =
             if slot.run.stalls == 0 { Notice::Found(finding) } else { Notice::StillStalled(finding) };
-        (slot.run.stalls, slot.run.calm) = (slot.run.stalls + 1, 0);
+        (slot.run.stalls, slot.run.trail.calm) = (slot.run.stalls + 1, 0);
         self.notice(slot, When::by_clock(due), notice);
     }
 
@@ -301,7 +293,7 @@ impl<'a> Inspector<'a> {
             events: slot.run.events,
             // The review makes it regular if it had no finding.
             verdict: if slot.run.took_frequent { Verdict::Irregular } else { Verdict::Anomalous },
-            findings: slot.run.findings,
+            findings: slot.run.findings.into(),
         };
         self.notice(slot, when, Notice::End(ended));
         slot.run.begin_next();
@@ -390,4 +382,12 @@ impl<'a> Inspector<'a> {
 #[inline]
 pub fn after(time: Time, limit: Time) -> Time {
     if limit == Time::MAX { limit } else { time.saturating_add(limit) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_slot_stays_small() {
+        assert!(size_of::<super::RunSlot>() <= 256);
+    }
 }

@@ -189,7 +189,7 @@ impl Transducer {
                 .into_iter()
                 .for_each(|time| shift.silence(time));
             // No time across the shift is known closely, and a backlog may follow it.
-            (run.trail.recent, run.is_hurried) = ([STRANGER; RECENT], true);
+            (run.trail.recent, run.trail.is_hurried) = ([STRANGER; RECENT], true);
         });
         self.review.shift(shift);
         self.watch.iter_mut().for_each(|watch| watch.alarms = Alarms::default());

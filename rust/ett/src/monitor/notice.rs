@@ -1,6 +1,7 @@
 //! What workers see, each of its own keys. The review then reads it all in order, and decides what to report.
 
 use super::{
+    alarms::Alarm,
     creep::Creep,
     finding::{EndedRun, Finding},
     habits::{Doubt, Timed},
@@ -113,7 +114,7 @@ pub struct Observed {
     pub notices: Vec<(Subject, Notice)>,
     /// By worker.
     pub marks: Vec<Vec<Mark>>,
-    pub alarms: Vec<(Time, Key)>,
+    pub alarms: Vec<Alarm>,
 }
 
 impl Observed {

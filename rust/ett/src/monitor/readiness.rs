@@ -24,7 +24,7 @@ const HIGHEST_FOR_EVENTS: f64 = 0.005;
 /// With fewer ended runs than this, their symbol sets are not judged.
 const LEAST_RUNS: u64 = 10;
 /// Below this share of trial faults found, the checks that count have little to say.
-const LEAST_SENSITIVITY: f64 = 0.5;
+const LEAST_SENSITIVITY: f64 = 1.0 / 3.0;
 const MOST_REASONS: usize = 50;
 const MOST_KEYS: usize = 20;
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::mask::Mask;
+use super::{checks::Oddity, mask::Mask};
 
 /// A symbol as one norm numbers it. Those below 256 are its commonest.
 pub type Sym = u16;
@@ -12,9 +12,9 @@ pub const EDGE: Sym = Sym::MAX - 1;
 pub const STRANGER: Sym = Sym::MAX;
 
 /// How many recent symbols an event can be timed from.
-pub const RECENT: usize = 8;
+pub const RECENT: usize = 6;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Trail {
     pub seen: Mask,
     /// Those that came more than once, with how often.
@@ -24,9 +24,16 @@ pub struct Trail {
     /// The latest first, without repeats and strangers, and how long before the latest event each began.
     pub recent: [Sym; RECENT],
     pub ages: [f32; RECENT],
+    /// For each measure, the greatest oddity so far, while they add up to nothing.
+    pub held: Option<Box<SmallVec<[Oddity; 2]>>>,
     pub length: u16,
     /// It was seen from its start.
     pub is_whole: bool,
+    /// The events since a step was odd, and the cycles since the review was told of anything.
+    pub since_odd: u8,
+    pub calm: u8,
+    /// Its times cannot be believed, until one is not early.
+    pub is_hurried: bool,
 }
 
 impl Default for Trail {
@@ -37,8 +44,12 @@ impl Default for Trail {
             last: [STRANGER; 2],
             recent: [STRANGER; RECENT],
             ages: [0.0; RECENT],
+            held: None,
             length: 0,
             is_whole: false,
+            since_odd: u8::MAX,
+            calm: u8::MAX,
+            is_hurried: false,
         }
     }
 }
@@ -75,12 +86,13 @@ impl Trail {
                 self.repeats.push((symbol, 2));
             }
         }
-        self.ages = self.ages.map(|age| age + gap);
+        self.ages.iter_mut().for_each(|age| *age += gap);
         // A key that joins in mid-run may have been in its first state for a while.
         let is_joining = self.length == 0 && !self.is_whole && self.last[1] == STRANGER;
         if symbol != STRANGER && !self.is_repeat(symbol) && !is_joining {
-            self.recent = std::array::from_fn(|at| if at == 0 { symbol } else { self.recent[at - 1] });
-            self.ages = std::array::from_fn(|at| if at == 0 { 0.0 } else { self.ages[at - 1] });
+            self.recent.copy_within(..RECENT - 1, 1);
+            self.ages.copy_within(..RECENT - 1, 1);
+            (self.recent[0], self.ages[0]) = (symbol, 0.0);
         }
         self.last = [self.last[1], symbol];
         self.length = self.length.saturating_add(1);
@@ -90,6 +102,7 @@ impl Trail {
     pub fn restart(&mut self, is_whole: bool) {
         (self.seen, self.length, self.is_whole) = (Mask::default(), 0, is_whole);
         self.repeats.clear();
+        self.held = None;
     }
 
     /// Takes on another norm's numbers.
@@ -100,5 +113,6 @@ impl Trail {
             self.repeats.iter().filter_map(|&(symbol, count)| Some((common(symbol)?, count))).collect();
         self.last = self.last.map(|symbol| if symbol == EDGE { EDGE } else { new(symbol) });
         self.recent = self.recent.map(&new);
+        self.held = None;
     }
 }

@@ -232,7 +232,7 @@ impl<'a> Inspecting<'a> {
         }
         // A jammed machine may repeat its state, or an unknown symbol, without end. The first was the finding.
         let name = self.slice.symbol(event.position as usize);
-        let stranger = if target.is_none() { FixedState::default().hash_one(name) as u16 | 1 } else { 0 };
+        let stranger = if target.is_none() { FixedState::default().hash_one(name) as u8 | 1 } else { 0 };
         let is_repeat = (std::mem::replace(&mut slot.run.stranger, stranger) == stranger && target.is_none())
             || (plan.is_repeat && slot.tokens.iter().any(|token| token.origin == token.state));
         if !is_repeat && target.is_none() && self.norm.is_wary {
@@ -324,7 +324,7 @@ impl<'a> Inspecting<'a> {
     }
 
     fn report(&mut self, slot: &mut RunSlot, event: &Event, finding: Box<Finding>) {
-        slot.run.calm = 0;
+        slot.run.trail.calm = 0;
         self.inspector.notice(slot, self.slice.when(event), Notice::Found(finding));
     }
 }

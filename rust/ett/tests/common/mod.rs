@@ -86,7 +86,7 @@ impl Shape {
         for _ in 0..self.len {
             now += SECOND * if below(3000) == 0 { 50_000 } else { below(3) as Time };
             let key = below(self.keys);
-            log.keys.push(if key % 5 == 0 {
+            log.keys.push(if key.is_multiple_of(5) {
                 format!("a key too long to lie in its slot {key}")
             } else {
                 format!("k{key}")

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ettflow_ett::{Finding, Outcome};
+use ettflow_ett::{Finding, Kind, Outcome};
 use ettflow_store::latest::checkpoint as stored;
 use ettflow_values::{shift::Shift, time::iso};
 use hashbrown::HashMap;
@@ -110,7 +110,8 @@ impl Alerting {
         let Some(table) = (!findings.is_empty()).then(|| self.presenter.findings(findings)) else { return };
         for (at, Finding { key, time, kind, message, row, .. }) in findings.iter().enumerate() {
             let shown = Some(&**key).filter(|_| self.presenter.has_keys);
-            if self.is_due(shown, None, *time, outputs) {
+            // What a change mutes would otherwise go unsaid.
+            if *kind == Kind::Changed || self.is_due(shown, None, *time, outputs) {
                 let last = row.map_or_else(|| self.trails.latest(key), |row| *numbers.get(row as usize)?);
                 let mut data = table.json_row(at);
                 data.retain(|name, _| !["key", "time", "kind", "message", "row"].contains(&name.as_str()));

@@ -73,7 +73,7 @@ fn without_sample(old: v1::transducer::Transducer, has_learned: bool) -> Transdu
         monitoring: with_runs(old.monitoring, |run| MonitoredRun {
             progress: run.progress,
             events: run.events,
-            findings: run.findings,
+            findings: run.findings.try_into().unwrap_or(u16::MAX),
             took_frequent: run.took_frequent,
             joined: run.joined,
             stalls: run.stalled.into(),

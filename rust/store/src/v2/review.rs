@@ -65,7 +65,9 @@ stored! {
         is_stall_muted: bool,
     }
 
-    Doubt { fact: Fact, measure: u8, alike: u32, of: u32, bits: f32, witness: Option<String> }
+    Doubt { fact: Fact, rarity: Rarity, witness: Option<String> }
+
+    Rarity { measure: u8, alike: u32, of: u32, bits: f32 }
 
     Trace { symbols: Vec<String>, at: Option<u64> }
 }

@@ -1,6 +1,6 @@
 //! A transducer: its model, its tokens, and what monitoring follows.
 
-use super::review::{Creep, Fact, Review};
+use super::review::{Fact, Rarity, Review};
 pub use crate::v1::transducer::{
     Accepted, Call, Child, Durations, Endings, Lag, Lane, Progress, Slot, State, Token, Transition, Usage,
 };
@@ -76,19 +76,17 @@ stored! {
     MonitoredRun {
         progress: Progress,
         events: u64,
-        findings: u32,
+        findings: u16,
         took_frequent: bool,
         joined: bool,
         stalls: u8,
-        stranger: u16,
+        stranger: u8,
         trail: Option<Trail>,
-        since_odd: u8,
-        is_hurried: bool,
         /// In the review.
         group: u16,
         runs: u32,
-        calm: u16,
-        creep: Option<(u16, Creep)>,
+        /// A pace, and the evidence that it has moved, in tenths.
+        creep: Option<(u16, i8)>,
         /// How long after the start of its latest event it was last heard.
         heard: i64,
         is_silent: bool,
@@ -100,7 +98,13 @@ stored! {
         last: [u16; 2],
         /// The latest first, each with its age in nanoseconds.
         recent: Vec<(u16, f32)>,
+        held: Vec<Oddity>,
         length: u16,
         is_whole: bool,
+        since_odd: u8,
+        calm: u8,
+        is_hurried: bool,
     }
+
+    Oddity { shape: u8, symbols: [u16; 3], rarity: Rarity }
 }

@@ -14,18 +14,22 @@ impl Case<'_> {
             let is_misplaced = |step: &Fact| self.group.changes.has_elsewhere(step, &self.subject.key);
             doubt.fact = doubt.step_to_new().filter(is_misplaced).unwrap_or_else(|| doubt.fact.clone());
         }
+        let mut may_stop_short = false;
         // Twice, since a fact joins a change only in a run that has shown it.
         for _ in 0..2 {
             doubts.retain(|Doubt { fact, .. }| {
                 let is_excused = self.ruling(fact) == Some(Ruling::Normal) || self.mutes(fact);
                 if is_excused {
                     self.dossier.excuse.add(fact, event);
+                    may_stop_short |= fact.shape == Shape::Without;
                 }
                 !is_excused
             });
         }
-        doubts.retain(|doubt| {
-            !self.dossier.excuses(&doubt.fact) || self.ruling(&doubt.fact) == Some(Ruling::Rejected)
+        doubts.retain(|Doubt { fact, .. }| {
+            // A run that may lack a symbol may end where that would have come. What else it lacks is still odd.
+            let is_effect = may_stop_short && fact.shape == Shape::Step;
+            !(is_effect || self.dossier.excuses(fact)) || self.ruling(fact) == Some(Ruling::Rejected)
         });
     }
 

@@ -126,7 +126,10 @@ impl Review {
         read_marks(&mut hearing, When::by_clock(i64::MAX));
         for (key, findings) in hearing.counted {
             key.with_text(|key| {
-                lane.visit(key, |slot| slot.run.findings = slot.run.findings.saturating_add(findings))
+                lane.visit(key, |slot| {
+                    slot.run.findings =
+                        slot.run.findings.saturating_add(findings.try_into().unwrap_or(u16::MAX))
+                })
             });
         }
     }

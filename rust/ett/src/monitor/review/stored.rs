@@ -14,10 +14,7 @@ use crate::{
     groups::MOST_STORED_GROUPS,
     keys::Key,
     model::{Fact, Name},
-    monitor::{
-        checks::{Measure, Rarity},
-        habits::Doubt,
-    },
+    monitor::{checks::Rarity, habits::Doubt},
     snapshot::{
         check::{Result, count, id, names, require},
         gap,
@@ -214,10 +211,10 @@ impl Dossier {
     fn store(&self, key: &Key) -> stored::Dossier {
         let Self { has_fault, is_ruled, mistimed_at, is_stall_muted, .. } = *self;
         let trace = |Trace { symbols, at }: &Trace| stored::Trace { symbols: texts(symbols), at: *at };
-        let pending = self.pending.iter().map(|Doubt { fact, rarity, witness }| {
-            let (Rarity { measure, alike, of, bits }, witness) =
-                (*rarity, witness.as_deref().map(String::from));
-            stored::Doubt { fact: fact.words(), measure: measure as u8, alike, of, bits, witness }
+        let pending = self.pending.iter().map(|Doubt { fact, rarity, witness }| stored::Doubt {
+            fact: fact.words(),
+            rarity: rarity.store(),
+            witness: witness.as_deref().map(String::from),
         });
         stored::Dossier {
             key: key.text(),
@@ -239,13 +236,7 @@ impl Dossier {
         let trace =
             |stored::Trace { symbols, at }: &stored::Trace| Trace { symbols: shared(symbols), at: *at };
         let pending = stored.pending.iter().map(|row| {
-            let stored::Doubt { alike, of, bits, .. } = *row;
-            let rarity = Rarity {
-                measure: Measure::ALL[id::<usize>(row.measure, Measure::ALL.len())?],
-                alike,
-                of,
-                bits,
-            };
+            let rarity = Rarity::restore(&row.rarity)?;
             Ok(Doubt {
                 fact: Fact::restore(&row.fact)?,
                 rarity,
