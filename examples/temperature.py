@@ -46,13 +46,14 @@ def find(readings: pa.Table) -> pa.Table:
             ettflow.Changes([LEVELS, JUMP], key=None),
         ],
         symbol=ettflow.Joined([LEVELS, JUMP], separator=", "),
+        vetted=True,  # the first readings are known to be sound
     )
     normal = round(len(readings) * NORMAL_SHARE)
     detector.learn(readings[:normal])
     detector.merge()
     result = detector.monitor(readings[normal:])
     # A temperature may stay at one level for any time, so only what happens counts, and not when.
-    findings = result.anomalies.filter(pc.field("kind").isin(["unknown", "unexpected"]))
+    findings = result.anomalies.filter(pc.field("kind") == "unexpected")
     return findings.append_column("value", result.table["value"].take(findings["row"]))
 
 

@@ -113,7 +113,7 @@ def _scores(recall, false_alarms):
 if __name__ == "__main__":
     for jitter in (0.15, 0.25, 0.5):
         print(f"jitter {jitter}:", on_simulated_machines(jitter))
-    for jitter in (0.05, 0.1, 0.25):
+    for jitter in (0.1, 0.25, 0.4):
         print(f"endless, jitter {jitter}:", on_endless_machines(jitter=jitter))
     if sys.argv[1:]:
         print("HDFS, vetted:", on_hdfs(*sys.argv[1:]))

@@ -60,6 +60,17 @@ def test_a_detector_goes_on(release):
     assert detector.learn(rows(11, learning="n")).events["outcome"].to_pylist() == ["advanced"]
 
 
+@pytest.mark.parametrize("overrides", [{}, {"vetted": False}], ids=str)
+def test_a_version_1_model_keeps_its_checks_even_as_it_learns_more(overrides):
+    detector = ettflow.load(Path(__file__).parent / "0.1.0/detector.ett", **overrides)
+    assert detector.options["vetted"] == (not overrides)
+    detector.reset_tokens()
+    detector.learn(rows(0, **{f"k{n}": "mno" for n in range(2000)}), complete=True)
+    detector = ettflow.loads(detector.to_bytes())
+    found = detector.monitor(rows(0, once_seen="mo", never_seen="mnmno"), complete=True).anomalies
+    assert (found["key"].to_pylist(), len(detector.readiness())) == (["never_seen"], 6)
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_rules_go_on(release):
     result = ettflow.load(release / "rules.ett").process({"S": rows(100, other="z")}, time="time")

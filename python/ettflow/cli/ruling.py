@@ -1,5 +1,6 @@
 """The commands that tell a model what is normal: `accept`, `reject` and `limit`."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,9 +50,14 @@ def _rule(rule: Callable[[Detector, Mapping[str, Any]], None], model: Path, rows
     if not chosen:
         raise DataError(f"{rows} has no row with a `fact`: give rows of findings, changes or suspects")
     for row in chosen:
-        rule(detector, row)
+        rule(detector, {name: _unguarded(cell) for name, cell in row.items()})
     detector.save(output)
     return counted(len(chosen), "row")
+
+
+def _unguarded(cell: object) -> object:
+    """Without the apostrophes that keep a spreadsheet from running the text of a CSV file."""
+    return re.sub(r"(^|;)'(?= *[-=+@])", r"\1", cell) if isinstance(cell, str) else cell
 
 
 @app.command()

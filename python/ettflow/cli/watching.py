@@ -21,6 +21,8 @@ from ettflow.support.wording import counted, listed
 
 app = typer.Typer()
 
+_MOST_NAMED = 5
+
 Save = Annotated[
     Path | None, option(None, "MODEL", "Save the model with its live tokens, to go on from with a later log.")
 ]
@@ -155,14 +157,18 @@ def monitor(
 def _caveats(readiness: pa.Table) -> Iterator[str]:
     """What keeps monitoring from finding things, once for all values of `by` that share it."""
     values: dict[str, list[str]] = {}
-    for row in readiness.to_pylist():
-        check, why = row["check"], row["note"]
-        if check == "all" and not row["active"]:
-            values.setdefault(why, []).append(row["by"])
-        elif not row["active"] and check != "rare":  # which is off only when not asked for
-            values.setdefault(f"the {check} check is off: {why}", []).append(row["by"])
+    rows = readiness.to_pylist()
+    # A value of which nothing is known yet has one reason for every check.
+    reasons = {row["by"]: row["note"] for row in rows if row["check"] == "all" and not row["active"]}
+    unknown = {row["by"] for row in rows if row["check"] == "unexpected" and not row["active"]}
+    for value, why in reasons.items():
+        values.setdefault(why, []).append(value)
+    for row in rows:
+        if not row["active"] and row["check"] not in ("all", "rare") and row["by"] not in unknown:
+            values.setdefault(f"the {row['check']} check is off: {row['note']}", []).append(row["by"])
     for text, these in values.items():
-        yield f"for {listed(these)}, {text}" if all(these) else text
+        whose = counted(len(these), "value") if len(these) > _MOST_NAMED else listed(filter(None, these))
+        yield f"for {whose}, {text}" if any(these) else text
 
 
 @contextmanager

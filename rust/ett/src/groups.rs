@@ -7,8 +7,8 @@ use crate::{error::Error, events::Slice, model::Names};
 pub type Group = u16;
 
 pub const MOST_GROUPS: usize = 1024;
-/// With that of no value, and the others.
-pub const MOST_STORED_GROUPS: usize = MOST_GROUPS + 2;
+/// Monitoring may meet as many again that were not learned. Each set has no value, and the others.
+pub const MOST_STORED_GROUPS: usize = 2 * (MOST_GROUPS + 2);
 /// Where a call may not fail, the values past the limit are one group.
 const OTHERS: &str = "(others)";
 
@@ -22,9 +22,11 @@ pub fn first_values() -> Names {
 impl<'a> Slice<'a> {
     /// Puts each event in its group, and gives the values that must be added to `known`, in order.
     /// An event with no value has its key's previous one, which before this slice was `earlier`.
+    /// There is always room for a value that was `learned`.
     pub fn group(
         &mut self,
         known: &Names,
+        learned: &Names,
         earlier: impl Fn(&str) -> Option<Group>,
         may_fail: bool,
     ) -> Result<Names, Error> {
@@ -44,7 +46,11 @@ impl<'a> Slice<'a> {
                     latest.get(key).copied().or_else(|| earlier(key)).unwrap_or(0).into()
                 }
                 Some(group) => group,
-                None if known.all().len() + new.all().len() <= MOST_GROUPS => first_new + new.intern(value),
+                None if known.all().len() + new.all().len() <= MOST_GROUPS
+                    || learned.find(value).is_some() =>
+                {
+                    first_new + new.intern(value)
+                }
                 None if may_fail => return Err(Error::TooManyGroups { value: value.into() }),
                 None => find(OTHERS, &new).unwrap_or_else(|| first_new + new.intern(OTHERS)),
             } as Group;

@@ -12,7 +12,7 @@ use crate::{
     foresight,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Lane, Router, Slot, Walker},
-    model::{Bucket, Edge, History, Machine, Model, add_output},
+    model::{Bucket, Edge, History, Machine, Model, Names, add_output},
     options::{Options, Ties},
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
@@ -35,7 +35,8 @@ impl Transducer {
         let (mut slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
         let earlier = |key: &str| Some(self.learning.get(key)?.run.tape.group);
-        let new_values = slice.group(&self.model.history.values, earlier, !self.options.sheds_load)?;
+        let new_values =
+            slice.group(&self.model.history.values, &Names::default(), earlier, !self.options.sheds_load)?;
         let may_outgrow = self.learning.may_outgrow(&slice, self.options.max_keys);
         let may_fail =
             may_outgrow || foresight::may_outgrow(&self.model, &self.learning, &self.options, &slice)?;

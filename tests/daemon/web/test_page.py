@@ -6,6 +6,8 @@ import pytest
 from daemon_rig import PAIRS, PATIENCE, events
 from playwright.sync_api import expect, sync_playwright
 
+import ettflow
+
 KEY = "<script>window.ran = 1</script>"
 SYMBOL = '<img src=x onerror="window.ran = 1">'
 CONFIGURATION = f"""
@@ -18,6 +20,13 @@ key = "device"
 symbol = "state"
 mode = "monitor"
 teach = [{{ sequence = ["a", "b"], output = "done" }}]
+[streams.t]
+[detectors.line]
+streams = ["t"]
+key = "device"
+symbol = "state"
+mode = "monitor"
+model = "line.ett"
 [sinks.screen]
 type = "stdout"
 """
@@ -29,6 +38,9 @@ def page(daemon, installed):
         shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome"),
         "Chromium",
     )
+    line = ettflow.Detector("state", "device")
+    line.learn(events("m0", "abc" * 100))
+    line.save(daemon.folder / "line.ett")
     daemon.headers = {"Authorization": "Bearer sesame"}
     daemon.start(CONFIGURATION, env={"TOKEN": "sesame"})
     expect.set_options(timeout=PATIENCE * 1000)
@@ -98,3 +110,17 @@ def test_a_failing_sink_shows_with_its_answer_and_can_be_sent_to_again(daemon, p
     again.click()
     expect(again).to_have_count(0)
     assert [alert["key"] for alert in webhook.received] == ["m2", "m1"]
+
+
+def test_a_muted_change_is_shown_until_it_is_rejected(daemon, page):
+    cycle = ["a", SYMBOL, "b", "c"]
+    daemon.post("t", events(KEY, cycle * 20))
+    muted = page.locator("[data-source=line] .changes li")
+    expect(muted).to_contain_text(f"the new symbol {SYMBOL}")
+    change = page.locator("#alerts details", has_text="it is now muted")
+    change.click()
+    change.get_by_role("button", name="Reject").click()
+    expect(muted).to_have_count(0)
+    before = len(daemon.alerts(10))
+    daemon.post("t", events(KEY, cycle * 20))
+    assert len(daemon.alerts(before + 20)) >= before + 20

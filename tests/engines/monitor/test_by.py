@@ -80,3 +80,18 @@ def test_models_of_different_values_combine(model):
     assert kinds(whole.monitor(of("C", log(k="pz")) + of("B", log(m="abxd")), complete=True)) == [
         "unexpected"
     ]
+
+
+def test_accepting_a_stall_holds_for_one_value(model):
+    def stalls():
+        model.reset_tokens()
+        model.monitor(of("A", log(k="ab")) + of("B", log(m="ab")))
+        return model.advance(1000).anomalies.to_pylist()
+
+    model.accept(stalls()[0])
+    assert [finding["by"] for finding in stalls()] == ["B"]
+
+
+def test_new_values_leave_room_for_the_learned_ones(model):
+    model.monitor([row | {"product": row["key"]} for row in in_turn(["a"] * 1024)], complete=True)
+    assert kinds(ettflow.loads(model.to_bytes()).monitor(of("A", log(k="abcd")), complete=True)) == []

@@ -158,3 +158,27 @@ def test_a_key_may_join_anywhere_in_a_cycle_whose_states_repeat():
     model.learn(log(k=cycle * 300))
     joining = {f"k{at}": (cycle * 4)[at : at + 20] for at in range(len(cycle))}
     assert messages(model.monitor(log(**joining))) == []
+
+
+@pytest.mark.parametrize("swapped", ["bacde", "acbde", "abdce", "abced"])
+def test_a_fault_in_every_cycle_is_a_finding_in_every_cycle(swapped):
+    model = detector(time=None)
+    model.learn(log(k="abcde" * 300))
+    assert len(model.copy().monitor(log(m="abcde" + swapped * 8)).anomalies) in (8, 9)
+    model.reject(model.copy().monitor(log(m="abcde" + swapped * 20)).anomalies.to_pylist()[-1])
+    assert len(model.monitor(log(m="abcde" + swapped * 200)).anomalies) in (200, 201)
+
+
+@pytest.mark.parametrize("cycle", ["abcd", "abcdx"])
+def test_cycles_are_still_counted_when_their_last_symbol_is_gone(cycle):
+    model = detector(time=None)
+    model.learn(log(k="abcde" * 300))
+    found = model.monitor(log(m=cycle * 1100))
+    assert len(found.anomalies) < 15 and changes(found)[-1].endswith("in 1,000 cycles so far")
+
+
+def test_an_accepted_symbol_is_normal_only_in_its_place():
+    model = detector(time=None)
+    model.learn(log(k="abcde" * 300))
+    model.accept(model.monitor(log(m="abxcde")).anomalies.to_pylist()[0])
+    assert messages(model.monitor(log(n="abxcde" * 3 + "abcdxe"))) == ["n: x after d; expected e (100%)"]

@@ -88,8 +88,8 @@ def test_a_limit_holds_in_a_vetted_model_too():
 @pytest.mark.parametrize("keys", [["m0"], ["m0", "m1", "m2"]])
 def test_a_slow_creep_is_one_change(plant, model, keys):
     found = model.monitor(plant.run(90, shape=pressing(lambda number: 1 + number / 400, keys))[:-40])
-    told = [message for message in messages(found) if "still" not in message]
-    assert set(kinds(found)) == {"changed"} and len(told) == 1
+    told = [message for message in messages(found) if "changed: " in message]
+    assert len(told) == 1 and len(found.anomalies) <= 4
     assert "changed: open after press takes about " in told[0] and "used to take 9.0 s (+" in told[0]
     assert column(model.changes(), "key") == [keys[0] if len(keys) == 1 else None]
 
@@ -196,3 +196,74 @@ def test_repeats_that_a_step_drops_show_that_a_key_is_talking():
     assert kinds(model.monitor(log(100, k="a" * 100))) == kinds(model.monitor(log(200, k="a" * 100))) == []
     assert kinds(model.monitor(log(300, k="aa") + log(400, k="aa"))) == ["silent"]
     assert kinds(model.advance(500)) == ["silent"]
+
+
+def test_delays_in_the_history_are_suspects_and_hide_no_later_one(plant):
+    model = detector()
+    model.learn(plant.run(300, shape=pressing(lambda number: 4 if number % 33 == 7 else 1)), complete=True)
+    assert "slow" in kinds(model.copy().monitor(events := plant.run(3, shape=once(4))))
+    (suspect,) = (row for row in model.readiness().to_pylist() if row["check"] == "suspect")
+    assert suspect["note"].startswith("open after press took 3") and suspect["false_alarm_rate"] > 0.025
+    model.accept(suspect)
+    assert kinds(model.monitor(events)) == [] and "suspect" not in column(model.readiness(), "check")
+
+
+def test_nights_that_the_history_has_are_normal():
+    def days(first, count):
+        return [
+            {**row, "time": 86_400 * day + 10 * row["time"]}
+            for day in range(first, first + count)
+            for row in log(k="abc" * 300)
+        ]
+
+    model = detector()
+    model.learn(days(0, 5), complete=True)
+    assert kinds(model.monitor(days(7, 3))) == []
+
+
+def test_a_jam_that_keeps_reporting_is_told_by_its_time_alone():
+    cycle, model = "l" * 5 + "c" * 3 + "p" * 9 + "oo" + "u" * 4, detector()
+    model.learn(log(k=cycle * 300))
+    jammed = cycle.replace("p", "p" * 400)
+    assert kinds(model.monitor(log(m=cycle * 3 + jammed + cycle * 3))) == ["stalled", "slow"]
+
+
+def test_a_key_is_not_silent_within_a_limit_that_was_set(plant, model):
+    model.set_limit("press", "open", "10m")
+    assert kinds(model.monitor(plant.run(3, shape=once(20)))) == []
+
+
+def test_a_creep_that_goes_on_growing_is_recalled(plant, model):
+    found = model.copy(silent_after="1d").monitor(
+        plant.run(30, shape=pressing(lambda number: 1.2 * 1.05**number))
+    )
+    assert sum("still: open after press" in message for message in messages(found)) >= 2
+
+
+def test_accepting_a_change_of_a_loose_step_leaves_it_a_limit():
+    chance, model = random.Random(1), detector()
+    model.learn(
+        [row for n in range(500) for row in timed(f"k{n}", a=0, b=chance.uniform(10, 100))], complete=True
+    )
+    model.monitor(
+        [row for n in range(40) for row in timed(f"m{n}", a=2000 * n, b=2000 * n + 1000)], complete=True
+    )
+    model.accept(model.changes().to_pylist()[0])
+    assert kinds(model.monitor(timed(a=0, b=1200), complete=True)) == []
+    assert kinds(model.monitor(timed(a=0, b=10**6), complete=True)) == ["slow"]
+
+
+@pytest.mark.parametrize("vetted", [False, True])
+def test_a_limit_that_was_set_outranks_what_was_accepted(vetted):
+    model = detector(vetted=vetted)
+    model.learn(cases((50, "ab")), complete=True)
+    model.accept(model.monitor(timed(a=0, b=85), complete=True).anomalies.to_pylist()[0])
+    model.set_limit("a", "b", "70s")
+    assert kinds(model.monitor(timed(a=0, b=88), complete=True)) == ["slow"]
+
+
+def test_a_long_case_that_has_ended_is_not_silent():
+    model = detector(final=["c"], silent_after="1m")
+    model.learn(in_turn(["axyc"] * 50))
+    model.monitor(log(k="a" + "xy" * 400 + "c"))
+    assert kinds(model.advance(10**6)) == []

@@ -72,7 +72,7 @@ pub struct Transition {
     pub gaps: Durations,
     /// An operator has accepted it, so it is never rare.
     pub accepted: bool,
-    /// The longest gap that an operator has accepted.
+    /// The longest gap that an operator accepted in version 1. Later ones are rulings.
     pub accepted_gap: Time,
 }
 

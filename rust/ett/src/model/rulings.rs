@@ -101,6 +101,10 @@ impl Fact {
         self.symbols.last().map_or("", |name| name)
     }
 
+    pub fn is_step_to(&self, symbol: &str) -> bool {
+        self.shape == Shape::Step && self.last() == symbol
+    }
+
     /// Whether it can only be known once the run has ended.
     pub fn is_of_ending(&self) -> bool {
         (Shape::Set..=Shape::Same).contains(&self.shape)
@@ -127,6 +131,13 @@ pub enum Ruling {
     Bound(Time),
     /// It is reported every time, and never muted as a change.
     Rejected,
+}
+
+impl Ruling {
+    /// Whether a late or early step may take this long.
+    pub fn allows(self, fact: &Fact, gap: Time) -> bool {
+        matches!(self, Self::Bound(bound) if gap == bound || (gap < bound) == (fact.shape == Shape::Late))
+    }
 }
 
 /// By the value of `by`.

@@ -1,6 +1,6 @@
 //! What users say of a finding: that it was normal, or that it must never be muted.
 
-use super::{finding::Kind, norm::Norm};
+use super::{finding::Kind, norm::Norm, timing::leeway};
 use crate::{
     error::Error,
     events::Time,
@@ -42,26 +42,21 @@ impl Acceptance {
 }
 
 impl Transducer {
-    /// After it, the same behaviour gives no such finding.
+    /// After it, the same behaviour gives no such finding, unless a limit of the user's or a device's silence does.
     pub fn accept(&mut self, finding: &Acceptance) -> Result<(), Error> {
         let mut facts = require_facts(finding)?;
         let norm = self.take_watch(&RunRules::new(&self.options, &self.model)).norm;
-        match facts[0].shape {
-            Shape::Silent if finding.kind == Some(Kind::Silent) && facts[0].last().is_empty() => {
-                return Err(Error::Argument("to allow a longer silence, set silent_after".into()));
-            }
-            Shape::Stalled | Shape::Silent => {
-                let after = Some(facts[0].last().to_owned()).filter(|after| !after.is_empty());
-                self.accept_in_graph(&Acceptance { after, ..finding.clone() }, Kind::Stalled, &norm)?;
-            }
-            _ => {
-                // A new value of `by` may have symbols that the graph has not.
-                let is_in_graph = self.options.by.is_none() || source_of(finding, &norm, &self.model).is_ok();
-                if let Some(kind) = finding.kind.filter(|_| is_in_graph) {
-                    self.accept_in_graph(finding, kind, &norm)?;
-                }
-            }
+        if facts[0].shape == Shape::Silent && facts[0].last().is_empty() {
+            return Err(Error::Argument("to allow a longer silence, set silent_after".into()));
         }
+        // A new value of `by` may have symbols that the graph has not.
+        let is_in_graph = self.options.by.is_none() || source_of(finding, &norm, &self.model).is_ok();
+        if let Some(kind) = finding.kind.filter(|_| is_in_graph) {
+            self.accept_in_graph(finding, kind, &norm)?;
+        }
+        // A tight step may have been timed from further back than the state that would stall.
+        let state = finding.after.as_deref().filter(|_| facts[0].shape == Shape::Late);
+        facts.extend(state.map(|state| Fact::new(Shape::Late, [state, &finding.symbol])));
         if finding.is_change {
             self.review.settle_drifts(&finding.value, &facts[0], &norm.standards);
             facts.extend(self.review.settle(&finding.value, &facts[0]));
@@ -77,7 +72,7 @@ impl Transducer {
                     Ruling::Bound(known.min(gap / 3 * 2))
                 }
                 (Shape::Early, Some(gap), _) => Ruling::Bound(gap / 3 * 2),
-                (Shape::Late, None, _) => Ruling::Bound(Time::MAX),
+                (Shape::Late | Shape::Early, None, _) => continue,
                 (_, _, Some(Ruling::Normal)) => Ruling::Normal,
                 _ if finding.is_change => Ruling::Normal,
                 _ => Ruling::Pardoned,
@@ -108,16 +103,7 @@ impl Transducer {
         let symbol = self.model.symbol(&finding.symbol);
         let taken = exits.iter().filter(|exit| exit.symbol == symbol);
         let mut taken: Vec<_> = taken.map(|exit| norm.oldest_transition[exit.transition]).collect();
-        // A tight step may have been timed from further back, and a drift is accepted with its length.
-        let is_delay =
-            kind == Kind::Slow || finding.facts.first().is_some_and(|fact| fact.shape == Shape::Late);
         match kind {
-            _ if is_delay => {
-                for transition in taken {
-                    let accepted = &mut self.model.transitions[transition].accepted_gap;
-                    *accepted = finding.gap.unwrap_or(0).max(*accepted);
-                }
-            }
             Kind::Unexpected | Kind::Rare => {
                 if taken.is_empty() {
                     check_room(&self.model, &self.options, 1 + 2 * exits.len(), &finding.symbol)?;
@@ -130,7 +116,6 @@ impl Transducer {
             Kind::Stalled | Kind::Incomplete if !source.is_state() => {
                 return Err(Error::Argument("the finding does not say which symbol it came `after`".into()));
             }
-            Kind::Stalled => self.model.states[source].endings_mut().may_rest = true,
             Kind::Incomplete => {
                 self.model.states[source].endings_mut().may_end = true;
                 let sets = finding.facts.iter().filter(|fact| fact.shape == Shape::Set);
@@ -144,7 +129,7 @@ impl Transducer {
                     self.model.symbol_sets.add(&seen, 0);
                 }
             }
-            Kind::Slow | Kind::Order | Kind::Count | Kind::Fast | Kind::Silent | Kind::Changed => {}
+            _ => {}
         }
         Ok(())
     }
@@ -154,10 +139,6 @@ fn require_facts(finding: &Acceptance) -> Result<Vec<Fact>, Error> {
     let lacks =
         "it has no `fact`: give a whole row of `anomalies` or `changes()`, or a suspect of `readiness()`";
     Some(finding.facts()).filter(|facts| !facts.is_empty()).ok_or_else(|| Error::Argument(lacks.into()))
-}
-
-fn leeway(gap: Time) -> Time {
-    gap.saturating_add(gap / 2)
 }
 
 /// The merged state that the run was in. Ids change when a model is reshaped, so the symbol has the last word.

@@ -4,7 +4,7 @@ use super::{
     checks::{Check, Measure, greatest},
     creep::{Creep, FOR_ONE_KEY},
     finding::{self, Kind},
-    habits::{Calibration, Timed},
+    habits::{Calibration, Close, Timed},
     inspector::{Inspector, RunSlot},
     mask::Mask,
     notice::{Beat, Mark, Notice, Place, When},
@@ -20,6 +20,8 @@ use crate::{
 
 /// Of one moment, the greatest are kept.
 const MOST_DOUBTS: usize = 24;
+/// In tenths of evidence.
+const WEAR: i8 = 3;
 
 /// One event, with where its run was.
 pub struct Step<'a> {
@@ -62,39 +64,43 @@ impl Inspector<'_> {
             return false;
         }
         let (habits, trail) = (&*standard.habits, &slot.run.trail);
-        let first = u8::try_from(symbol).ok().filter(|&symbol| !trail.seen.has(symbol));
-        let mut mark = Mark { position: event.position, first, begins: trail.length == 0, ..Mark::default() };
         let timed = habits.paces.time(trail, symbol, gap).filter(|_| !step.ends_silence);
         if standard.counts {
             habits.checks.at_step(trail, symbol, &mut self.odd);
         }
         let is_odd_step = self.odd.iter().any(|oddity| oddity.shape.is_of_step());
-        slot.run.trail.since_odd = if is_odd_step { 0 } else { slot.run.trail.since_odd.saturating_add(1) };
+        let since_odd = trail.since_odd.saturating_add(u8::from(!trail.is_repeat(symbol)));
+        slot.run.trail.since_odd = if is_odd_step { 0 } else { since_odd };
         if !self.odd.is_empty() {
             self.notice_odd(slot, step.when(), step.source, Some(step.name()));
         }
         slot.run.trail.is_hurried |= step.slice.is_retimed(event.position as usize);
-        mark.beat = timed.and_then(|timed| self.weigh_time(slot, step, standard, &timed));
-        slot.run.trail.push(symbol, gap);
-        if habits.cutting.closes(&slot.run.trail) {
-            self.close_cycle(slot, step, standard);
-            mark.ends_cycle = true;
+        let beat = timed.and_then(|timed| self.weigh_time(slot, step, standard, &timed));
+        let has_reopened = habits.cutting.reopens(&slot.run.trail, symbol);
+        if has_reopened {
+            self.close_cycle(slot, step, standard, Close::Whole);
         }
+        let trail = &mut slot.run.trail;
+        let (first, begins) =
+            (u8::try_from(symbol).ok().filter(|&symbol| !trail.seen.has(symbol)), trail.length == 0);
+        let close = habits.cutting.push(trail, symbol, gap);
+        close.into_iter().for_each(|close| self.close_cycle(slot, step, standard, close));
         if norm.is_wary {
-            self.marks.push(mark);
+            let ends_cycle = has_reopened || close.is_some();
+            self.marks.push(Mark { position: event.position, beat, first, begins, ends_cycle });
         }
-        mark.beat.and(timed).is_some_and(|timed| timed.is_out)
+        beat.and(timed).is_some_and(|timed| timed.is_out)
     }
 
     #[inline(never)]
     fn open(&mut self, slot: &mut RunSlot, step: &Step, first: Sym) -> Edge {
         let Standard { habits, has_trails, .. } = &self.norm.standards[usize::from(step.event.group)];
+        let is_endless = habits.cutting.is_endless();
         let edge = if slot.run.events == 1 { Edge::Run } else { Edge::Switch };
         if edge == Edge::Switch {
             self.notice(slot, step.when(), Notice::Break);
-            slot.run.runs = slot.run.runs.saturating_add(u32::from(slot.run.trail.length > 0));
+            slot.run.runs = slot.run.runs.saturating_add(u32::from(is_endless && slot.run.trail.length > 0));
         }
-        let is_endless = habits.cutting.is_endless();
         let is_start = if edge == Edge::Switch { is_endless } else { step.from_start && !is_endless };
         let trail = if *has_trails { habits.cutting.open(first, is_start) } else { Trail::default() };
         slot.run.trail = Trail { calm: slot.run.trail.calm, ..trail };
@@ -126,7 +132,10 @@ impl Inspector<'_> {
             lateness: timed.lateness,
             is_disturbed: run.trail.since_odd <= timed.back + 1,
         };
-        // A key follows one step at a time: the first that strays, for as long as it does.
+        // A key follows one step at a time: the first that strays, until it stops or others wear it down.
+        if run.creeping != timed.pace && timed.lateness.abs() > 1.5 {
+            run.creep -= run.creep.clamp(-WEAR, WEAR);
+        }
         if self.norm.is_wary && (run.creep == 0 || run.creeping == timed.pace) {
             let mut creep = Creep::unpacked(run.creep);
             creep.add(pace, timed.lateness, FOR_ONE_KEY);
@@ -136,13 +145,20 @@ impl Inspector<'_> {
             }
         }
         if timed.is_out {
-            self.notice_mistimed(slot, step, standard, *timed);
+            self.notice_mistimed(slot, step, standard, timed, beat);
         }
         Some(beat)
     }
 
     #[cold]
-    fn notice_mistimed(&mut self, slot: &mut RunSlot, step: &Step, standard: &Standard, timed: Timed) {
+    fn notice_mistimed(
+        &mut self,
+        slot: &mut RunSlot,
+        step: &Step,
+        standard: &Standard,
+        timed: &Timed,
+        beat: Beat,
+    ) {
         let (habits, pace) = (&standard.habits, &standard.habits.paces.all[usize::from(timed.pace)]);
         let is_late = timed.gap > pace.bounds[1];
         let (kind, fact) = (if is_late { Kind::Slow } else { Kind::Fast }, habits.timing_fact(pace, is_late));
@@ -153,16 +169,16 @@ impl Inspector<'_> {
         (finding.symbol, finding.gap, finding.facts) =
             (step.name().into(), Some(timed.gap as Time), vec![fact]);
         slot.run.trail.calm = 0;
-        self.notice(slot, step.when(), Notice::Mistimed(finding, timed));
+        self.notice(slot, step.when(), Notice::Mistimed(finding, beat));
     }
 
     #[inline(never)]
-    fn close_cycle(&mut self, slot: &mut RunSlot, step: &Step, standard: &Standard) {
-        let is_endless = standard.habits.cutting.is_endless();
+    fn close_cycle(&mut self, slot: &mut RunSlot, step: &Step, standard: &Standard, close: Close) {
+        let has_ended = close == Close::Whole;
         if standard.counts && slot.run.trail.is_whole {
             standard.habits.checks.at_end(&slot.run.trail, &mut self.odd);
-            // A run that has outgrown all learned ones has not ended, but its counts can only rise.
-            self.odd.retain(|oddity| is_endless || oddity.shape == Shape::Often);
+            // Even if it has not ended, its counts can only rise.
+            self.odd.retain(|oddity| has_ended || oddity.shape == Shape::Often);
             self.notice_odd(slot, step.when(), step.source, None);
         }
         // The review has nothing on a calm key, but now and then it must hear that the key still is.
@@ -170,8 +186,9 @@ impl Inspector<'_> {
         if calm < 2 || u64::from(calm).is_multiple_of(LEAST_QUIET) {
             self.notice(slot, step.when(), Notice::Break);
         }
-        (slot.run.trail.calm, slot.run.runs) = (calm.saturating_add(1), slot.run.runs.saturating_add(1));
-        slot.run.trail.restart(is_endless);
+        slot.run.trail.calm = calm.saturating_add(1);
+        slot.run.runs = slot.run.runs.saturating_add(standard.habits.cutting.is_endless().into());
+        slot.run.trail.restart(has_ended);
     }
 
     pub fn count_ending(&mut self, slot: &mut RunSlot, when: When, state: StateId) {

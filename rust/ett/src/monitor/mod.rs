@@ -53,6 +53,7 @@ use crate::{
     events::{Events, Slice, Time},
     ids::StateId,
     keys::{Lane, Router},
+    model::Ruling,
     report::Report,
     run::RunRules,
     token::Token,
@@ -88,7 +89,12 @@ impl Transducer {
         let rules = &RunRules::new(&self.options, &self.model);
         let (mut slice, mut report) = Slice::admit(events, &self.monitoring, rules.decay, self.options.late)?;
         let earlier = |key: &str| Some(self.monitoring.get(key)?.run.group);
-        let new_values = slice.group(&self.review.values, earlier, !self.options.sheds_load)?;
+        let new_values = slice.group(
+            &self.review.values,
+            &self.model.history.values,
+            earlier,
+            !self.options.sheds_load,
+        )?;
         let may_fail = self.monitoring.may_outgrow(&slice, self.options.max_keys);
         self.all_or_nothing(slice.len(), may_fail, |this| {
             this.is_learning = false;
@@ -318,7 +324,17 @@ impl Transducer {
     /// The changes that are muted now.
     pub fn changes(&self) -> Vec<ChangeRow> {
         match &self.watch {
-            Some(watch) => self.review.changes(&watch.norm.standards),
+            Some(watch) => {
+                let is_rejected = |row: &ChangeRow| {
+                    let rulings = self.model.rulings.get(&row.value);
+                    rulings.and_then(|rulings| rulings.get(&row.facts[0])) == Some(&Ruling::Rejected)
+                };
+                self.review
+                    .changes(&watch.norm.standards)
+                    .into_iter()
+                    .filter(|row| !is_rejected(row))
+                    .collect()
+            }
             None if self.review.has_changes() => {
                 let mut copy = self.clone();
                 copy.watch = Some(copy.take_watch(&RunRules::new(&self.options, &self.model)));

@@ -4,7 +4,7 @@ use super::{
     alarms::Alarm,
     creep::Creep,
     finding::{EndedRun, Finding},
-    habits::{Doubt, Timed},
+    habits::Doubt,
     mask::Mask,
 };
 use crate::{
@@ -65,7 +65,7 @@ pub enum Notice {
     Found(Box<Finding>),
     /// The stall that was found before has lasted far longer.
     StillStalled(Box<Finding>),
-    Mistimed(Box<Finding>, Timed),
+    Mistimed(Box<Finding>, Beat),
     Odd(Vec<Doubt>, Box<Place>),
     /// The time of a step has moved, for this key at least: the evidence, and the latest time.
     Moved(Creep, Beat),
@@ -99,7 +99,7 @@ pub struct Beat {
 }
 
 /// The little that the review needs of every event.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Mark {
     pub position: u32,
     pub beat: Option<Beat>,

@@ -9,7 +9,6 @@ use super::{
     standard::Standard,
     suspects::{Suspects, sensitivity, suspects},
     timing::{LEAST_GAPS, Timing, Trial},
-    wording,
 };
 use crate::{
     events::Time,
@@ -46,6 +45,8 @@ pub struct ReadinessRow {
     /// Of suspects: the reason, and the first of their keys.
     pub facts: Vec<Fact>,
     pub keys: Vec<String>,
+    /// In nanoseconds, if the reason is of time.
+    pub gap: Option<f64>,
 }
 
 impl ReadinessRow {
@@ -175,7 +176,7 @@ fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u6
     let (runs, per) = (lessons.runs as u64, habits.cutting.unit.name());
     let suspects = suspects(habits, norm.model.rulings.get(&standard.value));
     let check = |name, is_its: &dyn Fn(Kind, Shape) -> bool| {
-        let own = suspects.iter().filter(|it| is_its(wording::kind_of(&it.reason), it.reason.fact.shape));
+        let own = suspects.iter().filter(|it| is_its(it.kind, it.fact.shape));
         ReadinessRow::new(name, own.map(|it| it.keys.len() as u64).sum(), runs, per)
             .silent_if(!standard.counts, "too little has been learned of this value yet")
     };
@@ -188,7 +189,7 @@ fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u6
         rare.false_alarm_rate = rare.false_alarm_rate.map(|rate| (rate + more).min(1.0));
     }
     let is_tight = habits.paces.all.iter().any(|pace| pace.is_set() || pace.uses > 0);
-    let tight = ReadinessRow::new("fast", habits.paces.flagged as u64, runs, per)
+    let tight = check("fast", &|kind, _| matches!(kind, Kind::Slow | Kind::Fast))
         .silent_if(!options.timed, NO_TIMES)
         .silent_if(
             !is_tight,
@@ -199,7 +200,7 @@ fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u6
         .silent_if(standard.silence == Time::MAX, "the keys were not seen to keep talking: set silent_after");
     let loose = [&standard.slow, &standard.stalled].map(|row| if row.is_silent { 0.0 } else { row.rate() });
     let mut all = check("all", &|_, _| true);
-    let timing = tight.rate() + loose[0].max(loose[1]) * habits.length;
+    let timing = loose[0].max(loose[1]) * habits.length;
     all.false_alarm_rate = all.false_alarm_rate.map(|rate| (rate + timing).min(1.0));
     let (summary, has_little_to_say) = summary(habits);
     let mut all = all.silent_if(has_little_to_say, &summary);
@@ -217,19 +218,14 @@ fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u6
         silent,
         all,
     ];
-    rows.extend(suspects.into_iter().take(MOST_REASONS).map(|Suspects { mut reason, mut keys }| {
-        let row = ReadinessRow::new("suspect", keys.len() as u64, runs, per);
-        keys.dedup();
-        keys.truncate(MOST_KEYS);
-        // It was weighed without the run at hand.
-        (reason.rarity.alike, reason.rarity.of) = (reason.rarity.alike + 1, reason.rarity.of + 1);
-        ReadinessRow {
-            note: Some(wording::evidenced(&reason, habits)),
-            facts: vec![reason.fact],
-            keys,
-            ..row
-        }
-    }));
+    rows.extend(suspects.into_iter().take(MOST_REASONS).map(
+        |Suspects { fact, reason, gap, mut keys, .. }| {
+            let row = ReadinessRow::new("suspect", keys.len() as u64, runs, per);
+            keys.dedup();
+            keys.truncate(MOST_KEYS);
+            ReadinessRow { note: Some(reason), facts: vec![fact], gap: gap.map(f64::from), keys, ..row }
+        },
+    ));
     rows
 }
 

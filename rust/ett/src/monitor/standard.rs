@@ -64,7 +64,7 @@ impl Standard {
         });
         let counts = norm.counts && !habits.lessons.sample.excerpts.is_empty();
         let gaps = if options.by.is_some() { Gaps::in_sample(&habits) } else { Gaps::All };
-        let mut timing = Timing::of(&norm.model, &gaps, options, norm.is_wary);
+        let mut timing = Timing::of(&norm.model, &gaps, &value, options, norm.is_wary);
         let [slow, stalled] = readiness::gate(&mut timing, &habits, options, norm.is_wary);
         // A newcomer's pauses between runs are not known, nor at first are any.
         let judges = [Some(&habits), elder.filter(|_| learned.is_none())];
@@ -73,6 +73,9 @@ impl Standard {
             .flatten()
             .filter_map(|habits| silence::learned_limit(&habits.keys, &norm.model))
             .max();
+        let allowed = options.limits.iter().filter_map(|limit| limit.most);
+        let accepted = timing.spans.iter().map(|span| span.accepted);
+        let limit = limit.map(|limit| allowed.chain(accepted).fold(limit, Time::max));
         let keep_talking = judges.iter().flatten().any(|habits| habits.keys.keep_talking);
         Self {
             numbers: norm.model.symbols.all().iter().map(|name| habits.number(name)).collect(),

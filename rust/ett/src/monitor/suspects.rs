@@ -1,21 +1,31 @@
-//! What the checks that count make of the history itself.
+//! What the checks make of the history itself.
 
 use std::collections::BTreeMap;
 
+use ettflow_values::wording::grouped;
+
 use super::{
-    checks::{Bar, Check, Checks, Oddity, greatest},
-    habits::{Doubt, Habits, Moment},
+    checks::{Bar, Check, Checks, Oddity, Rarity, greatest},
+    finding::Kind,
+    habits::{Doubt, Habits, Moment, Pace},
     trail::{Sym, Trail},
     wording,
 };
-use crate::model::{Fact, Ruling};
+use crate::{
+    events::Time,
+    model::{Fact, Ruling, Shape},
+};
 
 /// So many runs are tried with a fault put in.
 const TRIALS: usize = 200;
 
 /// The learned runs that would be flagged for one reason, had each been left out.
 pub struct Suspects {
-    pub reason: Doubt,
+    pub kind: Kind,
+    pub fact: Fact,
+    pub reason: String,
+    /// Of a step that was out of time: the furthest.
+    pub gap: Option<f32>,
     /// One for each run.
     pub keys: Vec<String>,
 }
@@ -49,15 +59,53 @@ pub fn suspects(habits: &Habits, rulings: Option<&BTreeMap<Fact, Ruling>>) -> Ve
             matches!(rulings.and_then(|all| all.get(&doubt.fact)), Some(Ruling::Pardoned | Ruling::Normal))
         };
         if let Some(reason) = wording::headline(&doubts[..known]).filter(|reason| !is_accepted(reason)) {
-            let new = || Suspects { reason: reason.clone(), keys: Vec::new() };
+            let new = || {
+                // It was weighed without the run at hand.
+                let rarity =
+                    Rarity { alike: reason.rarity.alike + 1, of: reason.rarity.of + 1, ..reason.rarity };
+                let (kind, fact) = (wording::kind_of(reason), reason.fact.clone());
+                let reason = wording::evidenced(&Doubt { rarity, ..reason.clone() }, habits);
+                Suspects { kind, fact, reason, gap: None, keys: Vec::new() }
+            };
             let key = lessons.sample.excerpts[excerpt as usize].key.clone();
             found.entry(reason.fact.clone()).or_insert_with(new).keys.push(key);
         }
         doubts.clear();
     });
-    let mut found: Vec<_> = found.into_values().collect();
+    let mut found: Vec<_> = found.into_values().chain(out_of_time(habits, rulings)).collect();
     found.sort_by_key(|suspects| std::cmp::Reverse(suspects.keys.len()));
     found
+}
+
+/// Of the other runs, those with a tight step out of its bounds.
+fn out_of_time(habits: &Habits, rulings: Option<&BTreeMap<Fact, Ruling>>) -> Vec<Suspects> {
+    let (lessons, paces) = (&habits.lessons, &habits.paces);
+    let (mut found, mut latest) = (BTreeMap::<_, (&Pace, f32, Vec<String>)>::new(), None);
+    lessons.replay(|number, run, moment| {
+        let (Moment::Step(symbol, gap), (excerpt, true)) = (moment, lessons.places[number]) else { return };
+        let Some(timed) = paces.time(run, symbol, gap).filter(|timed| timed.is_out) else { return };
+        let pace = &paces.all[usize::from(timed.pace)];
+        let is_late = timed.gap > pace.bounds[1];
+        let fact = habits.timing_fact(pace, is_late);
+        let is_accepted =
+            rulings.and_then(|all| all.get(&fact)).is_some_and(|it| it.allows(&fact, timed.gap as Time));
+        if !is_accepted && !habits.calibration.is_suspect[number] && latest.replace(number) != Some(number) {
+            let (_, furthest, keys) = found.entry(fact).or_insert((pace, timed.gap, Vec::new()));
+            *furthest = if is_late { furthest.max(timed.gap) } else { furthest.min(timed.gap) };
+            keys.push(lessons.sample.excerpts[excerpt as usize].key.clone());
+        }
+    });
+    let suspects = found.into_iter().map(|(fact, (pace, gap, keys))| {
+        let (kind, count) =
+            (if fact.shape == Shape::Late { Kind::Slow } else { Kind::Fast }, grouped(keys.len()));
+        let (runs, unit) = (grouped(lessons.runs), habits.cutting.unit.name());
+        let reason = format!(
+            "{} (the furthest out in {count} of {runs} {unit}s)",
+            wording::mistimed(&fact, pace, gap)
+        );
+        Suspects { kind, fact, reason, gap: Some(gap), keys }
+    });
+    suspects.collect()
 }
 
 /// The share of learned runs that are flagged once a step is dropped, repeated or swapped with the next.
@@ -96,7 +144,7 @@ fn oddities(habits: &Habits, mut run: Trail, symbols: &[Sym], ends: bool) -> Vec
     let mut odd = Vec::new();
     for &symbol in symbols {
         habits.checks.at_step(&run, symbol, &mut odd);
-        run.push(symbol, 0.0);
+        habits.cutting.push(&mut run, symbol, 0.0);
     }
     if ends && run.is_whole {
         habits.checks.at_end(&run, &mut odd);

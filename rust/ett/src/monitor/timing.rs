@@ -6,7 +6,7 @@ use super::habits::Habits;
 use crate::{
     events::Time,
     ids::{StateId, numbered},
-    model::{Bucket, Durations, Edge, Model, Name, State, Transition},
+    model::{Bucket, Durations, Edge, Fact, Model, Name, Ruling, Shape, State, Transition},
     options::Options,
 };
 
@@ -80,6 +80,8 @@ impl Gaps {
 #[derive(Clone, Copy)]
 pub struct Span {
     pub limit: Time,
+    /// The longest that a user has accepted.
+    pub accepted: Time,
     pub count: u64,
     /// `None` if it mostly takes no time.
     pub median: Option<f64>,
@@ -104,18 +106,27 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn of(model: &Model, gaps: &Gaps, options: &Options, is_wary: bool) -> Self {
+    pub fn of(model: &Model, gaps: &Gaps, value: &str, options: &Options, is_wary: bool) -> Self {
+        let ruling = |shape, names: &[&str]| {
+            model.rulings.get(value)?.get(&Fact::new(shape, names.iter().copied())).copied()
+        };
         let shortest =
             model.transitions.iter().filter_map(|transition| positive(&transition.gaps).next()).min();
         let judge = Judge { tick: shortest.map_or(f64::INFINITY, |(bucket, _)| bucket.ceiling()), is_wary };
         let mut slow_trial = Trial::default();
         let spans = model.transitions.iter().map(|transition| {
-            let (gaps, accepted) = (gaps.of(model, transition), transition.accepted_gap);
+            let gaps = gaps.of(model, transition);
             let step = [transition.source, transition.target].map(|state| model.state_name(state));
+            let accepted = match ruling(Shape::Late, &step.map(Option::unwrap_or_default)) {
+                Some(Ruling::Bound(bound)) => bound,
+                _ => 0,
+            };
+            let accepted = accepted.max(leeway(transition.accepted_gap));
             let set = options.limits.iter().find(|set| step == [Some(&*set.after), Some(&*set.symbol)]);
-            let limit = set.and_then(|set| set.most).unwrap_or_else(|| judge.try_out(gaps, &mut slow_trial));
+            let learned = || judge.try_out(gaps, &mut slow_trial).max(accepted);
             Span {
-                limit: limit.max(accepted.saturating_add(accepted / 2)),
+                limit: set.and_then(|set| set.most).unwrap_or_else(learned),
+                accepted,
                 count: gaps.total(),
                 median: median(gaps),
                 is_regular: is_regular(gaps),
@@ -126,7 +137,12 @@ impl Timing {
         let ended_runs = model.states.iter().map(State::ends).sum();
         for (id, _) in numbered(&model.states) {
             let mut patience = timing.patience_in(model, id, gaps, &judge, ended_runs);
-            if patience.on_silence && options.silent_after.is_some() {
+            let name = [model.state_name(id).unwrap_or_default()];
+            let may_rest = [Shape::Stalled, Shape::Silent]
+                .into_iter()
+                .any(|shape| ruling(shape, &name).is_some_and(|ruling| ruling != Ruling::Rejected));
+            patience.rests |= may_rest;
+            if may_rest || (patience.on_silence && options.silent_after.is_some()) {
                 patience.limit = NO_LIMIT;
             }
             timing.patience.push(patience);
@@ -147,11 +163,9 @@ impl Timing {
         let mut gaps = Durations::default();
         let mut longest_limit = 0;
         for exit in exits.iter().filter(|exit| on_silence || exit.symbol != state.symbol) {
-            let (transition, limit) =
-                (&model.transitions[exit.transition], self.spans[exit.transition].limit);
-            gaps.absorb(all.of(model, transition));
-            longest_limit =
-                longest_limit.max(if limit == NO_LIMIT { transition.accepted_gap } else { limit });
+            let Span { limit, accepted, .. } = self.spans[exit.transition];
+            gaps.absorb(all.of(model, &model.transitions[exit.transition]));
+            longest_limit = longest_limit.max(if limit == NO_LIMIT { accepted } else { limit });
         }
         let mut trial = Trial::default();
         // Until a stay is over, it cannot be told from a stray pause that was learned.
@@ -221,6 +235,11 @@ impl Judge {
         let limit = longest * spread.powf(caution).clamp(LEAST_MARGIN, MOST_MARGIN);
         limit.max(2.0 * self.tick).max(longest + LEAST_DELAY as f64) as Time
     }
+}
+
+/// How long a step may take, once it has been accepted to take this long.
+pub fn leeway(gap: Time) -> Time {
+    gap.saturating_add(gap / 2)
 }
 
 /// A stall is dated by its limit, and Python's datetime holds nothing finer.

@@ -26,10 +26,11 @@ pub struct Trail {
     pub ages: [f32; RECENT],
     /// For each measure, the greatest oddity so far, while they add up to nothing.
     pub held: Option<Box<SmallVec<[Oddity; 2]>>>,
+    /// As [`super::habits::Cutting`] counts it.
     pub length: u16,
     /// It was seen from its start.
     pub is_whole: bool,
-    /// The events since a step was odd, and the cycles since the review was told of anything.
+    /// The changes of symbol since a step was odd, and the cycles since the review was told of anything.
     pub since_odd: u8,
     pub calm: u8,
     /// Its times cannot be believed, until one is not early.
@@ -95,7 +96,6 @@ impl Trail {
             (self.recent[0], self.ages[0]) = (symbol, 0.0);
         }
         self.last = [self.last[1], symbol];
-        self.length = self.length.saturating_add(1);
     }
 
     /// Begins the next cycle or window. Steps and times run on into it.

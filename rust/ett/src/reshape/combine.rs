@@ -29,7 +29,9 @@ impl Transducer {
             other.sweep();
             whole.append(other);
         }
-        if whole.model.history.values.all().len().max(whole.review.values.all().len()) > MOST_STORED_GROUPS {
+        if (2 * whole.model.history.values.all().len()).max(whole.review.values.all().len())
+            > MOST_STORED_GROUPS
+        {
             return Err(Error::TooManyGroups {
                 value: whole.model.history.values.all().last().map(ToString::to_string).unwrap_or_default(),
             });

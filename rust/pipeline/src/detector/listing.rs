@@ -196,6 +196,7 @@ impl Detector {
             texts("note", rows, |row| row.note.as_deref()),
             values(rows, |row| &row.value),
             text_lists("keys", rows, |row| &row.keys),
+            seconds("gap", rows, |row| row.gap),
             facts(rows, |row| &row.facts),
         ])
     }

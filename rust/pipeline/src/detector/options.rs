@@ -61,10 +61,11 @@ options! {
 impl Limit {
     fn for_engine(&self, symbols: &Shape) -> Result<ett::Limit> {
         let [least, most] = [&self.least, &self.limit].map(|bound| Some(bound.as_ref()?.nanos));
-        if least.or(most).is_none() || least > most.or(least) {
-            return Err(Error::Option(
-                "each of limits needs a limit, a least that is no longer, or both".into(),
-            ));
+        if least > most.or(least) {
+            return Err(Error::Option("the least that a step may take is longer than its limit".into()));
+        }
+        if least.or(most).is_none() {
+            return Err(Error::Option("each of limits needs a limit, a least, or both".into()));
         }
         let (after, symbol) = (self.after.shaped(symbols, "limits")?, self.symbol.shaped(symbols, "limits")?);
         Ok(ett::Limit { after, symbol, least, most })

@@ -31,6 +31,7 @@ stored! {
         is_own: bool,
         facts: Vec<Fact>,
         statement: String,
+        gap: Option<i64>,
         since: i64,
         runs: u64,
         one_in: u64,
@@ -43,7 +44,7 @@ stored! {
 
     Creep { evidence: f32, is_on: bool }
 
-    Drift { pace: u16, key: Option<String>, creep: Creep, level: f32, disturbance: f32, times: u64, told: Option<(String, i64)> }
+    Drift { pace: u16, key: Option<String>, creep: Creep, level: f32, disturbance: f32, times: u64, told: Option<(String, i64)>, told_level: f32 }
 
     /// Its habits are of the first `fitted` entries.
     Newcomer { keys: Vec<String>, symbols: Vec<String>, log: Vec<Entry>, fitted: u64 }
@@ -57,8 +58,11 @@ stored! {
         fault: Trace,
         excuse: Trace,
         has_fault: bool,
+        steps: Vec<Fact>,
+        steps_before: Vec<Fact>,
         is_ruled: bool,
-        mistimed_at: Option<u64>,
+        mistimed_at: Option<i64>,
+        delayed: Vec<String>,
         blamed: Vec<Fact>,
         changes: Vec<u64>,
         counted: Vec<u64>,

@@ -2,7 +2,7 @@
 
 use super::{
     lessons::{Lessons, Moment},
-    paces::Paces,
+    paces::{Paces, Timed},
 };
 use crate::monitor::checks::{Bar, Check, Checks, Levels, Measure, Oddity, greatest};
 
@@ -102,12 +102,14 @@ pub fn bound(paces: &mut Paces, lessons: &Lessons, false_alarms: f64) {
         if let Moment::Step(symbol, gap) = moment
             && let Some(timed) = paces.time(run, symbol, gap)
         {
-            times[usize::from(timed.pace)].push((number, timed.lateness));
+            times[usize::from(timed.pace)].push((number, timed));
         }
     });
     let mut worst = vec![0.0_f32; lessons.places.len()];
-    for (pace, times) in paces.all.iter_mut().zip(times) {
-        let mut latenesses: Vec<_> = times.iter().map(|&(_, lateness)| lateness).collect();
+    for (pace, mut times) in paces.all.iter_mut().zip(times) {
+        pace.find_pauses(times.iter().map(|(_, timed)| timed.gap));
+        times.retain(|(_, timed)| !pace.is_pause(timed.gap));
+        let mut latenesses: Vec<_> = times.iter().map(|(_, timed)| timed.lateness).collect();
         for stretch in latenesses.chunks_exact_mut(STRETCH) {
             let middle = quantile(stretch, 0.5);
             pace.wander = [pace.wander[0].max(-middle), pace.wander[1].max(middle)];
@@ -115,23 +117,25 @@ pub fn bound(paces: &mut Paces, lessons: &Lessons, false_alarms: f64) {
         pace.uses = times.len();
         // The spread of a few times is known only roughly.
         let doubt = 1.0 + FEW as f32 / pace.count.max(1) as f32;
-        pace.tails = [-1.0, 1.0]
-            .map(|side| doubt * tail(latenesses.iter().map(|each| side * each).collect(), false_alarms));
-        for (number, lateness) in times.into_iter().filter(|_| !pace.is_set()) {
+        let sided = |side: f32| latenesses.iter().map(|each| side * each).collect();
+        pace.tails =
+            [-1.0, 1.0].map(|side| doubt * tail(sided(side), pace.after == pace.symbol, false_alarms));
+        for (number, Timed { lateness, .. }) in times.into_iter().filter(|_| !pace.is_set()) {
             worst[number] = worst[number].max(lateness.abs() / pace.tails[usize::from(lateness > 0.0)]);
         }
     }
     paces.bound(limit_among(&mut worst, false_alarms, LEAST_LATENESS).max(LEAST_LATENESS));
-    paces.flagged = worst.iter().filter(|&&worst| worst > paces.limit).count();
 }
 
 /// How many times wider than usual one side of a step's bounds must be. Faults lie apart from the usual times,
-/// while a long tail, as of waits for people, has many on the way out.
-fn tail(mut latenesses: Vec<f32>, false_alarms: f64) -> f32 {
+/// while a long tail, as of waits for people, has many on the way out. A repeat that often comes out of
+/// time is a message that gets lost or doubled.
+fn tail(mut latenesses: Vec<f32>, is_repeat: bool, false_alarms: f64) -> f32 {
     let beyond = |limit: f32| latenesses.iter().filter(|&&lateness| lateness > limit).count() as f64;
     let (out, on_the_way) = (beyond(LEAST_LATENESS), beyond(LEAST_LATENESS / 2.0) - beyond(LEAST_LATENESS));
     let allowed = false_alarms * latenesses.len() as f64;
-    let is_long = (out >= 2.0 && out > allowed && 2.0 * on_the_way >= out) || out > (2.0 * allowed).max(5.0);
+    let is_long = (out >= 2.0 && out > allowed && 2.0 * on_the_way >= out)
+        || (is_repeat && out > (2.0 * allowed).max(5.0));
     if is_long {
         (quantile(&mut latenesses, 1.0 - false_alarms * 0.25) / LEAST_LATENESS).max(1.0)
     } else {

@@ -28,6 +28,13 @@ impl Unit {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Close {
+    Whole,
+    /// It has outgrown all learned ones, and has not ended.
+    Overlong,
+}
+
 #[derive(Clone, Debug)]
 pub struct Cutting {
     pub unit: Unit,
@@ -35,7 +42,9 @@ pub struct Cutting {
     pub markers: Mask,
     /// A key that is first seen with one of these is taken to be at the start.
     openers: Vec<Sym>,
-    /// A cycle or window ends after so many events at the latest. A run is then judged by its steps alone.
+    /// These come once in a cycle, at its start. So a second time shows that the marker was missed.
+    reopeners: Mask,
+    /// A window has so many events. A cycle or run with so many changes of symbol is judged no further as a whole.
     pub longest: u16,
 }
 
@@ -46,7 +55,11 @@ impl Cutting {
             return Self {
                 unit: Unit::Cycle,
                 markers: cycles.iter().map(|cycle| cycle.marker).collect(),
-                openers: cycles.iter().filter_map(|cycle| opener_after(sample, cycle.marker)).collect(),
+                openers: cycles.iter().filter_map(|cycle| opener_after(sample, cycle.marker, true)).collect(),
+                reopeners: cycles
+                    .iter()
+                    .filter_map(|cycle| opener_after(sample, cycle.marker, false)?.try_into().ok())
+                    .collect(),
                 longest: (8 * period).clamp(64, LONGEST_EXCERPT.into()) as u16,
             };
         }
@@ -56,7 +69,7 @@ impl Cutting {
             let longest = sample.excerpts.iter().map(|excerpt| excerpt.events.len()).max().unwrap_or(0);
             (Unit::Run, first_symbols(sample), (4 * longest).max(256))
         };
-        Self { unit, markers: Mask::default(), openers, longest: longest as u16 }
+        Self { unit, markers: Mask::default(), reopeners: Mask::default(), openers, longest: longest as u16 }
     }
 
     #[inline]
@@ -74,14 +87,32 @@ impl Cutting {
         trail
     }
 
-    /// Whether the event that has just joined the trail is its last.
+    /// Whether the cycle is over before this symbol, which begins the next.
     #[inline]
-    pub fn closes(&self, trail: &Trail) -> bool {
-        let [before, last] = trail.last;
+    pub fn reopens(&self, trail: &Trail, symbol: Sym) -> bool {
+        let is_back = |symbol| self.reopeners.has(symbol) && trail.seen.has(symbol);
+        u8::try_from(symbol).is_ok_and(is_back) && !trail.is_repeat(symbol)
+    }
+
+    /// Takes the trail on by an event, and says if that is its last.
+    #[inline]
+    pub fn push(&self, trail: &mut Trail, symbol: Sym, gap: f32) -> Option<Close> {
+        let (before, is_first) = (trail.last[1], trail.length == 0);
+        trail.push(symbol, gap);
+        // A jam may repeat a state for any time, and it is still the one cycle.
+        if is_first || before != symbol || self.unit == Unit::Window {
+            trail.length = trail.length.saturating_add(1);
+        }
         // A key's first event may be a repeat, and so no arrival.
-        let has_arrived = before != last && (before != STRANGER || trail.length > 1 || trail.is_whole);
-        trail.length >= self.longest
-            || (has_arrived && u8::try_from(last).is_ok_and(|last| self.markers.has(last)))
+        let has_arrived = before != symbol && (before != STRANGER || !is_first || trail.is_whole);
+        if has_arrived && u8::try_from(symbol).is_ok_and(|symbol| self.markers.has(symbol)) {
+            return Some(Close::Whole);
+        }
+        (trail.length >= self.longest).then_some(if self.unit == Unit::Window {
+            Close::Whole
+        } else {
+            Close::Overlong
+        })
     }
 }
 
@@ -106,17 +137,18 @@ fn first_symbols(sample: &Numbered) -> Vec<Sym> {
 }
 
 /// The symbol that nearly always follows the marker, and comes at no other time.
-fn opener_after(sample: &Numbered, marker: u8) -> Option<Sym> {
-    let mut tallies = vec![(0_usize, 0); sample.symbols.all().len()];
+fn opener_after(sample: &Numbered, marker: u8, counts_repeats: bool) -> Option<Sym> {
+    let (marker, mut tallies) = (Sym::from(marker), vec![(0_usize, 0); sample.symbols.all().len()]);
     for excerpt in &sample.excerpts {
-        for ((before, _), (symbol, _)) in sample.events(excerpt).zip(sample.events(excerpt).skip(1)) {
+        let steps = sample.events(excerpt).zip(sample.events(excerpt).skip(1));
+        for ((before, _), (symbol, _)) in steps.filter(|(before, own)| counts_repeats || before.0 != own.0) {
             if let Some((after_marker, all)) = tallies.get_mut(usize::from(symbol)) {
-                (*after_marker, *all) = (*after_marker + usize::from(before == Sym::from(marker)), *all + 1);
+                (*after_marker, *all) = (*after_marker + usize::from(before == marker), *all + 1);
             }
         }
     }
     let (symbol, (after_marker, all)) = (0..).zip(tallies).max_by_key(|&(_, tally)| tally)?;
-    (5 * after_marker >= 4 * all && symbol != Sym::from(marker)).then_some(symbol)
+    (5 * after_marker >= 4 * all && symbol != marker).then_some(symbol)
 }
 
 /// How one symbol comes round.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::cutting::Cutting;
+use super::cutting::{Close, Cutting};
 use crate::{
     model::{Edge, Excerpt, Names},
     monitor::{
@@ -129,12 +129,15 @@ impl Lessons {
         let mut run = self.cutting.open(first, is_start);
         for (symbol, gap) in events {
             visit(*number, &run, Moment::Step(symbol, gap));
-            run.push(symbol, gap);
-            if self.cutting.is_endless() && self.cutting.closes(&run) {
-                visit(*number, &run, Moment::End);
-                run.restart(true);
+            let mut close = |run: &mut Trail, close: Close| {
+                visit(*number, run, if close == Close::Whole { Moment::End } else { Moment::Break });
+                run.restart(close == Close::Whole);
                 *number += 1;
+            };
+            if self.cutting.reopens(&run, symbol) {
+                close(&mut run, Close::Whole);
             }
+            self.cutting.push(&mut run, symbol, gap).into_iter().for_each(|how| close(&mut run, how));
         }
         if run.length > 0 {
             let has_ended = !self.cutting.is_endless() && excerpt.closing == Edge::Run;

@@ -13,16 +13,13 @@ use std::{
 
 use foldhash::quality::FixedState;
 
+use self::lessons::{Numbered, number_in};
 pub use self::{
     calibration::Calibration,
-    cutting::Unit,
+    cutting::{Close, Cutting, Unit},
     keys::Keys,
     lessons::{Lessons, Moment},
     paces::{LEAST_GAPS, Pace, Paces, Timed},
-};
-use self::{
-    cutting::Cutting,
-    lessons::{Numbered, number_in},
 };
 use super::{
     checks::{Check, Checks, Measure, Oddity, Rarity},
@@ -91,10 +88,8 @@ impl Habits {
             calibration::bound(&mut paces, &lessons, options.false_alarms);
         }
         let mut events = 0;
-        lessons.replay(|number, run, moment| {
-            if lessons.places[number].1 && !matches!(moment, Moment::Step(..)) {
-                events += usize::from(run.length);
-            }
+        lessons.replay(|number, _, moment| {
+            events += usize::from(lessons.places[number].1 && matches!(moment, Moment::Step(..)));
         });
         Self {
             checks: Checks::learn(&lessons, &calibration.bar),

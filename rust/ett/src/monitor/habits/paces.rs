@@ -24,6 +24,11 @@ const MOST_SPREAD: f32 = 2.5;
 const LEAST_TICKS: f32 = 2.0;
 /// However regular a step was, a side of its spread counts as at least this share of it.
 const LEAST_SIDE: f32 = 0.03;
+/// A pause lasts half an hour or more, and this many times the median. It came so often, within this factor.
+const SHORTEST_PAUSE: f32 = 1800e9;
+const PAUSE_OVER_MEDIAN: f32 = 50.0;
+const LEAST_PAUSES: usize = 3;
+const PAUSES_ALIKE: f32 = 1.5;
 /// Times from a symbol's first, second, and later occurrences in a run are kept apart.
 const OCCURRENCES: u8 = 3;
 
@@ -50,6 +55,8 @@ pub struct Pace {
     pub wander: [f32; 2],
     /// Its bounds lie this many times further out than those of other steps.
     pub tails: [f32; 2],
+    /// The lengths of the stops that it was seen to make again and again, as over night.
+    pauses: Vec<f32>,
 }
 
 /// An event that was timed.
@@ -76,8 +83,6 @@ pub struct Paces {
     tick: f32,
     /// The lateness that the bounds lie at.
     pub limit: f32,
-    /// How many learned runs pass them.
-    pub flagged: usize,
 }
 
 impl Paces {
@@ -156,6 +161,7 @@ impl Paces {
             uses: 0,
             wander: [0.0; 2],
             tails: [1.0; 2],
+            pauses: Vec::new(),
         }
     }
 
@@ -166,8 +172,7 @@ impl Paces {
 
     /// The gap that has this lateness.
     pub fn gap_at(&self, pace: &Pace, lateness: f32) -> f32 {
-        let side = pace.sides[usize::from(lateness > 0.0)];
-        ((pace.median + self.tick) * (side * lateness).exp() - self.tick).max(0.0)
+        ((pace.median + self.tick) * pace.log_ratio(lateness).exp() - self.tick).max(0.0)
     }
 
     /// Puts each learned bound at this lateness.
@@ -230,7 +235,7 @@ impl Paces {
         })?;
         let gap = since(run, symbol, back, gap);
         let ratio = self.log_ratio(gap, pace.median);
-        pace.is_judged().then(|| Timed {
+        (pace.is_judged() && !pace.is_pause(gap)).then(|| Timed {
             pace: id,
             gap,
             lateness: ratio / pace.sides[usize::from(ratio > 0.0)],
@@ -241,6 +246,25 @@ impl Paces {
 }
 
 impl Pace {
+    /// Of a time with this lateness to the median.
+    pub fn log_ratio(&self, lateness: f32) -> f32 {
+        self.sides[usize::from(lateness > 0.0)] * lateness
+    }
+
+    pub fn find_pauses(&mut self, gaps: impl Iterator<Item = f32>) {
+        let mut long: Vec<_> =
+            gaps.filter(|&gap| gap > SHORTEST_PAUSE.max(PAUSE_OVER_MEDIAN * self.median)).collect();
+        long.sort_unstable_by(f32::total_cmp);
+        let alike = long.windows(LEAST_PAUSES).filter(|gaps| gaps[LEAST_PAUSES - 1] < PAUSES_ALIKE * gaps[0]);
+        self.pauses = alike.map(|gaps| gaps[1]).filter(|_| self.set[1].is_none()).collect();
+        self.pauses.dedup_by(|longer, kept| *longer < 1.05 * *kept);
+    }
+
+    #[inline]
+    pub fn is_pause(&self, gap: f32) -> bool {
+        self.pauses.iter().any(|pause| (1.0 / PAUSES_ALIKE..PAUSES_ALIKE).contains(&(gap / pause)))
+    }
+
     pub fn is_set(&self) -> bool {
         self.set != [None; 2]
     }

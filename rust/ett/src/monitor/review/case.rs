@@ -38,7 +38,7 @@ pub fn runs(count: u64, standard: &Standard) -> String {
 
 /// All that is told of a change has the key that it was announced with.
 pub fn of_change(change: &Change, when: When, standard: &Standard, message: &str) -> Finding {
-    changed(&change.key, when, standard, message, change.all_facts())
+    Finding { gap: change.gap, ..changed(&change.key, when, standard, message, change.all_facts()) }
 }
 
 pub fn changed(key: &Key, when: When, standard: &Standard, message: &str, facts: Vec<Fact>) -> Finding {
@@ -59,14 +59,7 @@ impl Case<'_> {
     }
 
     pub fn is_bounded(&self, fact: &Fact, gap: Option<Time>) -> bool {
-        let (Some(Ruling::Bound(bound)), Some(gap)) = (self.ruling(fact), gap) else { return false };
-        if fact.shape == Shape::Late { gap <= bound } else { gap >= bound }
-    }
-
-    pub fn report_unless_bounded(&mut self, finding: Finding) {
-        if !finding.facts.iter().any(|fact| self.is_bounded(fact, finding.gap)) {
-            self.findings.push(finding);
-        }
+        self.ruling(fact).zip(gap).is_some_and(|(ruling, gap)| ruling.allows(fact, gap))
     }
 
     pub fn may_mute(&self, fact: &Fact) -> bool {
@@ -74,12 +67,13 @@ impl Case<'_> {
     }
 
     /// Whether a change covers the fact. The run then counts for that change.
-    pub fn mutes(&mut self, fact: &Fact) -> bool {
+    pub fn mutes(&mut self, fact: &Fact, gap: Option<Time>) -> bool {
         if !self.may_mute(fact) {
             return false;
         }
         let (Followed { changes, clocks, .. }, subject) = (&mut *self.group, self.subject);
         let Some(change) = changes.covering(fact, &subject.key, &self.dossier.changes) else { return false };
+        change.gap = change.gap.max(gap);
         add_new(&mut self.dossier.changes, &change.id);
         if add_new(&mut self.dossier.counted, &change.id) && !change.is_over {
             change.count(clocks, subject);
@@ -100,13 +94,14 @@ impl Case<'_> {
     }
 
     /// Returns whether the fact is now muted.
-    pub fn announce(&mut self, fact: &Fact, statement: String, is_own: bool) -> bool {
+    pub fn announce(&mut self, fact: &Fact, statement: String, gap: Option<Time>, is_own: bool) -> bool {
         let Followed { changes, clocks, .. } = &mut *self.group;
         let widened = if is_own { None } else { changes.widen(fact, clocks) };
         let id =
             widened.or_else(|| changes.adopt(fact, &self.dossier.blamed, &self.subject.key)).or_else(|| {
                 let change =
                     changes.begin((fact, statement), is_own, &self.dossier.blamed, (self.subject, clocks))?;
+                change.gap = gap;
                 let whose = if is_own { " of its own" } else { "" };
                 let times = runs(change.runs, self.standard);
                 let message =

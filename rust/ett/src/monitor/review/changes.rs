@@ -89,6 +89,8 @@ pub struct Change {
     pub facts: BTreeSet<Fact>,
     /// Such as "the new symbol scan".
     pub statement: String,
+    /// The longest that a step has taken with it, if it is of time.
+    pub gap: Option<Time>,
     pub since: Time,
     pub runs: u64,
     /// How many runs it takes for one to have it, and its clock when one last did.
@@ -171,16 +173,18 @@ impl Changes {
             && recurrence.is_some_and(|it| it.level >= ENOUGH_TO_JOIN && it.began <= change.id)
     }
 
-    /// Whether the symbol that this step leads to is that of a change which has kept to other places.
-    pub fn has_elsewhere(&self, step: &Fact, key: &Key) -> bool {
-        let is_step_to_it = |fact: &Fact| fact.shape == Shape::Step && fact.last() == step.last();
-        let is_its_change = |change: &&Change| {
-            change.is_of(key, &[])
-                && change.headline.shape == Shape::New
-                && change.headline.last() == step.last()
-        };
-        let change = self.all.iter().find(is_its_change);
-        change.is_some_and(|change| !change.facts.contains(step) && change.facts.iter().any(is_step_to_it))
+    /// The steps that lead to a new symbol, if it has kept to some.
+    pub fn places_of(&self, symbol: &str, key: &Key) -> impl Iterator<Item = &Fact> {
+        let own = self
+            .all
+            .iter()
+            .filter(move |change| change.is_of(key, &[]) && change.headline.shape == Shape::New);
+        own.flat_map(|change| &change.facts).filter(move |fact| fact.is_step_to(symbol))
+    }
+
+    /// Forgets the changes of the keys that are gone.
+    pub fn retain_keys(&mut self, is_live: impl Fn(&Key) -> bool) {
+        self.all.retain(|change| !change.is_own || is_live(&change.key));
     }
 
     /// Whether a change has made some step out of this state take longer.
@@ -223,7 +227,7 @@ impl Changes {
         is_own: bool,
         blamed: &[Fact],
         (subject, clocks): (&Subject, &Clocks),
-    ) -> Option<&Change> {
+    ) -> Option<&mut Change> {
         if self.all.len() >= MOST_CHANGES {
             self.all.remove(self.all.iter().position(|change| change.is_over)?);
         }
@@ -236,6 +240,7 @@ impl Changes {
             headline: headline.clone(),
             facts: [headline.clone()].into(),
             statement,
+            gap: None,
             since: subject.when.time,
             runs: recurrence.runs.into(),
             one_in: (recurrence.last.saturating_sub(recurrence.first) + 1)
@@ -252,10 +257,9 @@ impl Changes {
             let own = self.recurrences.get(&(is_own.then(|| subject.key.clone()), fact.clone()));
             own.is_some_and(|own| 5 * u64::from(own.runs) >= 4 * u64::from(recurrence.runs))
         };
-        let is_step_to_it = |fact: &Fact| fact.shape == Shape::Step && fact.last() == headline.last();
-        change
-            .facts
-            .retain(|fact| headline.shape != Shape::New || !is_step_to_it(fact) || is_its_place(fact));
+        change.facts.retain(|fact| {
+            headline.shape != Shape::New || !fact.is_step_to(headline.last()) || is_its_place(fact)
+        });
         let earlier = self.all.iter().rfind(|earlier| earlier.is_over && earlier.headline == *headline);
         change.facts.extend(earlier.into_iter().flat_map(|earlier| earlier.facts.iter().cloned()));
         Some(self.all.push_mut(change))
@@ -333,7 +337,7 @@ impl Changes {
             runs: change.runs,
             message: change.statement.clone(),
             facts: change.all_facts(),
-            gap: None,
+            gap: change.gap,
         })
     }
 }

@@ -11,8 +11,7 @@ use crate::{
     model::{Fact, Shape},
     monitor::{
         finding::{Finding, Kind},
-        habits::Timed,
-        notice::{Subject, When},
+        notice::{Beat, Subject, When},
         trail::STRANGER,
         wording,
     },
@@ -24,8 +23,9 @@ impl Case<'_> {
         let event = self.subject.events;
         let is_muted = match fact.shape {
             Shape::Step => {
+                self.dossier.meet(&fact);
                 let is_explained = self.dossier.explains(&fact, event);
-                self.dossier.fault.add(&fact, event);
+                self.dossier.add_fault(&fact, event);
                 self.dossier.has_fault = true;
                 is_explained
             }
@@ -33,11 +33,8 @@ impl Case<'_> {
                 let is_explained = self.dossier.fault.reaches(event, 1);
                 self.is_bounded(&fact, finding.gap)
                     || self.is_drifting(&finding)
-                    || self.recurs(
-                        &fact,
-                        || wording::step_of(&fact.symbols) + " takes far longer",
-                        is_explained,
-                    )
+                    || self.recurs(&fact, wording::step_of(&fact.symbols) + " takes far longer", finding.gap)
+                    || is_explained
             }
             Shape::Stalled => {
                 let is_delayed = self.may_mute(&fact)
@@ -46,19 +43,20 @@ impl Case<'_> {
                 self.dossier.is_stall_muted = is_delayed;
                 // A device that has stopped must be told of, however many others have.
                 let is_device = self.standard.keep_talking;
-                is_delayed
-                    || (!is_device && self.recurs(&fact, || format!("a stall in {}", fact.last()), false))
+                is_delayed || (!is_device && self.recurs(&fact, format!("a stall in {}", fact.last()), None))
             }
             _ => false,
         };
-        self.findings.extend((!is_muted).then_some(finding));
+        if !is_muted {
+            self.dossier.note_delay(&finding);
+            self.findings.push(finding);
+        }
     }
 
     /// Follows a fact that is a finding by itself, and returns whether to keep that back.
-    fn recurs(&mut self, fact: &Fact, statement: impl FnOnce() -> String, is_explained: bool) -> bool {
-        self.mutes(fact)
-            || self.blame(fact, 0).is_some_and(|is_own| self.announce(fact, statement(), is_own))
-            || is_explained
+    fn recurs(&mut self, fact: &Fact, statement: String, gap: Option<Time>) -> bool {
+        self.mutes(fact, gap)
+            || self.blame(fact, 0).is_some_and(|is_own| self.announce(fact, statement, gap, is_own))
     }
 
     /// Whether a step that this stall or slow step waited for has drifted, and now takes that long.
@@ -76,29 +74,24 @@ impl Case<'_> {
         })
     }
 
-    pub fn mistimed(&mut self, finding: Finding, timed: Timed) {
-        let (paces, event, back) =
-            (&self.standard.habits.paces, self.subject.events, u64::from(timed.back) + 1);
-        let drift = self.group.drifts.of(timed.pace, &self.subject.key);
-        let is_muted = match drift.filter(|drift| drift.is_late() == (timed.lateness > 0.0)) {
-            _ if paces.all[usize::from(timed.pace)].set[usize::from(finding.kind == Kind::Slow)]
-                .is_some() =>
-            {
-                false
-            }
+    pub fn mistimed(&mut self, finding: Finding, beat: Beat) {
+        let (paces, dossier) = (&self.standard.habits.paces, &*self.dossier);
+        let is_set = paces.all[usize::from(beat.pace)].set[usize::from(finding.kind == Kind::Slow)].is_some();
+        let is_muted = match self.group.drifts.of(beat.pace, &self.subject.key) {
             // A missing or added step explains its own timing.
-            _ if self.dossier.fault.reaches(event, back) => true,
-            Some(drift) => {
-                timed.lateness.abs() <= drift.level.abs() + paces.limit
-                    && finding.facts.iter().all(|fact| self.may_mute(fact))
+            _ if beat.is_disturbed && dossier.fault.at.is_some() => true,
+            Some(drift) if drift.is_late() == (beat.lateness > 0.0) => {
+                beat.lateness.abs() <= drift.level.abs() + paces.limit && self.may_mute(&finding.facts[0])
             }
-            None => self.dossier.excuse.reaches(event, back),
+            _ => beat.is_disturbed && dossier.excuse.at.is_some(),
         };
         // One delay may put several later steps out, which are timed from before it.
-        let is_effect = self.dossier.mistimed_at.is_some_and(|at| event.saturating_sub(at) < back);
-        if !is_muted && !is_effect {
-            self.dossier.mistimed_at = Some(event);
-            self.report_unless_bounded(finding);
+        let just_after_anchor = finding.time.saturating_sub(finding.gap.unwrap_or(0) / 1000 * 999);
+        let is_effect = dossier.mistimed_at > Some(just_after_anchor);
+        if is_set || !(is_muted || is_effect || self.is_bounded(&finding.facts[0], finding.gap)) {
+            self.dossier.mistimed_at = Some(finding.time);
+            self.dossier.note_delay(&finding);
+            self.findings.push(finding);
         }
     }
 
@@ -108,6 +101,8 @@ impl Case<'_> {
         let (fact, gap, statement) =
             (drift.fact(habits, pace), drift.gap(habits, pace), drift.statement(habits, pace));
         let (told, message) = match (news, &drift.told) {
+            // Each time is then a finding of its own.
+            (News::GoesOn, _) if !self.may_mute(&fact) && drift.level.abs() > habits.paces.limit => return,
             (News::GoesOn, Some((told, _))) => {
                 (told, format!("still: {statement}, {} times so far", grouped(drift.times)))
             }

@@ -1,8 +1,12 @@
 //! What is known against a key's present run or cycle, so that one fault gives one finding.
 
 use crate::{
+    events::Time,
     model::{Fact, Name, Shape},
-    monitor::habits::Doubt,
+    monitor::{
+        finding::{Finding, Kind},
+        habits::Doubt,
+    },
 };
 
 /// Bounds each list.
@@ -16,10 +20,15 @@ pub struct Dossier {
     pub fault: Trace,
     pub excuse: Trace,
     pub has_fault: bool,
+    /// The odd steps of its faults, and those of the cycle before.
+    pub steps: Vec<Fact>,
+    pub steps_before: Vec<Fact>,
     /// Its latest fault was one that the user has accepted or rejected, so it leads to no change.
     pub is_ruled: bool,
-    /// The run's event that was last reported as late or early.
-    pub mistimed_at: Option<u64>,
+    /// When a step was last reported as late or early.
+    pub mistimed_at: Option<Time>,
+    /// The states whose time was reported.
+    pub delayed: Vec<Name>,
     /// A run counts once for each.
     pub blamed: Vec<Fact>,
     /// The ids of the changes that it has shown, and of those that it has counted for. It may have shown one at
@@ -65,6 +74,11 @@ impl Dossier {
             Shape::Step => {
                 fact.is_of_ending() && fact.symbols.iter().any(|name| self.fault.symbols.contains(name))
             }
+            Shape::Often | Shape::Seldom | Shape::More | Shape::Same
+                if fact.symbols.iter().any(|name| self.delayed.contains(name)) =>
+            {
+                true
+            }
             _ => fact.is_of_ending() && self.has_fault,
         };
         follows_from_fault || self.fault.reaches(event, 1) || self.fault.involves(fact)
@@ -76,6 +90,27 @@ impl Dossier {
             Shape::Set => self.excuse.at.is_some(),
             Shape::Step | Shape::New => false,
             _ => self.excuse.involves(fact),
+        }
+    }
+
+    pub fn add_fault(&mut self, fact: &Fact, event: u64) {
+        self.fault.add(fact, event);
+        if fact.shape == Shape::Step {
+            add_new(&mut self.steps, fact);
+        }
+    }
+
+    /// A state that lasts too long or too short is reported more or less often, too.
+    pub fn note_delay(&mut self, finding: &Finding) {
+        if matches!(finding.kind, Kind::Stalled | Kind::Slow | Kind::Fast) {
+            finding.after.iter().for_each(|state| _ = add_new(&mut self.delayed, &state.as_str().into()));
+        }
+    }
+
+    /// A step that was odd in the cycle before is no effect of that fault, but the same fault again.
+    pub fn meet(&mut self, fact: &Fact) {
+        if self.steps_before.contains(fact) {
+            (self.fault, self.has_fault, self.steps_before) = Default::default();
         }
     }
 
@@ -98,7 +133,9 @@ impl Dossier {
             (recent(&mut self.fault).unwrap_or_default(), recent(&mut self.excuse).unwrap_or_default());
         let is_ruled = self.is_ruled && fault.at.is_some();
         let changes = if excuse.at.is_some() { std::mem::take(&mut self.counted) } else { Vec::new() };
-        *self = Self { fault, excuse, is_ruled, changes, ..Self::default() };
+        let steps_before = if fault.at.is_some() { std::mem::take(&mut self.steps) } else { Vec::new() };
+        let mistimed_at = self.mistimed_at.filter(|_| !self.delayed.is_empty());
+        *self = Self { mistimed_at, steps_before, fault, excuse, is_ruled, changes, ..Self::default() };
     }
 }
 

@@ -20,6 +20,8 @@ use crate::{
 
 /// The weight of the latest time in the level.
 const SMOOTHING: f32 = 0.25;
+/// It is recalled once its time has moved by this factor again.
+const FURTHER: f32 = 1.5;
 /// For each step.
 const MOST_KEYS: usize = 1024;
 
@@ -33,6 +35,8 @@ pub struct Drift {
     pub times: u64,
     /// With which key, and when, it was announced. One that something else explains never is.
     pub told: Option<(Key, Time)>,
+    /// Its level when it was last told of.
+    pub told_level: f32,
 }
 
 /// What one more time has made of a drift.
@@ -49,7 +53,7 @@ impl Drift {
         let (was, disturbance) = (self.creep, f32::from(is_disturbed));
         self.creep.add(pace, lateness, needed);
         if was.evidence == 0.0 {
-            (self.level, self.disturbance, self.times) = (lateness, disturbance, 0);
+            *self = Self { creep: self.creep, level: lateness, disturbance, ..Self::default() };
         }
         self.level += SMOOTHING * (lateness - self.level);
         self.disturbance += SMOOTHING * (disturbance - self.disturbance);
@@ -62,7 +66,12 @@ impl Drift {
                 let holds = self.creep.evidence.abs() >= needed && self.level.abs() >= LEAST_MOVE;
                 (holds && self.times.is_multiple_of(16)).then_some(News::Began)
             }
-            (true, true) => is_due_for_recall(self.times).then_some(News::GoesOn),
+            (true, true) => {
+                let has_grown =
+                    pace.log_ratio(self.level).abs() > pace.log_ratio(self.told_level).abs() + FURTHER.ln();
+                let is_due = has_grown || is_due_for_recall(self.times);
+                is_due.then(|| self.told_level = self.level).map(|()| News::GoesOn)
+            }
             (true, false) => Some(News::Ended),
         }
     }
@@ -136,7 +145,7 @@ impl Drifts {
         let (id, level, disturbance) = (beat.pace, beat.lateness, beat.is_disturbed.into());
         let is_known = self.of(id, key).is_some_and(|known| known.is_late() == (creep.evidence > 0.0));
         let own = &mut self.0[usize::from(id)].own;
-        let drift = Drift { creep, level, disturbance, times: FOR_ONE_KEY as u64, told: None };
+        let drift = Drift { creep, level, disturbance, times: FOR_ONE_KEY as u64, ..Drift::default() };
         (!is_known && own.len() < MOST_KEYS).then(|| own.entry(key.clone()).insert_entry(drift).get().clone())
     }
 
@@ -148,7 +157,16 @@ impl Drifts {
 
     pub fn tell(&mut self, id: u16, key: &Key, time: Time) {
         let step = &mut self.0[usize::from(id)];
-        step.own.get_mut(key).unwrap_or(&mut step.all).told = Some((key.clone(), time));
+        let drift = step.own.get_mut(key).unwrap_or(&mut step.all);
+        (drift.told, drift.told_level) = (Some((key.clone(), time)), drift.level);
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        self.0.iter_mut().for_each(|step| _ = step.own.remove(key));
+    }
+
+    pub fn retain_keys(&mut self, is_live: impl Fn(&Key) -> bool) {
+        self.0.iter_mut().for_each(|step| step.own.retain(|key, _| is_live(key)));
     }
 
     /// Tells no more of the drifts that this fact is about.

@@ -56,13 +56,11 @@ impl Hearing<'_> {
 
     pub fn notice(&mut self, subject: &Subject, notice: Notice) {
         match notice {
-            Notice::Found(finding) | Notice::Mistimed(finding, _) if !self.norm.counts => {
-                self.with_case(subject, |case| case.report_unless_bounded(*finding));
+            Notice::Found(finding) if !self.norm.counts => {
+                self.with_case(subject, |case| case.findings.push(*finding))
             }
             Notice::Found(finding) => self.with_case(subject, |case| case.found(*finding)),
-            Notice::Mistimed(finding, timed) => {
-                self.with_case(subject, |case| case.mistimed(*finding, timed))
-            }
+            Notice::Mistimed(finding, beat) => self.with_case(subject, |case| case.mistimed(*finding, beat)),
             Notice::StillStalled(finding) => self.with_case(subject, |case| {
                 if std::mem::take(&mut case.dossier.is_stall_muted) {
                     case.findings.push(*finding);
@@ -100,6 +98,9 @@ impl Hearing<'_> {
         let group = &mut self.review.groups[usize::from(subject.group)];
         group.clocks.ended += u64::from(self.norm.is_wary);
         group.newcomer.iter_mut().for_each(|newcomer| newcomer.end(&run.key));
+        if subject.runs == 0 && !self.norm.standards[usize::from(subject.group)].keep_talking {
+            group.drifts.forget(&subject.key);
+        }
         self.report.runs.push(run);
         self.end_changes(subject.group, subject.when, Some(subject));
     }

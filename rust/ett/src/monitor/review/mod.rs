@@ -152,7 +152,12 @@ impl Review {
 
     /// Frees what it holds on keys that are gone.
     pub fn retain_keys(&mut self, lane: &Lane<MonitoredRun>) {
-        self.dossiers.retain(|key, _| key.with_text(|key| lane.get(key).is_some()));
+        let is_live = |key: &Key| key.with_text(|key| lane.get(key).is_some());
+        self.dossiers.retain(|key, _| is_live(key));
+        for group in &mut self.groups {
+            group.changes.retain_keys(is_live);
+            group.drifts.retain_keys(is_live);
+        }
     }
 
     /// Forgets all but what it has learned of new values.
@@ -164,6 +169,10 @@ impl Review {
     }
 
     pub fn shift(&mut self, shift: Shift) {
+        self.dossiers
+            .values_mut()
+            .flat_map(|dossier| &mut dossier.mistimed_at)
+            .for_each(|time| shift.silence(time));
         for group in &mut self.groups {
             group.changes.shift(shift);
             group.drifts.shift(shift);

@@ -29,6 +29,10 @@ fn shared(texts: &[String]) -> Vec<Name> {
     texts.iter().map(|text| text.as_str().into()).collect()
 }
 
+fn words(facts: &[Fact]) -> Vec<stored::Fact> {
+    facts.iter().map(Fact::words).collect()
+}
+
 fn facts(stored: &[stored::Fact]) -> Result<Vec<Fact>> {
     stored.iter().map(Fact::restore).collect()
 }
@@ -109,13 +113,14 @@ fn sorted<T, K: Ord>(mut rows: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
 impl Change {
     fn store(&self) -> stored::Change {
         let Self { id, is_own, since, runs, one_in, last, shortfall, is_over, .. } = *self;
-        let (key, facts) = (self.key.text(), self.all_facts().iter().map(Fact::words).collect());
+        let (key, facts) = (self.key.text(), words(&self.all_facts()));
         stored::Change {
             id,
             key,
             is_own,
             facts,
             statement: self.statement.clone(),
+            gap: self.gap,
             since,
             runs,
             one_in,
@@ -135,6 +140,7 @@ impl Change {
             headline: facts.first().cloned().ok_or(Error::Corrupted("a change has no fact"))?,
             facts: facts.into_iter().collect(),
             statement: stored.statement.clone(),
+            gap: stored.gap,
             since: *since,
             runs: count(*runs)?,
             one_in: *one_in,
@@ -153,6 +159,7 @@ impl Drifts {
                 key: key.map(Key::text),
                 creep: drift.creep.into(),
                 level: drift.level,
+                told_level: drift.told_level,
                 disturbance: drift.disturbance,
                 times: drift.times,
                 told: drift.told.as_ref().map(|(key, time)| (key.text(), *time)),
@@ -169,6 +176,7 @@ impl Drifts {
             let drift = Drift {
                 creep: (&row.creep).into(),
                 level: row.level,
+                told_level: row.told_level,
                 disturbance: row.disturbance,
                 times: count(row.times)?,
                 told,
@@ -224,9 +232,12 @@ impl Dossier {
             has_fault,
             is_ruled,
             mistimed_at,
-            blamed: self.blamed.iter().map(Fact::words).collect(),
+            blamed: words(&self.blamed),
             changes: self.changes.clone(),
             counted: self.counted.clone(),
+            delayed: texts(&self.delayed),
+            steps: words(&self.steps),
+            steps_before: words(&self.steps_before),
             is_stall_muted,
         }
     }
@@ -253,6 +264,9 @@ impl Dossier {
             blamed: facts(&stored.blamed)?,
             changes: stored.changes.clone(),
             counted: stored.counted.clone(),
+            delayed: shared(&stored.delayed),
+            steps: facts(&stored.steps)?,
+            steps_before: facts(&stored.steps_before)?,
             is_stall_muted,
         })
     }
