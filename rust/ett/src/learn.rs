@@ -12,7 +12,7 @@ use crate::{
     foresight,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Lane, Router, Slot, Walker},
-    model::{Bucket, Edge, History, Machine, Model, Names, add_output},
+    model::{Bucket, Edge, Excerpt, History, Machine, Model, Names, add_output},
     options::{Options, Ties},
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
@@ -25,6 +25,8 @@ use crate::{
 pub struct LearningRun {
     pub progress: Progress,
     pub tape: Tape,
+    /// None if this piece of the run was not drawn for the sample.
+    pub excerpt: Option<Box<Excerpt>>,
     /// An earlier event of this round waits for the model to grow.
     pub deferred: bool,
 }
@@ -138,7 +140,7 @@ pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, time
         model.symbol_sets.add(&progress.seen, 1);
     }
     let idle = if until == Time::MAX { until } else { until.saturating_sub(slot.last_start).max(0) };
-    if let Some(excerpt) = slot.run.tape.closed(&slot.key, if ended { Edge::Run } else { Edge::Open }, idle) {
+    if let Some(excerpt) = tape::closed(slot, if ended { Edge::Run } else { Edge::Open }, idle) {
         model.history.add(slot.run.tape.group, excerpt);
     }
 }
@@ -278,7 +280,7 @@ impl Lesson {
         }
         plan.complete(&mut slot.tokens, &mut self.arrivals, event, rules);
         if plan.outcome == Outcome::Entered {
-            (slot.run.progress, slot.run.tape) = Default::default();
+            (slot.run.progress, slot.run.tape, slot.run.excerpt) = Default::default();
         }
         self.notes.outcome(event, plan.outcome);
         self.finish(&model.history, rules, slot, event, plan.is_repeat);
@@ -333,8 +335,9 @@ impl Lesson {
 
     #[inline(never)]
     fn end_run(&mut self, slot: &mut Slot<LearningRun>) {
-        let tape = std::mem::take(&mut slot.run.tape);
-        self.ended.push_mut(slot.clone()).run.tape = tape;
+        let excerpt = slot.run.excerpt.take();
+        self.ended.push_mut(slot.clone()).run.excerpt = excerpt;
+        slot.run.tape = Tape::default();
         slot.tokens.clear();
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     events::{Event, Time},
     groups::Group,
-    keys::{Key, Lane, Slot},
+    keys::{Lane, Slot},
     learn::LearningRun,
     model::{Edge, Excerpt, History, LONGEST_EXCERPT},
 };
@@ -11,21 +11,18 @@ use crate::{
 /// With no event, an excerpt takes the memory of this many.
 const EMPTY_EXCERPT: usize = 16;
 
-#[derive(Clone, Default)]
+/// Where a run is. A long one is sampled in pieces.
+#[derive(Clone, Copy, Default)]
 pub struct Tape {
-    /// None if this piece of the run was not drawn.
-    pub excerpt: Option<Box<Excerpt>>,
     /// The events of this piece, and the pieces before it.
     pub length: u16,
     pub piece: u16,
     pub group: Group,
 }
 
-impl Tape {
-    /// Its excerpt, as it is if it ends here.
-    pub fn closed(&self, key: &Key, closing: Edge, idle: Time) -> Option<Excerpt> {
-        Some(Excerpt { key: key.text(), closing, idle, ..Excerpt::clone(self.excerpt.as_ref()?) })
-    }
+/// The run's excerpt, as it is if it ends here.
+pub fn closed(slot: &Slot<LearningRun>, closing: Edge, idle: Time) -> Option<Excerpt> {
+    Some(Excerpt { key: slot.key.text(), closing, idle, ..Excerpt::clone(slot.run.excerpt.as_ref()?) })
 }
 
 /// What one worker has recorded.
@@ -44,7 +41,7 @@ impl Recordings {
         }
         let tape = &mut slot.run.tape;
         tape.length += 1;
-        if let Some(excerpt) = &mut tape.excerpt {
+        if let Some(excerpt) = &mut slot.run.excerpt {
             let is_first = tape.length == 1 && excerpt.opening == Edge::Run;
             let gap = if is_first { 0 } else { event.start.saturating_sub(slot.last_start).max(0) };
             excerpt.events.push((event.symbol, gap as f32));
@@ -54,27 +51,25 @@ impl Recordings {
 
     #[inline(never)]
     fn begin_piece(&mut self, history: &History, slot: &mut Slot<LearningRun>, event: &Event) {
-        let tape = &mut slot.run.tape;
+        let tape = slot.run.tape;
         let (edge, piece) = match tape.length {
             0 => (Edge::Run, 0),
             _ if tape.group != event.group => (Edge::Switch, tape.piece.wrapping_add(1)),
             _ => (Edge::Cut, tape.piece.wrapping_add(1)),
         };
-        self.closed.extend(tape.closed(&slot.key, edge, 0).map(|excerpt| (tape.group, excerpt)));
+        self.closed.extend(closed(slot, edge, 0).map(|excerpt| (tape.group, excerpt)));
         let rank = slot.key.with_text(|key| Excerpt::rank_of(key, event.start, piece));
         let drawn = || Box::new(Excerpt { rank, start: event.start, opening: edge, ..Excerpt::default() });
         let excerpt = history.wants(event.group, rank).then(drawn);
         self.events += if excerpt.is_some() { EMPTY_EXCERPT } else { 0 };
-        *tape = Tape { excerpt, length: 0, piece, group: event.group };
+        (slot.run.excerpt, slot.run.tape) = (excerpt, Tape { length: 0, piece, group: event.group });
     }
 }
 
 /// Cuts the samples down to their size, and stops the tapes that no longer have a place in them.
 pub fn trim(history: &mut History, lane: &mut Lane<LearningRun>) {
-    let tapes = lane.slots().map(|slot| &slot.run.tape);
-    history.trim(tapes.filter_map(|tape| Some((tape.group, &**tape.excerpt.as_ref()?))));
-    lane.revise(|slot| {
-        let Tape { excerpt, group, .. } = &mut slot.run.tape;
-        excerpt.take_if(|excerpt| !history.wants(*group, excerpt.rank));
+    history.trim(lane.slots().filter_map(|slot| Some((slot.run.tape.group, &**slot.run.excerpt.as_ref()?))));
+    lane.revise(|Slot { run, .. }| {
+        _ = run.excerpt.take_if(|excerpt| !history.wants(run.tape.group, excerpt.rank))
     });
 }

@@ -217,10 +217,12 @@ impl Transducer {
 
     /// As [`Self::reset_tokens`], but the devices that learning has heard are expected to go on talking.
     pub fn begin_monitoring(&mut self) {
-        let (clock, tape) =
+        let (clock, value_of) =
             (self.learning.clock, |group: u16| self.model.history.values.name(group.into()).clone());
-        let heard =
-            self.learning.slots().map(|slot| (slot.key.text(), slot.last_start, tape(slot.run.tape.group)));
+        let heard = self
+            .learning
+            .slots()
+            .map(|slot| (slot.key.text(), slot.last_start, value_of(slot.run.tape.group)));
         let mut heard: Vec<_> = heard.collect();
         heard.sort_unstable();
         self.reset_tokens();

@@ -87,7 +87,7 @@ impl Transducer {
         append_lane(&mut self.learning, &other.learning, moved, |run| {
             rename_set(&mut run.progress.seen);
             run.tape.group = groups[usize::from(run.tape.group)];
-            let events = run.tape.excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.events);
+            let events = run.excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.events);
             events.for_each(|(symbol, _)| *symbol = symbols[*symbol]);
         });
         append_lane(&mut self.detection, &other.detection, moved, |_| ());

@@ -8,7 +8,9 @@ use super::check::{Result, id, require};
 use crate::{
     error::Error,
     groups::MOST_STORED_GROUPS,
+    learn::LearningRun,
     model::{Edge, Excerpt, Fact, History, LONGEST_EXCERPT, Model, Ruling, Rulings},
+    run::Progress,
     tape::Tape,
 };
 
@@ -96,15 +98,20 @@ impl History {
     }
 }
 
-impl Tape {
-    pub(crate) fn restore(stored: &stored::LearningRun, model: &Model) -> Result<Self> {
+impl LearningRun {
+    pub(crate) fn restore(stored: &stored::LearningRun, progress: Progress, model: &Model) -> Result<Self> {
         let stored::LearningRun { piece, length, .. } = *stored;
         let group = if model.history.is_lost { 0 } else { stored.group };
         id::<usize>(group, model.history.samples.len())?;
         let excerpt = stored.excerpt.as_ref().map(|excerpt| Excerpt::restore(excerpt, model)).transpose()?;
         let fits = excerpt.as_ref().is_none_or(|excerpt| excerpt.events.len() == usize::from(length));
         require(fits && length <= LONGEST_EXCERPT, "an excerpt does not fit its run")?;
-        Ok(Self { excerpt: excerpt.map(Box::new), length, piece, group })
+        Ok(Self {
+            progress,
+            tape: Tape { length, piece, group },
+            excerpt: excerpt.map(Box::new),
+            deferred: false,
+        })
     }
 }
 

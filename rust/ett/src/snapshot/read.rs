@@ -17,7 +17,6 @@ use crate::{
     options::Options,
     reshape::{Call, Child, Sharing},
     run::Progress,
-    tape::Tape,
     token::Token,
     transducer::Transducer,
 };
@@ -45,8 +44,7 @@ impl Transducer {
                     || model.states[token.origin].machine == model.states[token.state].machine)
         };
         let learning_run = |run: stored::LearningRun, _| {
-            let (progress, tape) = (progress(&run.progress, &model)?, Tape::restore(&run, &model)?);
-            Ok(LearningRun { progress, tape, deferred: false })
+            LearningRun::restore(&run, progress(&run.progress, &model)?, &model)
         };
         let transducer = Self {
             learning: lane(stored.learning, &model, in_one_machine, learning_run)?,

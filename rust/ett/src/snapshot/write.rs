@@ -174,8 +174,8 @@ fn sorted<R>(slots: impl Iterator<Item = stored::Slot<R>>) -> Vec<stored::Slot<R
 }
 
 fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::LearningRun> {
-    let Tape { ref excerpt, length, piece, group } = live.run.tape;
-    let excerpt = excerpt.as_ref().map(|excerpt| Box::new(excerpt.store()));
+    let Tape { length, piece, group } = live.run.tape;
+    let excerpt = live.run.excerpt.as_ref().map(|excerpt| Box::new(excerpt.store()));
     slot(live, stored::LearningRun { progress: progress(&live.run.progress), group, piece, length, excerpt })
 }
 
