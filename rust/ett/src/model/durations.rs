@@ -83,8 +83,17 @@ impl Durations {
 
     /// The bucket that this share of them reach at most.
     pub fn quantile(&self, share: f64) -> Option<Bucket> {
-        let mut left = (self.total() as f64 * share).ceil() as u64;
-        let reached = self.buckets().find(|&(_, count)| {
+        Self::quantile_of(self.buckets(), share)
+    }
+
+    /// The same among some of its buckets.
+    pub fn quantile_of(
+        mut buckets: impl Iterator<Item = (Bucket, u64)> + Clone,
+        share: f64,
+    ) -> Option<Bucket> {
+        let total: u64 = buckets.clone().map(|(_, count)| count).sum();
+        let mut left = (total as f64 * share).ceil() as u64;
+        let reached = buckets.find(|&(_, count)| {
             left = left.saturating_sub(count);
             left == 0
         });

@@ -138,6 +138,11 @@ impl Model {
         self.symbols.find(name).map_or(SymbolId::UNKNOWN, SymbolId)
     }
 
+    /// What users have said of a fact, for one value of `by`.
+    pub fn ruling(&self, value: &str, fact: &Fact) -> Option<Ruling> {
+        self.rulings.get(value)?.get(fact).copied()
+    }
+
     pub fn symbol_name(&self, symbol: SymbolId) -> &str {
         self.symbols.name(symbol.0)
     }

@@ -76,14 +76,14 @@ impl Inspector<'_> {
         }
         slot.run.trail.is_hurried |= step.slice.is_retimed(event.position as usize);
         let beat = timed.and_then(|timed| self.weigh_time(slot, step, standard, &timed));
-        let has_reopened = habits.cutting.reopens(&slot.run.trail, symbol);
+        let has_reopened = habits.lessons.cutting.reopens(&slot.run.trail, symbol);
         if has_reopened {
             self.close_cycle(slot, step, standard, Close::Whole);
         }
         let trail = &mut slot.run.trail;
         let (first, begins) =
             (u8::try_from(symbol).ok().filter(|&symbol| !trail.seen.has(symbol)), trail.length == 0);
-        let close = habits.cutting.push(trail, symbol, gap);
+        let close = habits.lessons.cutting.push(trail, symbol, gap);
         close.into_iter().for_each(|close| self.close_cycle(slot, step, standard, close));
         if norm.is_wary {
             let ends_cycle = has_reopened || close.is_some();
@@ -95,14 +95,14 @@ impl Inspector<'_> {
     #[inline(never)]
     fn open(&mut self, slot: &mut RunSlot, step: &Step, first: Sym) -> Edge {
         let Standard { habits, has_trails, .. } = &self.norm.standards[usize::from(step.event.group)];
-        let is_endless = habits.cutting.is_endless();
+        let is_endless = habits.lessons.cutting.is_endless();
         let edge = if slot.run.events == 1 { Edge::Run } else { Edge::Switch };
         if edge == Edge::Switch {
             self.notice(slot, step.when(), Notice::Break);
             slot.run.runs = slot.run.runs.saturating_add(u32::from(is_endless && slot.run.trail.length > 0));
         }
         let is_start = if edge == Edge::Switch { is_endless } else { step.from_start && !is_endless };
-        let trail = if *has_trails { habits.cutting.open(first, is_start) } else { Trail::default() };
+        let trail = if *has_trails { habits.lessons.cutting.open(first, is_start) } else { Trail::default() };
         slot.run.trail = Trail { calm: slot.run.trail.calm, ..trail };
         if slot.run.group != step.event.group {
             (slot.run.group, slot.run.creep) = (step.event.group, 0);
@@ -187,13 +187,13 @@ impl Inspector<'_> {
             self.notice(slot, step.when(), Notice::Break);
         }
         slot.run.trail.calm = calm.saturating_add(1);
-        slot.run.runs = slot.run.runs.saturating_add(standard.habits.cutting.is_endless().into());
+        slot.run.runs = slot.run.runs.saturating_add(standard.habits.lessons.cutting.is_endless().into());
         slot.run.trail.restart(has_ended);
     }
 
     pub fn count_ending(&mut self, slot: &mut RunSlot, when: When, state: StateId) {
         let Standard { habits, counts, .. } = self.norm.standard(slot);
-        if *counts && habits.lessons.has_ends && !habits.cutting.is_endless() {
+        if *counts && habits.lessons.has_ends && !habits.lessons.cutting.is_endless() {
             if slot.run.trail.is_whole {
                 habits.checks.at_end(&slot.run.trail, &mut self.odd);
             } else {

@@ -327,15 +327,9 @@ impl Transducer {
     pub fn changes(&self) -> Vec<ChangeRow> {
         match &self.watch {
             Some(watch) => {
-                let is_rejected = |row: &ChangeRow| {
-                    let rulings = self.model.rulings.get(&row.value);
-                    rulings.and_then(|rulings| rulings.get(&row.facts[0])) == Some(&Ruling::Rejected)
-                };
-                self.review
-                    .changes(&watch.norm.standards)
-                    .into_iter()
-                    .filter(|row| !is_rejected(row))
-                    .collect()
+                let mut rows = self.review.changes(&watch.norm.standards);
+                rows.retain(|row| self.model.ruling(&row.value, &row.facts[0]) != Some(Ruling::Rejected));
+                rows
             }
             None if self.review.has_changes() => {
                 let mut copy = self.clone();

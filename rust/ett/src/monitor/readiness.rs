@@ -173,7 +173,7 @@ fn by_graph(norm: &Norm, standard: &Standard, rare_below: u64) -> Vec<ReadinessR
 
 fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u64) -> Vec<ReadinessRow> {
     let (habits, lessons) = (&standard.habits, &standard.habits.lessons);
-    let (runs, per) = (lessons.runs as u64, habits.cutting.unit.name());
+    let (runs, per) = (lessons.runs as u64, habits.lessons.cutting.unit.name());
     let suspects = suspects(habits, norm.model.rulings.get(&standard.value));
     let check = |name, is_its: &dyn Fn(Kind, Shape) -> bool| {
         let own = suspects.iter().filter(|it| is_its(it.kind, it.fact.shape));
@@ -231,7 +231,7 @@ fn by_counts(norm: &Norm, standard: &Standard, options: &Options, rare_below: u6
 
 /// What is judged as one, and how much can be found in it; and whether that is little.
 fn summary(habits: &Habits) -> (String, bool) {
-    let (cutting, runs) = (&habits.cutting, grouped(habits.lessons.runs));
+    let (cutting, runs) = (&habits.lessons.cutting, grouped(habits.lessons.runs));
     let markers =
         cutting.markers.iter().map(|marker| habits.name(marker.into()).to_string()).collect::<Vec<_>>();
     let basis = match cutting.unit {

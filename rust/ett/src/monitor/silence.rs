@@ -64,7 +64,7 @@ impl Inspector<'_> {
         if standard.silence == Time::MAX || slot.run.is_silent {
             return Time::MAX;
         }
-        let due = after(slot.run.heard, standard.silence);
+        let due = self.earliest_silence(slot);
         if !standard.keep_talking && self.may_be_over(slot) {
             Time::MAX
         } else if norm.is_silence_set || (slot.run.stalls == 0 && self.stall_due(slot) > due) {

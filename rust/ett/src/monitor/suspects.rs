@@ -98,7 +98,7 @@ fn out_of_time(habits: &Habits, rulings: Option<&BTreeMap<Fact, Ruling>>) -> Vec
     let suspects = found.into_iter().map(|(fact, (pace, gap, keys))| {
         let (kind, count) =
             (if fact.shape == Shape::Late { Kind::Slow } else { Kind::Fast }, grouped(keys.len()));
-        let (runs, unit) = (grouped(lessons.runs), habits.cutting.unit.name());
+        let (runs, unit) = (grouped(lessons.runs), habits.lessons.cutting.unit.name());
         let reason = format!(
             "{} (the furthest out in {count} of {runs} {unit}s)",
             wording::mistimed(&fact, pace, gap)
@@ -144,7 +144,7 @@ fn oddities(habits: &Habits, mut run: Trail, symbols: &[Sym], ends: bool) -> Vec
     let mut odd = Vec::new();
     for &symbol in symbols {
         habits.checks.at_step(&run, symbol, &mut odd);
-        habits.cutting.push(&mut run, symbol, 0.0);
+        habits.lessons.cutting.push(&mut run, symbol, 0.0);
     }
     if ends && run.is_whole {
         habits.checks.at_end(&run, &mut odd);

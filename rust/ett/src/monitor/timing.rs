@@ -107,9 +107,7 @@ pub struct Timing {
 
 impl Timing {
     pub fn of(model: &Model, gaps: &Gaps, value: &str, options: &Options, is_wary: bool) -> Self {
-        let ruling = |shape, names: &[&str]| {
-            model.rulings.get(value)?.get(&Fact::new(shape, names.iter().copied())).copied()
-        };
+        let ruling = |shape, names: &[&str]| model.ruling(value, &Fact::new(shape, names.iter().copied()));
         let shortest =
             model.transitions.iter().filter_map(|transition| positive(&transition.gaps).next()).min();
         let judge = Judge { tick: shortest.map_or(f64::INFINITY, |(bucket, _)| bucket.ceiling()), is_wary };
@@ -281,10 +279,5 @@ pub fn median(gaps: &Durations) -> Option<f64> {
 }
 
 fn positive_median(gaps: &Durations) -> Option<f64> {
-    let mut left = positive(gaps).map(|(_, count)| count).sum::<u64>().div_ceil(2);
-    let middle = positive(gaps).find(|&(_, count)| {
-        left = left.saturating_sub(count);
-        left == 0
-    });
-    middle.map(|(bucket, _)| bucket.ceiling())
+    Durations::quantile_of(positive(gaps), 0.5).map(Bucket::ceiling)
 }

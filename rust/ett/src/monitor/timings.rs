@@ -85,7 +85,7 @@ impl TimingRow {
     fn apply_rulings(&mut self, norm: &Norm) {
         let bound = |shape| {
             let fact = Fact::new(shape, [self.after.clone(), self.symbol.clone()]);
-            let &Ruling::Bound(bound) = norm.model.rulings.get(&self.value)?.get(&fact)? else { return None };
+            let Ruling::Bound(bound) = norm.model.ruling(&self.value, &fact)? else { return None };
             Some(bound as f64)
         };
         let (least, limit) = (bound(Shape::Early), bound(Shape::Late));

@@ -37,7 +37,7 @@ pub fn kind_of(Doubt { fact, rarity, .. }: &Doubt) -> Kind {
 /// Such as "press with no clamp before it (2 of 2,994 runs)".
 pub fn evidenced(doubt: &Doubt, habits: &Habits) -> String {
     let (alike, of, unit) =
-        (grouped(doubt.rarity.alike), grouped(doubt.rarity.of), habits.cutting.unit.name());
+        (grouped(doubt.rarity.alike), grouped(doubt.rarity.of), habits.lessons.cutting.unit.name());
     format!("{} ({alike} of {of} {unit}s)", statement(doubt, habits))
 }
 
@@ -57,7 +57,7 @@ pub fn sentence(doubt: &Doubt, habits: &Habits) -> String {
 
 /// What the run did, with no evidence.
 pub fn statement(Doubt { fact, witness, .. }: &Doubt, habits: &Habits) -> String {
-    let (unit, other) = (habits.cutting.unit.name(), witness.as_deref().unwrap_or_default());
+    let (unit, other) = (habits.lessons.cutting.unit.name(), witness.as_deref().unwrap_or_default());
     let times = describe_times(fact.times.max(1));
     let beside =
         |own: &str| if own == other { format!("in a {unit}") } else { format!("in a {unit} with {other}") };

@@ -5,4 +5,4 @@ mod history;
 mod read;
 mod write;
 
-pub use self::history::gap;
+pub use self::{history::gap, write::texts};

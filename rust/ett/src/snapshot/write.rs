@@ -6,7 +6,7 @@ use crate::{
     ids::{StateId, TransitionId, numbered},
     keys::{Lane, Slot},
     learn::LearningRun,
-    model::{Durations, Model, Names, Outputs, Role, SymbolSet},
+    model::{Durations, Model, Name, Outputs, Role, SymbolSet},
     monitor::MonitoredRun,
     reshape::Child,
     run::Progress,
@@ -59,8 +59,8 @@ impl Transducer {
             model.symbol_sets.runs.iter().map(|(set, &runs)| (symbol_set(set), runs)).collect();
         symbol_sets.sort_unstable();
         stored::Transducer {
-            symbols: names(&model.symbols),
-            outputs: names(&model.outputs),
+            symbols: texts(model.symbols.all()),
+            outputs: texts(model.outputs.all()),
             taught: model.machines.iter().map(|machine| machine.taught).collect(),
             merged: model.merged,
             states: unshared(shared_state).map(|id| state(model, id.into())).collect(),
@@ -98,8 +98,8 @@ impl Transducer {
     }
 }
 
-fn names(names: &Names) -> Vec<String> {
-    names.all().iter().map(ToString::to_string).collect()
+pub fn texts(names: &[Name]) -> Vec<String> {
+    names.iter().map(ToString::to_string).collect()
 }
 
 fn outputs(outputs: &Outputs) -> Vec<u32> {

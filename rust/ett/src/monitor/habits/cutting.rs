@@ -35,7 +35,6 @@ pub enum Close {
     Overlong,
 }
 
-#[derive(Clone, Debug)]
 pub struct Cutting {
     pub unit: Unit,
     /// Coming to one of these ends a cycle.

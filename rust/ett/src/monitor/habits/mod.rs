@@ -34,7 +34,6 @@ use crate::{
 pub struct Habits {
     pub lessons: Lessons,
     pub keys: Keys,
-    pub cutting: Cutting,
     pub checks: Checks,
     pub calibration: Calibration,
     pub paces: Paces,
@@ -95,7 +94,6 @@ impl Habits {
             checks: Checks::learn(&lessons, &calibration.bar),
             length: (events as f64 / lessons.runs.max(1) as f64).max(1.0),
             expectations: vec![OnceLock::new(); lessons.sample.symbols.all().len() + 1],
-            cutting: lessons.cutting.clone(),
             lessons,
             keys,
             calibration,
@@ -105,10 +103,14 @@ impl Habits {
 
     /// Of how runs are cut, and of which steps are timed. They do not depend on the numbers of symbols.
     pub fn digests(&self) -> (u64, u64) {
-        let markers: Vec<_> = self.cutting.markers.iter().map(|marker| self.name(marker.into())).collect();
+        let markers: Vec<_> =
+            self.lessons.cutting.markers.iter().map(|marker| self.name(marker.into())).collect();
         let step = |pace: &Pace| (self.name(pace.after), self.name(pace.symbol), pace.occurrence);
         let steps: Vec<_> = self.paces.all.iter().map(step).collect();
-        (FixedState::default().hash_one((self.cutting.unit, markers)), FixedState::default().hash_one(steps))
+        (
+            FixedState::default().hash_one((self.lessons.cutting.unit, markers)),
+            FixedState::default().hash_one(steps),
+        )
     }
 
     pub fn symbols(&self) -> &Names {
@@ -130,11 +132,9 @@ impl Habits {
             let next = self
                 .checks
                 .after_one
-                .after(&[after])
-                .filter(|&(symbol, _)| symbol != EDGE)
-                .collect::<Vec<_>>();
-            let named =
-                next.into_iter().map(|(symbol, runs)| (&**self.symbols().name(symbol.into()), runs.into()));
+                .after(std::slice::from_ref(&after))
+                .filter(|&(symbol, _)| symbol != EDGE);
+            let named = next.map(|(symbol, runs)| (&**self.symbols().name(symbol.into()), runs.into()));
             Arc::new(Expectation::of(named.collect()))
         };
         match after {

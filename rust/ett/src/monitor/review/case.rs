@@ -33,7 +33,7 @@ pub struct Case<'a> {
 
 /// Such as "1,000 cycles".
 pub fn runs(count: u64, standard: &Standard) -> String {
-    format!("{} {}s", grouped(count), standard.habits.cutting.unit.name())
+    format!("{} {}s", grouped(count), standard.habits.lessons.cutting.unit.name())
 }
 
 /// All that is told of a change has the key that it was announced with.

@@ -30,7 +30,7 @@ impl Case<'_> {
                 is_explained
             }
             Shape::Late => {
-                let is_explained = self.dossier.fault.reaches(event, 1);
+                let is_explained = self.dossier.fault.reaches(event);
                 self.is_bounded(&fact, finding.gap)
                     || self.is_drifting(&finding)
                     || self.recurs(&fact, wording::step_of(&fact.symbols) + " takes far longer", finding.gap)

@@ -56,9 +56,9 @@ impl Trace {
         }
     }
 
-    /// Whether the latest lay at most so many events before this one.
-    pub fn reaches(&self, event: u64, back: u64) -> bool {
-        self.at.is_some_and(|at| event.saturating_sub(at) <= back)
+    /// Whether the latest was this event, or the one before.
+    pub fn reaches(&self, event: u64) -> bool {
+        self.at.is_some_and(|at| event.saturating_sub(at) <= 1)
     }
 
     fn involves(&self, fact: &Fact) -> bool {
@@ -81,7 +81,7 @@ impl Dossier {
             }
             _ => fact.is_of_ending() && self.has_fault,
         };
-        follows_from_fault || self.fault.reaches(event, 1) || self.fault.involves(fact)
+        follows_from_fault || self.fault.reaches(event) || self.fault.involves(fact)
     }
 
     /// Whether what is muted or accepted would have.
@@ -128,7 +128,7 @@ impl Dossier {
 
     /// Begins the next cycle. A fault at the very end of one has its effects in the next.
     pub fn turn(&mut self, event: u64) {
-        let recent = |trace: &mut Trace| Some(std::mem::take(trace)).filter(|trace| trace.reaches(event, 1));
+        let recent = |trace: &mut Trace| Some(std::mem::take(trace)).filter(|trace| trace.reaches(event));
         let (fault, excuse) =
             (recent(&mut self.fault).unwrap_or_default(), recent(&mut self.excuse).unwrap_or_default());
         let is_ruled = self.is_ruled && fault.at.is_some();

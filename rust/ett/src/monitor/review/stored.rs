@@ -17,13 +17,9 @@ use crate::{
     monitor::{checks::Rarity, habits::Doubt},
     snapshot::{
         check::{Result, count, id, names, require},
-        gap,
+        gap, texts,
     },
 };
-
-fn texts(names: &[Name]) -> Vec<String> {
-    names.iter().map(ToString::to_string).collect()
-}
 
 fn shared(texts: &[String]) -> Vec<Name> {
     texts.iter().map(|text| text.as_str().into()).collect()
