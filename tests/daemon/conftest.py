@@ -4,6 +4,7 @@ from contextlib import closing, contextmanager
 import pytest
 from broker_rig import RABBITMQ, RabbitMq, ScriptedBroker
 from daemon_rig import Webhook
+from people_rig import ALERTMANAGER, NTFY, Alertmanager, Mailbox, Ntfy
 
 
 @pytest.fixture
@@ -39,3 +40,23 @@ def rabbitmq(tmp_path, installed):
     installed(RABBITMQ, "RabbitMQ")
     with closing(RabbitMq(tmp_path / "rabbitmq")) as broker:
         yield broker
+
+
+@pytest.fixture
+def alertmanager(tmp_path, installed):
+    installed(ALERTMANAGER, "Alertmanager")
+    with closing(Alertmanager(tmp_path / "alertmanager")) as server:
+        yield server
+
+
+@pytest.fixture
+def ntfy(tmp_path, installed):
+    installed(NTFY, "ntfy")
+    with closing(Ntfy(tmp_path / "ntfy")) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def mailbox():
+    with closing(Mailbox()) as server:
+        yield server

@@ -1,8 +1,11 @@
 """What `ettflow check` says of a configuration."""
 
+import re
+
 import pytest
 from daemon_rig import PAIRS
 
+import ettflow
 from ettflow import Error
 from ettflow._core import Topic
 from ettflow.daemon import config, service
@@ -61,12 +64,43 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert config.read(clean).sinks["x"].path == tmp_path / "out"
 
 
-def test_what_can_never_alert_gets_a_warning(tmp_path):
-    (path := tmp_path / "ettflow.toml").write_text(
-        f'{S}topics = "a"\n[streams.t]\n[detectors.d]\nstreams = "s"\nsymbol = "x"'
-    )
-    unread, empty, deaf = service.check(path)[1]
-    assert ("streams.t" in unread, "model is empty" in empty, "no [mqtt]" in deaf) == (True, True, True)
+def test_what_is_of_no_use_gets_a_warning(tmp_path):
+    (path := tmp_path / "ettflow.toml").write_text(f'{S}topics = "a"\n[streams.t]\n{PAIRS}')
+    unread, deaf = service.check(path)[1]
+    assert ("streams.t" in unread, "no [mqtt]" in deaf) == (True, True)
+
+
+BARE = '[detectors.d]\nstreams = "s"\nsymbol = "x"\n'
+HOOK = '[sinks.x]\ntype = "webhook"\nurl = "http://127.0.0.1:1"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no detector and no rule"),
+        (BARE, "its model is empty"),
+        (f'{BARE}mode = "learn"', "nothing can alert"),
+        (f'{BARE}mode = "detect"\nlearn_for = "1h"', "no output to detect"),
+        (f'{BARE}mode = "detect"\nmodel = "normal.ett"', "no output to detect"),
+        (f'{PAIRS}{HOOK}outputs = ["piar"]', "its output 'piar' is none of its sources': 'pair'"),
+        (f'{PAIRS}severity = {{ piar = "critical" }}', "severity names 'piar'"),
+        (f'{PAIRS}severity = "high"', "one of 'info', 'warning', 'critical'"),
+        (f'{PAIRS}cleared_by = {{ pair = "ok" }}', "cleared_by names 'ok'"),
+        (f'{PAIRS}working_hours = {{ days = "mon-fri" }}', "'timezone'"),
+        (f"{PAIRS}{HOOK}max_per_hour = 5", 'is for a sink with send = "alarms"'),
+        (f'{PAIRS}{HOOK}body = {{ text = "{{mesage}}" }}', "there is no field {mesage}"),
+        (f"{PAIRS}{HOOK}body = '{{\"n\": {{count}}}}'", "a field goes within quotes"),
+        (f'{PAIRS}[sinks.x]\ntype = "notify"\nurl = "nonesuch://x"', "not one that Apprise knows"),
+        (f'{PAIRS}[sinks.x]\ntype = "homeassistant"', "needs an [mqtt] section"),
+    ],
+)
+def test_what_can_never_alert_or_be_told_is_an_error(tmp_path, text, words):
+    normal = ettflow.Detector("x")
+    normal.learn({"x": ["a", "b"]})
+    normal.save(tmp_path / "normal.ett")
+    (path := tmp_path / "ettflow.toml").write_text(S + text)
+    with pytest.raises(Error, match=re.escape(words)):
+        service.check(path)
 
 
 def test_subscriptions_match_the_wanted_topics_and_no_other():

@@ -63,6 +63,7 @@ def test_a_plant(broker, daemon):
     wait_for(lambda: len(listener.received) >= len(daemon.alerts(4)))
     assert sorted(topic for topic, _ in listener.received) == [
         "alerts/health/press-150",
+        "alerts/health/press-150",  # it then idles for too long, and no cool-down holds a stall back
         "alerts/health/press-7",
         "alerts/health/press-90",
         "alerts/jams/press-7",

@@ -203,6 +203,15 @@ class Daemon(Process):
     def alerts(self, at_least=0):
         return self._listed("/v1/alerts?limit=10000", at_least)
 
+    def alarms(self, query=""):
+        return self.get(f"/v1/alarms?{query}").json()
+
+    def order(self, path, body=None, method="POST"):
+        """The JSON that it answers to a request which must succeed."""
+        answer = self.request(method, path, body and encoded(body))
+        assert answer.status < 300, answer
+        return answer.json()
+
     def dead_letters(self, at_least=0):
         return self._listed("/v1/dead-letters?limit=10000", at_least)
 

@@ -75,7 +75,7 @@ class Bench:
     def __init__(self, folder, text):
         self.folder, self.now, self.alerts, self.dead_letters = folder, 0, [], []
         self.pipeline, self.restarts, self.log = None, True, ""
-        self.stepped, self.clock = 0, None
+        self.stepped, self.clock, self.alarms = 0, None, []
         self.configure(text)
 
     def step(self, seconds):
@@ -112,7 +112,8 @@ class Bench:
         return self._took(outputs)
 
     def _took(self, outputs):
-        alerts = [json.loads(alert) for _, alert in outputs.alerts]
+        alerts = [json.loads(alert) for *_, alert in outputs.alerts]
+        self.alarms += map(json.loads, outputs.alarms)
         self.alerts += alerts
         self.log += "".join(f"{text}\n" for *_, text in outputs.notes)
         self.dead_letters += map(DeadLetter._make, outputs.dead_letters)
@@ -127,6 +128,17 @@ class Bench:
 
     def times(self):
         return [(a["key"], round(datetime.fromisoformat(a["time"]).timestamp() - T, 3)) for a in self.alerts]
+
+    def told(self):
+        """What became of alarms since this was last asked, but for their counts."""
+        changes, self.alarms = [change for change in self.alarms if change["event"] != "repeated"], []
+        return [(c["event"], c["key"], c["output"], round(c["time"] / SECOND - T)) for c in changes]
+
+    def active(self):
+        return {(a["key"], a["output"]): a for a in map(json.loads, self.pipeline.alarms())}
+
+    def revise(self, change, *arguments):
+        return self._took(getattr(self.pipeline, change)(*arguments))
 
     def reasons(self):
         return [letter.reason for letter in self.dead_letters]

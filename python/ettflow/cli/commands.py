@@ -13,7 +13,7 @@ from ettflow.cli.console import reporting
 _MODULES = {
     "learning": ("learn",),
     "watching": ("detect", "monitor"),
-    "models": ("show", "merge", "project", "compress"),
+    "models": ("show", "diff", "merge", "project", "compress"),
     "ruling": ("accept", "reject", "limit"),
     "query": ("query",),
     "service": ("run", "check", "unit", "demo"),

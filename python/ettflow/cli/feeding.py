@@ -1,5 +1,6 @@
 """What the commands that feed logs to a detector share."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,18 @@ def decay_of(key_events: int | None, stream_events: int | None, time: str | None
     if limits and none:
         raise OptionError("--no-decay cannot go with a limit of decay")
     return Decay(**limits) if limits or none else None
+
+
+def json_of(text: str, option: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise OptionError(f"{option} {text!r} is not JSON: {error}") from None
+
+
+def stops_of(hours: str | None, pauses: list[str] | None) -> dict[str, Any]:
+    read = [json_of(pause, "--pause-when") if pause.startswith("{") else pause for pause in pauses or ()]
+    return given(working_hours=hours and json_of(hours, "--working-hours"), pause_when=read or None)
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """`ettflow learn`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given
+from ettflow.cli.feeding import Feed, decay_of, given, json_of, stops_of
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
 from ettflow.engines import Detector
@@ -51,6 +50,8 @@ def learn(
     vetted: o.Vetted = None,
     by: o.By = None,
     silent_after: o.SilentAfter = None,
+    working_hours: o.WorkingHours = None,
+    pause_when: o.PauseWhen = None,
     step: Annotated[
         list[str] | None,
         option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
@@ -105,7 +106,8 @@ def learn(
         vetted=vetted,
         by=by,
         silent_after=silent_after,
-        preprocess=[_step(text) for text in step] if step else None,
+        **stops_of(working_hours, pause_when),
+        preprocess=[json_of(text, "--step") for text in step] if step else None,
         time_unit=time_unit,
         time_format=time_format,
         timezone=timezone,
@@ -152,10 +154,3 @@ def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names
     except ValueError:
         raise OptionError(f"{bins or edges!r} is not like --bins 10:0:50 or --edges 36,38.5") from None
     return Bins(symbol[0], names=[name.strip() for name in names.split(",")] if names else None, **shape)
-
-
-def _step(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise OptionError(f"--step {text!r} is not JSON: {error}") from None

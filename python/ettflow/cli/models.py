@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import typer
 
-from ettflow import engines, files
+from ettflow import _core, engines, files
 from ettflow.cli import options as o
 from ettflow.cli.console import note
 from ettflow.cli.options import option
 from ettflow.engines import Detector
 from ettflow.errors import ModelFileError, OptionError
 from ettflow.support.atomic import write_atomically
-from ettflow.support.wording import counted
+from ettflow.support.wording import counted, printable
 
 app = typer.Typer()
 
@@ -82,6 +82,33 @@ def show(
         files.write(getattr(detector, listing or "transitions")(), output, kind)
     else:
         raise OptionError(f"{output}: the name must end in .svg, .png, .html, .dot, .csv, .json or .jsonl")
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="A model file.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="A later one.")],
+    output: o.Output = None,
+    format: o.Format = None,
+) -> None:
+    """List what differs between two models: symbols, steps, times, options and what was accepted."""
+    o.protect([old, new], output)
+    differences = _core.differences(*map(_model_file, (old, new)))
+    if output or format:
+        files.write(differences, output, format)
+    elif differences.num_rows:
+        _emit("\n".join(map(printable, differences["message"].to_pylist())), None)
+    note(counted(differences.num_rows, "difference"))
+
+
+def _model_file(path: Path) -> bytes:
+    """Unlike `load`, this needs none of the code that its options held."""
+    try:
+        if _core.kind_of(file := path.read_bytes()) != "detector":
+            raise ModelFileError("it holds no detector")
+    except ModelFileError as error:
+        raise ModelFileError(f"cannot load {path}: {error}") from None
+    return file
 
 
 def _readable(detector: Detector) -> pa.Table:

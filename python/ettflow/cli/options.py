@@ -97,6 +97,15 @@ SilentAfter = Annotated[
     option(MONITORING, "DURATION", "Report a key that is unheard for this long. By default it is learned."),
 ]
 
+WorkingHours = Annotated[
+    str | None,
+    option(MONITORING, "JSON", 'Such as \'{"days": "mon-fri", "times": "06:00-22:00", "timezone": "CET"}\'.'),
+]
+PauseWhen = Annotated[
+    list[str] | None,
+    option(MONITORING, "SYMBOL", 'It pauses its key, as may \'{"field": "service"}\'. It may be repeated.'),
+]
+
 Final = Annotated[list[str] | None, option(None, "SYMBOL", "A symbol that ends a run. It may be repeated.")]
 Ties = Annotated[
     Literal["sequential", "concurrent"] | None,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,13 +28,18 @@ Rows = Annotated[
     ),
 ]
 
-_COLUMNS = Columns(text=("fact", "kind", "symbol", "after", "by", "check"), other=("gap",))
+_COLUMNS = Columns(text=("fact", "key", "kind", "symbol", "after", "by", "check"), other=("gap",))
 
 
 @app.command()
-def accept(model: o.Model, rows: Rows, output: o.ModelOutput) -> None:
+def accept(
+    model: o.Model,
+    rows: Rows,
+    output: o.ModelOutput,
+    for_key: Annotated[bool, option(None, None, "Each is normal only for its own key.", "--for-key")] = False,
+) -> None:
     """Teach a model that these findings, changes or suspects are normal."""
-    note(f"Accepted {_rule(Detector.accept, model, rows, output)}. Saved {output}")
+    note(f"Accepted {_rule(partial(Detector.accept, for_key=for_key), model, rows, output)}. Saved {output}")
 
 
 @app.command()

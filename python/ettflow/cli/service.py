@@ -1,11 +1,14 @@
 """The daemon's commands. They import it only when run, as it is slow to load and needs Unix."""
 
+import asyncio
 import logging
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from ettflow.errors import Error
 
 app = typer.Typer()
 
@@ -21,7 +24,12 @@ def run(configuration: Configuration) -> None:
 
 
 @app.command()
-def check(configuration: Configuration) -> None:
+def check(
+    configuration: Configuration,
+    send_test: Annotated[
+        bool, typer.Option("--send-test", help="Send a test through every sink, and say what each answered.")
+    ] = False,
+) -> None:
     """Check the daemon's configuration, with its models, rules and hooks, without starting."""
     from ettflow.daemon import service
 
@@ -31,6 +39,14 @@ def check(configuration: Configuration) -> None:
     typer.echo(f"{configuration} is valid.")
     for group in ("streams", "detectors", "rules", "sinks"):
         typer.echo(f"  {group}: {', '.join(getattr(options, group)) or 'none'}")
+    if send_test:
+        from ettflow.daemon.sinks.trial import try_out
+
+        answers = asyncio.run(try_out(options.sinks, options.mqtt))
+        for name, (is_taken, answer) in answers.items():
+            typer.echo(f"sink {name}: {'ok' if is_taken else 'FAILED'}: {answer}")
+        if failed := [name for name, (is_taken, _) in answers.items() if not is_taken]:
+            raise Error(f"the test did not reach {', '.join(failed)}")
 
 
 @app.command()

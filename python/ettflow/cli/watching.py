@@ -10,7 +10,7 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given
+from ettflow.cli.feeding import Feed, decay_of, given, stops_of
 from ettflow.cli.models import load
 from ettflow.cli.options import option
 from ettflow.data.arrays import Ints
@@ -102,6 +102,8 @@ def monitor(
     vetted: o.Vetted = None,
     by: o.By = None,
     silent_after: o.SilentAfter = None,
+    working_hours: o.WorkingHours = None,
+    pause_when: o.PauseWhen = None,
     save: Save = None,
     key: o.Key = None,
     symbol: o.Symbol = None,
@@ -134,6 +136,7 @@ def monitor(
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end, final=final)
     columns |= given(false_alarms=false_alarms, vetted=vetted, by=by, silent_after=silent_after)
+    columns |= stops_of(working_hours, pause_when)
     times = given(time_unit=time_unit, time_format=time_format, timezone=timezone, ties=ties, late=late)
     detector = load(model, log, **columns, **times, **given(decay=decay, max_keys=max_keys, threads=threads))
     feed, findings = Feed(log, detector), 0

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ettflow import _core
-from ettflow.daemon.mqtt.topics import Template, overlap
+from ettflow.daemon.mqtt.topics import overlap
 from ettflow.daemon.settings.reading import Section, table
 from ettflow.daemon.settings.sections import Http, Limits, Mqtt
 from ettflow.daemon.settings.values import SECOND, Duration, File, require
 from ettflow.daemon.sinks.kinds import AnySink
-from ettflow.daemon.sinks.mqtt import MqttSink
 from ettflow.errors import OptionError
 
 Tables = dict[str, Annotated[dict[str, Any], table]]
@@ -53,14 +52,9 @@ class Config(Section):
         for name, sink in self.sinks.items():
             if unknown := set(sink.sources or ()) - {*self.detectors, *self.rules}:
                 raise ValueError(f"sinks.{name}: its source {min(unknown)!r} is no detector and no rules")
-            if isinstance(sink, MqttSink):
-                if self.mqtt is None:
-                    raise ValueError(f"sinks.{name}: it needs an [mqtt] section")
-                published = Template(sink.topic).filter
-                if heard := [filter for filter in self.filters if overlap(filter, published)]:
-                    raise ValueError(
-                        f"sinks.{name}: its alerts would come back as events, through {heard[0]!r}"
-                    )
+            require(self.mqtt or not sink.published, f"sinks.{name}: it needs an [mqtt] section")
+            if heard := [own for own in self.filters if any(overlap(own, its) for its in sink.published)]:
+                raise ValueError(f"sinks.{name}: its alerts would come back as events, through {heard[0]!r}")
 
 
 def read(path: Path) -> Config:

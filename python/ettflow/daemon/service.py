@@ -7,24 +7,28 @@ import signal
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
 from ettflow.daemon import config
+from ettflow.daemon.engine import checkup
 from ettflow.daemon.engine.host import Host
 from ettflow.daemon.engine.worker import Worker
 from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.settings import credentials
 from ettflow.daemon.settings.values import SECOND
-from ettflow.daemon.sinks.delivery import Delivery
+from ettflow.daemon.sinks.base import Sink
+from ettflow.daemon.sinks.courier import Courier, Surroundings
+from ettflow.daemon.sinks.kinds import courier_for
 from ettflow.daemon.sources.intake import Intake
 from ettflow.daemon.sources.mqtt import MqttSource
 from ettflow.daemon.state import reserve
 from ettflow.daemon.state.database import STORAGE_ERRORS, is_full, owning
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger
+from ettflow.daemon.state.places import place_name
 from ettflow.daemon.system import logs, memory, systemd
 from ettflow.daemon.system.logs import log
 from ettflow.daemon.web.server import serving
@@ -42,17 +46,11 @@ def check(path: Path) -> tuple[config.Config, list[str]]:
         options = config.read(path)
         if options.mqtt and not list(filter(credentials.is_excused, options.mqtt.tls_files)):
             Broker(options.mqtt, "")
-    warnings = _warnings(options, Host(path.absolute().parent).build(options.spec).warnings())
-    return options, warnings + [
-        f"{file} is not checked, as only the running service can read it" for file in unread
-    ]
-
-
-def _warnings(options: config.Config, of_pipeline: list[str]) -> list[str]:
-    found = of_pipeline.copy()
-    if options.filters and not options.mqtt:
-        found.append("streams have topics, but there is no [mqtt] section, so only HTTP feeds them")
-    return found
+    pipeline = Host(path.absolute().parent).build(options.spec)
+    if dead_ends := [*pipeline.dead_ends(), *checkup.deaf_sinks(options, pipeline.summaries())]:
+        raise OptionError(f"{path}: {'; '.join(dead_ends)}")
+    unchecked = [f"{file} is not checked, as only the running service can read it" for file in unread]
+    return options, [*pipeline.warnings(), *checkup.unfed_streams(options), *unchecked]
 
 
 def serve(path: Path) -> None:
@@ -91,12 +89,13 @@ class Service:
         self.worker = Worker(journal, ledger, options, self._host)
         self.intake = Intake(journal, self.worker, options)
         self.source = MqttSource(self.intake, ledger, journal)
-        self.deliveries: dict[str, Delivery] = {}
+        self.deliveries: dict[str, Courier[Sink]] = {}
         self.expired_dead_letters = 0
         self.url = ""
         self.stopping = asyncio.Event()
         self._broker = Broker(options.mqtt, ledger.instance) if options.mqtt else None
-        self._reload = asyncio.Event()
+        self._reload, self._silencing = asyncio.Event(), asyncio.Lock()
+        self._field_log = checkup.FieldLog()
         self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._ended: str | None = None
@@ -124,13 +123,23 @@ class Service:
         ]
         return list(filter(None, faults))
 
+    def warnings(self) -> list[str]:
+        """Why it may say less than it should, though events flow."""
+        deaf = checkup.deaf_sinks(self.options, self.worker.summaries)
+        return [*self.worker.warnings, *deaf, *checkup.unfed_streams(self.options)]
+
+    async def follow_silences(self) -> None:
+        async with self._silencing:
+            await asyncio.to_thread(self.ledger.alarms.follow_silences, self.worker.steady)
+        self._wake_deliveries()
+
     async def run(self, companion: "Companion | None") -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGHUP, self._reload.set)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stopping.set)
         self.worker.recorder.on_alerts = lambda: loop.call_soon_threadsafe(self._wake_deliveries)
-        self._enrol(self.options.sinks)
+        self._enrol(self.options)
         async with self._group:
             self._start("intake", self.intake.run())
             await self._connect(self._broker)
@@ -171,8 +180,11 @@ class Service:
         self._tasks[name] = self._group.create_task(work, name=name)
         self._tasks[name].add_done_callback(on_end)
 
-    def _enrol(self, sinks: Iterable[str]) -> None:
-        self.ledger.places.enrol(list(sinks), self.ledger.last_alert)
+    def _enrol(self, *configurations: config.Config) -> None:
+        names = [
+            place_name(name, sink.gets_alarms) for each in configurations for name, sink in each.sinks.items()
+        ]
+        self.ledger.places.enrol(names, self.ledger.last_alert, self.ledger.alarms.last_notice)
 
     async def _cancel(self, *names: str) -> None:
         tasks = [self._tasks.pop(name) for name in names if name in self._tasks]
@@ -193,7 +205,7 @@ class Service:
         await asyncio.shield(asyncio.wrap_future(self.worker.stopped))
 
     def _log_warnings(self) -> None:
-        for warning in _warnings(self.options, self.worker.warnings):
+        for warning in self.warnings():
             log.warning("%s", warning)
 
     def _wake_deliveries(self) -> None:
@@ -212,8 +224,11 @@ class Service:
             if self.options.sinks.get(name) != delivery.options or delivery.broker is not broker:
                 await self._cancel(f"sink {name}")
                 del self.deliveries[name]
+        around = Surroundings(
+            self.ledger, broker, lambda: [*self.options.detectors, *self.options.rules], self.worker.reached
+        )
         for name in self.options.sinks.keys() - self.deliveries.keys():
-            self.deliveries[name] = Delivery(name, self.options.sinks[name], self.ledger, broker)
+            self.deliveries[name] = courier_for(name, self.options.sinks[name], around)
             self._start(f"sink {name}", self.deliveries[name].run())
 
     async def _reloads(self) -> None:
@@ -240,14 +255,14 @@ class Service:
         )
         if options.mqtt != self.options.mqtt or may_be_renewed:
             broker = Broker(options.mqtt, self.ledger.instance) if options.mqtt else None
-        await asyncio.to_thread(self._enrol, self.options.sinks | options.sinks)
+        await asyncio.to_thread(self._enrol, self.options, options)
         try:
             await self.worker.call(lambda: self.worker.reconfigure(options))
             self.options = self.intake.config = options
             await self._connect(broker)
         finally:
             with suppress(sqlite3.Error):
-                await asyncio.to_thread(self._enrol, self.options.sinks)
+                await asyncio.to_thread(self._enrol, self.options)
 
     async def _watch(self) -> None:
         """Keeps systemd informed, reports a hook that hangs, and applies the retention."""
@@ -262,7 +277,10 @@ class Service:
                 log.error("events wait in the journal, as %s", hung)
             status = f"STATUS={'; '.join(self.faults()) or 'running'}"
             systemd.notify(status, *([] if hung else ["WATCHDOG=1"]))
+            self._field_log.look(self.worker.missing_fields)
             await asyncio.to_thread(self._tend_ledger)
+            with suppress(*STORAGE_ERRORS):
+                await self.follow_silences()
             await asyncio.sleep(period)
 
     def _tend_ledger(self) -> None:

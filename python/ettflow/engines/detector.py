@@ -189,12 +189,13 @@ class Detector:
         )
         self._core.set_output(to_json(output), to_json(symbol), state, transition, machine)
 
-    def accept(self, finding: Mapping[str, Any]) -> None:
+    def accept(self, finding: Mapping[str, Any], *, for_key: bool = False) -> None:
         """Teaches the model that a row was normal, so that the same gives no finding again.
 
-        The row is one of `anomalies` or of `changes()`, or a suspect of `readiness()`.
+        The row is one of `anomalies` or of `changes()`, or a suspect of `readiness()`. With `for_key`, it is
+        normal only for the row's own key.
         """
-        self._core.accept(_row(finding, "accept"))
+        self._core.accept(_row(finding, "accept"), bool(for_key))
 
     def reject(self, finding: Mapping[str, Any]) -> None:
         """Has what a row tells of reported every time, and never muted as a change."""
@@ -285,6 +286,12 @@ class Detector:
     def changes(self) -> pa.Table:
         """The changes that `monitor` mutes now: `key` (null for all keys), `since`, `runs` and `message`."""
         return self._core.changes()
+
+    def diff(self, newer: "Detector") -> pa.Table:
+        """What differs in another: `what`, `change`, `after`, `symbol`, `old`, `new` and `message`."""
+        if not isinstance(newer, Detector):
+            raise OptionError(f"diff takes a detector, not {quoted(newer)}")
+        return _core.differences(self.to_bytes(), newer.to_bytes())
 
     def plot(self, path: PathLike | None = None, **style: Any) -> "Picture":
         """Draws the model, to .svg, .png, .dot or .html if given a path. A notebook shows the result."""

@@ -26,6 +26,11 @@ pub fn decay_limits(decay: &str) -> Outcome<(u32, u64, i64)> {
     Ok((limits.key_events, limits.stream_events, limits.time))
 }
 
+#[pyfunction]
+pub fn differences(py: Python, old: &[u8], new: &[u8]) -> Outcome<Given> {
+    Ok(Given(py.detach(|| detector::differences(old, new))?))
+}
+
 #[pyclass(frozen, module = "ettflow._core")]
 pub struct Detector {
     held: Held<detector::Detector>,
@@ -168,9 +173,9 @@ impl Detector {
         Ok(self.held.get_mut()?.teach(&sequence, &output)?)
     }
 
-    fn accept(&self, py: Python, finding: &str) -> Outcome<()> {
+    fn accept(&self, py: Python, finding: &str, is_for_key: bool) -> Outcome<()> {
         let finding = spec::options(finding)?;
-        Ok(self.held.change(py, |detector| detector.accept(&finding))??)
+        Ok(self.held.change(py, |detector| detector.accept(&finding, is_for_key))??)
     }
 
     fn limits_with(&self, limit: &str) -> Outcome<String> {

@@ -23,8 +23,10 @@ mod _core {
         columns::{
             Inference, Records, Survey, TimeReader, find_column, folded, names, no_such_column, stack, tidy,
         },
-        detector::{Detector, decay_limits},
-        live::{Checkpoint, Outputs, Pipeline, Topic, check_spec, count_events},
+        detector::{Detector, decay_limits, differences},
+        live::{
+            Checkpoint, Outputs, Pipeline, Topic, check_spec, count_events, differences_json, plain_name,
+        },
         report::Report,
         rules::{Output, Rules},
         slicer::Slicer,
@@ -38,5 +40,5 @@ mod _core {
     #[pymodule_export]
     const FORMAT_VERSION: u32 = ettflow_store::FORMAT_VERSION;
     #[pymodule_export]
-    const OUTCOMES: [&str; 6] = ettflow_ett::Outcome::NAMES;
+    const OUTCOMES: [&str; 7] = ettflow_ett::Outcome::NAMES;
 }

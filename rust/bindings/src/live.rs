@@ -10,8 +10,9 @@ use std::{
 use ettflow_pipeline::{
     Error, Later, Reason,
     decode::{self, payload},
+    detector::differences,
     live::{self, DeadLetter, Lapses, Moment, Spec},
-    spec::Json,
+    spec::{Json, Name},
 };
 use ettflow_store::{latest::checkpoint, open};
 use pyo3::{PyTraverseError, PyVisit, exceptions::PyOSError, prelude::*, pybacked::PyBackedBytes};
@@ -29,6 +30,18 @@ fn lapses_of((stepped, away, cut_off): (i64, i64, i64)) -> Lapses {
 #[pyfunction]
 pub fn check_spec(spec: &str) -> Outcome<String> {
     Ok(Json::from(Spec::configured(&spec::options(spec)?)?.written()).to_string())
+}
+
+/// What differs between two model files, as a JSON list of rows.
+#[pyfunction]
+pub fn differences_json(py: Python, old: &[u8], new: &[u8]) -> Outcome<String> {
+    Ok(py.detach(|| differences(old, new))?.json_rows().to_string())
+}
+
+/// A JSON value as the key or output that it stands for. None if it is blank.
+#[pyfunction]
+pub fn plain_name(value: &str, name: &str) -> Outcome<Option<String>> {
+    Ok(spec::read::<Name>(value, name)?.plain())
 }
 
 #[pyfunction]
@@ -59,7 +72,9 @@ impl Topic {
 
 #[pyclass(frozen, get_all, module = "ettflow._core")]
 pub struct Outputs {
-    alerts: Vec<(String, String)>,
+    alerts: Vec<(String, &'static str, String)>,
+    alarms: Vec<String>,
+    replaced: Vec<(String, String, Vec<u8>)>,
     dead_letters: Vec<Letter>,
     replayed: Vec<u64>,
     notes: Vec<(bool, &'static str, String, String)>,
@@ -68,13 +83,21 @@ pub struct Outputs {
 }
 
 impl From<live::Outputs> for Outputs {
-    fn from(live::Outputs { alerts, dead_letters, replayed, notes, .. }: live::Outputs) -> Self {
+    fn from(
+        live::Outputs { alerts, alarms, replaced, dead_letters, replayed, notes, .. }: live::Outputs,
+    ) -> Self {
         let letter = |DeadLetter { stream, topic, payload, reason, detail, source }| {
             (stream, topic, payload, reason, detail, source)
         };
         Self {
-            is_due: !(alerts.is_empty() && dead_letters.is_empty() && replayed.is_empty()),
+            is_due: !(alerts.is_empty()
+                && alarms.is_empty()
+                && replaced.is_empty()
+                && dead_letters.is_empty()
+                && replayed.is_empty()),
             alerts,
+            alarms,
+            replaced,
             dead_letters: dead_letters.into_iter().map(letter).collect(),
             replayed,
             notes: notes
@@ -137,6 +160,16 @@ impl Pipeline {
         let (pipeline, hooks) = py.detach(|| Loaded::with(host, |host| build(host, &mut outputs)))?;
         Ok(Self { pipeline, hooks, built: Py::new(py, Outputs::from(outputs))? })
     }
+
+    fn change(
+        &mut self,
+        py: Python,
+        change: impl FnOnce(&mut live::Pipeline, &mut live::Outputs) -> ettflow_pipeline::Result<()> + Send,
+    ) -> Outcome<Outputs> {
+        let mut outputs = live::Outputs::default();
+        py.detach(|| change(&mut self.pipeline, &mut outputs))?;
+        Ok(outputs.into())
+    }
 }
 
 #[pymethods]
@@ -190,8 +223,20 @@ impl Pipeline {
         })
     }
 
-    fn take_displaced(&mut self) -> Vec<(String, Vec<u8>)> {
-        self.pipeline.take_displaced()
+    fn dead_ends(&self) -> Vec<String> {
+        self.pipeline.dead_ends()
+    }
+
+    fn missing_fields(&self) -> String {
+        self.pipeline.missing_fields().to_string()
+    }
+
+    fn alarms(&self) -> Vec<String> {
+        self.pipeline.alarms()
+    }
+
+    fn clear_alarm(&mut self, py: Python, source: &str, key: Option<&str>, output: &str) -> Outcome<Outputs> {
+        self.change(py, |pipeline, outputs| pipeline.clear_alarm(source, key, output, outputs))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -214,13 +259,38 @@ impl Pipeline {
         self.pipeline.summaries().to_string()
     }
 
-    fn accept(&mut self, py: Python, detector: &str, finding: &str) -> Outcome<()> {
-        let finding = spec::options(finding)?;
-        Ok(py.detach(|| self.pipeline.watcher(detector)?.detector.accept(&finding))?)
+    fn rule(
+        &mut self,
+        py: Python,
+        detector: &str,
+        alert: &str,
+        is_accepted: bool,
+        is_for_key: bool,
+    ) -> Outcome<Outputs> {
+        let alert = spec::options(alert)?.into();
+        self.change(py, |pipeline, outputs| {
+            pipeline.watcher(detector)?.rule(&alert, is_accepted, is_for_key, outputs)
+        })
     }
 
-    fn reject(&mut self, detector: &str, finding: &str) -> Outcome<()> {
-        Ok(self.pipeline.watcher(detector)?.detector.reject(&spec::options(finding)?)?)
+    fn undo(&mut self, py: Python, detector: &str, alert: &str) -> Outcome<Outputs> {
+        self.change(py, |pipeline, _| pipeline.watcher(detector)?.undo(alert))
+    }
+
+    fn relearn(&mut self, py: Python, detector: &str, span: Option<i64>) -> Outcome<Outputs> {
+        self.change(py, |pipeline, _| pipeline.watcher(detector)?.relearn(span))
+    }
+
+    fn stop_relearning(&mut self, py: Python, detector: &str) -> Outcome<Outputs> {
+        self.change(py, |pipeline, _| pipeline.watcher(detector)?.stop_relearning())
+    }
+
+    fn restore(&mut self, py: Python, detector: &str, file: &[u8]) -> Outcome<Outputs> {
+        self.change(py, |pipeline, outputs| pipeline.watcher(detector)?.restore(file, outputs))
+    }
+
+    fn next_model(&mut self, py: Python, detector: &str) -> Outcome<Vec<u8>> {
+        Ok(py.detach(|| self.pipeline.watcher(detector)?.next_model())?)
     }
 
     fn model(&mut self, py: Python, detector: &str) -> Outcome<Vec<u8>> {

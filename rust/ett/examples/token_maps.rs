@@ -52,6 +52,7 @@ fn main() {
             ends: None,
             labels: None,
             values: None,
+            pauses: None,
             skipped: &[],
         };
         let shards = millions_a_second(|| _ = Transducer::new(Options::default()).learn(events, false));

@@ -39,6 +39,8 @@ pub struct Events<'a> {
     pub labels: Option<&'a dyn Texts>,
     /// Those of `by`.
     pub values: Option<&'a dyn Texts>,
+    /// The rows that pause their key until its next event, and are no step of its run.
+    pub pauses: Option<&'a [bool]>,
     /// Rows to leave out.
     pub skipped: &'a [u32],
 }
@@ -54,6 +56,9 @@ pub struct Event {
     pub sequence: u64,
     pub start: Time,
     pub end: Time,
+    pub is_paused: bool,
+    /// All the time since its key's previous event lay in a stop.
+    pub is_untimed: bool,
 }
 
 /// The events that will be handled, by position: in order of start time, and of row where those tie.
@@ -201,6 +206,10 @@ impl<'a> Slice<'a> {
         self.events.ends.is_some()
     }
 
+    pub fn has_pauses(&self) -> bool {
+        self.events.pauses.is_some()
+    }
+
     pub fn has_labels(&self) -> bool {
         self.events.labels.is_some()
     }
@@ -225,6 +234,7 @@ impl<'a> Slice<'a> {
     pub fn event(&self, position: usize, symbol: SymbolId, start: Time) -> Event {
         let end = self.events.ends.map_or(start, |ends| ends[self.row(position)].max(start));
         let (group, sequence) = (self.group_of(position), self.sequence(position));
-        Event { symbol, group, position: position as u32, sequence, start, end }
+        let is_paused = self.events.pauses.is_some_and(|pauses| pauses[self.row(position)]);
+        Event { symbol, group, position: position as u32, sequence, start, end, is_paused, is_untimed: false }
     }
 }

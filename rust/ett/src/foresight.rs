@@ -20,7 +20,8 @@ pub fn may_outgrow(
     slice: &Slice,
 ) -> Result<bool, Error> {
     let is_near = model.states.len() + slice.len() > options.max_states;
-    if !is_near || options.sheds_load || model.projected || slice.len() > model.states.len() {
+    let has_stops = options.hours.is_some() || slice.has_pauses();
+    if !is_near || has_stops || options.sheds_load || model.projected || slice.len() > model.states.len() {
         return Ok(is_near);
     }
     let rules = RunRules::new(options, model);

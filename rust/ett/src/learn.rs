@@ -16,6 +16,7 @@ use crate::{
     options::{Options, Ties},
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
+    stops::WorkClock,
     tape::{self, Recordings, Tape},
     token::{self, Token},
     transducer::Transducer,
@@ -27,6 +28,7 @@ pub struct LearningRun {
     pub tape: Tape,
     /// None if this piece of the run was not drawn for the sample.
     pub excerpt: Option<Box<Excerpt>>,
+    pub is_paused: bool,
     /// An earlier event of this round waits for the model to grow.
     pub deferred: bool,
 }
@@ -91,13 +93,14 @@ impl Transducer {
         fate: fn(Time) -> Fate,
         mut chosen: impl FnMut(Time) -> bool,
     ) {
-        let (clocks, decay, timed) = (self.learning.clocks(), self.options.run_decay(), self.options.timed);
+        let (clocks, decay) = (self.learning.clocks(), self.options.run_decay());
+        let work = WorkClock::of(&self.options);
         let mut any = false;
         self.learning.revise(|slot| {
             if chosen(slot.last_start) {
                 let clock = clocks.of(slot);
                 let fate = if clock.spares(slot, &decay) { fate(clock.last_event) } else { Fate::Over };
-                record_fate(&mut self.model, slot, fate, timed);
+                record_fate(&mut self.model, slot, fate, &work);
                 slot.tokens.clear();
                 any = true;
             }
@@ -120,26 +123,26 @@ pub enum Fate {
     Unfinished(Time),
 }
 
-pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, timed: bool) {
+pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, clock: &WorkClock) {
     let (until, ended) = match fate {
         Fate::Over => (Time::MAX, true),
         Fate::Ended(time) => (time, true),
         Fate::Unfinished(time) => (time, false),
     };
-    let progress = &slot.run.progress;
+    let (progress, own) = (&slot.run.progress, clock.for_key(slot, slot.run.is_paused, 0));
     let newest = token::newest(&slot.tokens);
     for token in token::distinct(&slot.tokens).filter(|token| token.sequence == newest) {
         let endings = model.states[token.state].endings_mut();
         endings.count += u64::from(ended);
-        if timed {
-            endings.stays.add(Bucket::of(until.saturating_sub(progress.since)), 1);
-            endings.silences.add(Bucket::of(until.saturating_sub(token.ended)), 1);
+        if clock.is_timed {
+            endings.stays.add(Bucket::of(own.waited(progress.since, until)), 1);
+            endings.silences.add(Bucket::of(own.waited(token.ended, until)), 1);
         }
     }
     if ended {
         model.symbol_sets.add(&progress.seen, 1);
     }
-    let idle = if until == Time::MAX { until } else { until.saturating_sub(slot.last_start).max(0) };
+    let idle = if until == Time::MAX { until } else { own.waited(slot.last_start, until).max(0) };
     if let Some(excerpt) = tape::closed(slot, if ended { Edge::Run } else { Edge::Open }, idle) {
         model.history.add(slot.run.tape.group, excerpt);
     }
@@ -157,7 +160,7 @@ fn learn_slice(
     let mut relabelled = false;
     for round in router.rounds() {
         if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
-            lane.sweep(&rules.decay, |slot| record_fate(model, slot, Fate::Over, rules.timed));
+            lane.sweep(&rules.decay, |slot| record_fate(model, slot, Fate::Over, &rules.clock));
         }
         // A label changes the outputs of the events after it, so those cannot be handled ahead.
         let labelled = slice.has_labels() && round.clone().any(|position| slice.label(position).is_some());
@@ -186,14 +189,14 @@ fn learn_slice(
         }
         relabelled |= growing.relabelled;
         lessons.push(growing.lesson);
-        lessons.iter_mut().for_each(|lesson| lesson.add_to(model, rules.timed));
+        lessons.iter_mut().for_each(|lesson| lesson.add_to(model, &rules.clock));
         if model.history.is_due(lane.len()) {
             tape::trim(&mut model.history, lane);
         }
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
         lane.tidy(&rules.decay, options.fatal_keys(), |slot| {
-            record_fate(model, slot, Fate::Over, rules.timed)
+            record_fate(model, slot, Fate::Over, &rules.clock)
         })?;
     }
     Ok(relabelled)
@@ -227,16 +230,16 @@ struct Passage {
 }
 
 impl Lesson {
-    fn add_to(&mut self, model: &mut Model, timed: bool) {
+    fn add_to(&mut self, model: &mut Model, clock: &WorkClock) {
         for step in &self.passages {
             let transition = &mut model.transitions[step.transition];
             transition.count += 1;
-            if step.has_gap && timed {
+            if step.has_gap && clock.is_timed {
                 transition.gaps.add(step.gap, 1);
             }
             model.states[transition.target].count += u64::from(step.counts_for_target);
         }
-        self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, timed));
+        self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, clock));
         self.recordings.closed.drain(..).for_each(|(group, excerpt)| model.history.add(group, excerpt));
         model.history.recorded += self.recordings.events;
     }
@@ -249,11 +252,43 @@ impl Lesson {
         slot: &mut Slot<LearningRun>,
         event: &Event,
     ) -> Departure {
+        self.let_decay(rules, slot, event);
+        Departure::plan(model, &slot.tokens, &slot.run.progress, event, rules.ties, |same| same)
+    }
+
+    fn let_decay(&mut self, rules: &RunRules, slot: &mut Slot<LearningRun>, event: &Event) {
         if !slot.tokens.is_empty() && !rules.decay.spares_any(&slot.tokens, event.start, event.sequence) {
             self.end_run(slot);
         }
         slot.tokens.retain(|token| rules.decay.spares(token, event.start, event.sequence));
-        Departure::plan(model, &slot.tokens, &slot.run.progress, event, rules.ties, |same| same)
+    }
+
+    /// Takes a run through the stop before an event, and returns whether the event is a step of it.
+    #[cold]
+    fn pass_stop(
+        &mut self,
+        model: &Model,
+        rules: &RunRules,
+        slot: &mut Slot<LearningRun>,
+        event: &mut Event,
+    ) -> bool {
+        self.let_decay(rules, slot, event);
+        let was_paused = std::mem::replace(&mut slot.run.is_paused, event.is_paused);
+        let last = token::latest(&slot.tokens).next().copied();
+        if let Some(last) = last {
+            let clock = rules.clock.for_key(slot, was_paused, 0);
+            clock.settle(&mut slot.tokens, [&mut slot.run.progress.since, &mut slot.last_start], event.start);
+            event.is_untimed = slot.last_start == event.start;
+            let only_resumes = was_paused && model.states[last.state].symbol == event.symbol;
+            if !event.is_paused && !only_resumes {
+                return true;
+            }
+            slot.last_start = event.start;
+        } else if !event.is_paused {
+            return true;
+        }
+        self.notes.outcome(event, Outcome::Paused);
+        false
     }
 
     /// Takes every transition from every source, each of which has at least one.
@@ -271,7 +306,7 @@ impl Lesson {
                 self.passages.push(Passage {
                     transition: exit.transition,
                     gap: Bucket::of(source.gap.unwrap_or(0)),
-                    has_gap: source.gap.is_some(),
+                    has_gap: source.gap.is_some_and(|gap| gap > 0 || !event.is_untimed),
                     counts_for_target: self.arrivals.iter().all(|token| token.state != exit.target),
                 });
                 self.notes.outputs(model, event, exit, plan.started);
@@ -306,7 +341,7 @@ impl Lesson {
         self.passages.push(Passage {
             transition: exit.transition,
             gap: Bucket::of(gap),
-            has_gap: true,
+            has_gap: gap > 0 || !event.is_untimed,
             counts_for_target: true,
         });
         self.notes.outputs(model, event, exit, token.started);
@@ -357,6 +392,7 @@ impl Walker for Following<'_> {
     #[inline]
     fn walk(&mut self, slot: &mut Slot<LearningRun>, event: &Event) {
         if slot.run.deferred
+            || self.rules.clock.interrupts(slot, slot.run.is_paused, event)
             || !(self.lesson.follow_simply(self.model, self.rules, slot, event) || self.follow(slot, event))
         {
             slot.run.deferred = true;
@@ -420,6 +456,11 @@ impl Growing<'_> {
         let (name, label) = (slice.symbol(position), slice.label(position));
         let event = &mut slice.event(position, model.symbol(name), slice.start(position));
         slot.run.deferred = false;
+        if rules.clock.interrupts(slot, slot.run.is_paused, event)
+            && !lesson.pass_stop(model, rules, slot, event)
+        {
+            return Ok(());
+        }
         if label.is_none() && lesson.follow_simply(model, rules, slot, event) {
             return Ok(());
         }

@@ -18,6 +18,7 @@ mod report;
 mod reshape;
 mod run;
 mod snapshot;
+mod stops;
 mod tally;
 mod tape;
 mod token;
@@ -25,10 +26,11 @@ mod transducer;
 
 pub use error::Error;
 pub use events::{Events, Texts, Time};
-pub use listing::{MachineRow, Selection, StateRow, TokenRow, TransitionRow};
+pub use listing::{MachineRow, RulingRow, Selection, StateRow, TokenRow, TransitionRow};
 pub use model::Fact;
 pub use monitor::{
-    Acceptance, ChangeRow, EndedRun, Finding, Heard, Kind, Monitoring, ReadinessRow, TimingRow, Verdict,
+    Acceptance, Cause, ChangeRow, EndedRun, Finding, Heard, Kind, Monitoring, ReadinessRow, TimingRow,
+    Verdict,
 };
 pub use options::{Decay, Late, Limit, Options, Ties};
 pub use report::{Alert, Outcome, Report};

@@ -10,7 +10,7 @@ use crate::{
     events::Time,
     ids::{MachineId, OutputId, StateId, TransitionId, numbered},
     keys::{Lane, Slot},
-    model::{Model, Outputs, Role, add_output},
+    model::{Fact, Model, Outputs, Role, Ruling, add_output},
     options::Decay,
     token::{self, Token},
     transducer::Transducer,
@@ -297,5 +297,31 @@ impl Transducer {
         self.sharing.release_changed(&self.model);
         self.outdate_norm();
         Ok(())
+    }
+}
+
+/// What a user has said of a fact.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RulingRow<'a> {
+    /// The value of `by`, or the empty one.
+    pub value: &'a str,
+    pub key: Option<&'a str>,
+    pub fact: &'a Fact,
+    pub is_accepted: bool,
+    /// How long a step may take.
+    pub bound: Option<Time>,
+}
+
+impl Transducer {
+    pub fn rulings(&self) -> Vec<RulingRow<'_>> {
+        let for_all = self.model.rulings.iter().map(|(value, rulings)| (&**value, None, rulings));
+        let for_one = self.model.key_rulings.iter().map(|(key, rulings)| ("", Some(&**key), rulings));
+        let rows = for_all.chain(for_one).flat_map(|(value, key, rulings)| {
+            rulings.iter().map(move |(fact, &ruling)| {
+                let bound = if let Ruling::Bound(bound) = ruling { Some(bound) } else { None };
+                RulingRow { value, key, fact, is_accepted: ruling != Ruling::Rejected, bound }
+            })
+        });
+        rows.collect()
     }
 }

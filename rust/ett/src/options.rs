@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use ettflow_values::time::Calendar;
+
 use crate::{events::Time, token::Token};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +24,8 @@ pub struct Options {
     /// `None`: it is learned.
     pub silent_after: Option<Time>,
     pub limits: Vec<Limit>,
+    /// Outside them, no step is timed and no wait runs on.
+    pub hours: Option<Arc<Calendar>>,
     pub max_states: usize,
     pub max_keys: usize,
     /// At either limit, leave out the events that would pass it, instead of refusing the call.
@@ -42,6 +48,7 @@ impl Default for Options {
             by: None,
             silent_after: None,
             limits: Vec::new(),
+            hours: None,
             max_states: usize::MAX,
             max_keys: usize::MAX,
             sheds_load: false,

@@ -19,11 +19,13 @@ pub enum Outcome {
     Unmatched,
     Late,
     Skipped,
+    /// It only began or ended a pause of its key.
+    Paused,
 }
 
 impl Outcome {
     /// By discriminant.
-    pub const NAMES: [&str; 6] = ["advanced", "forked", "entered", "unmatched", "late", "skipped"];
+    pub const NAMES: [&str; 7] = ["advanced", "forked", "entered", "unmatched", "late", "skipped", "paused"];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use crate::{
     model::{Model, SymbolSet},
     options::{Decay, Options, Ties},
     report::Outcome,
+    stops::WorkClock,
     token::{self, Token, Tokens},
 };
 
@@ -15,7 +16,7 @@ use crate::{
 pub struct RunRules {
     pub decay: Decay,
     pub ties: Ties,
-    pub timed: bool,
+    pub clock: WorkClock,
     final_symbols: Vec<SymbolId>,
 }
 
@@ -23,7 +24,7 @@ impl RunRules {
     /// The model has a name for every final symbol: see `Transducer::configured`.
     pub fn new(options: &Options, model: &Model) -> Self {
         let final_symbols = options.final_symbols.iter().map(|name| model.symbol(name)).collect();
-        Self { decay: options.run_decay(), ties: options.ties, timed: options.timed, final_symbols }
+        Self { decay: options.run_decay(), ties: options.ties, clock: WorkClock::of(options), final_symbols }
     }
 
     pub fn has_final_symbols(&self) -> bool {

@@ -6,6 +6,7 @@ use crate::{
     keys::{Lane, Slot},
     learn::LearningRun,
     model::{Edge, Excerpt, History, LONGEST_EXCERPT},
+    stops::UNTIMED,
 };
 
 /// With no event, an excerpt takes the memory of this many.
@@ -44,7 +45,7 @@ impl Recordings {
         if let Some(excerpt) = &mut slot.run.excerpt {
             let is_first = tape.length == 1 && excerpt.opening == Edge::Run;
             let gap = if is_first { 0 } else { event.start.saturating_sub(slot.last_start).max(0) };
-            excerpt.events.push((event.symbol, gap as f32));
+            excerpt.events.push((event.symbol, if event.is_untimed { UNTIMED } else { gap as f32 }));
             self.events += 1;
         }
     }

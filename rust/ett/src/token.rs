@@ -34,6 +34,12 @@ impl Token {
         Self { state, origin, started, ended: event.end, sequence: event.sequence, noise: 0, in_child: false }
     }
 
+    /// It keeps a monitored key that is in no state.
+    pub fn outside(started: Time, ended: Time, sequence: u64) -> Self {
+        let (state, origin) = (StateId::ENTRY, StateId::DROPPED);
+        Self { state, origin, started, ended, sequence, noise: 0, in_child: false }
+    }
+
     /// A key has at most one token in a place.
     #[inline]
     pub fn place(&self) -> (StateId, bool) {

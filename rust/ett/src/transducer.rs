@@ -11,6 +11,7 @@ use crate::{
     options::Options,
     report::Report,
     reshape::Sharing,
+    stops::{self, WorkClock},
     tape,
     token::Tokens,
 };
@@ -58,6 +59,11 @@ impl Transducer {
         self.model.states.is_empty()
     }
 
+    /// The names that `detect` can give.
+    pub fn outputs(&self) -> impl Iterator<Item = &str> {
+        self.model.outputs.all().iter().map(|name| &**name)
+    }
+
     /// Whether it has learned a symbol, be it only of a new value of `by`.
     pub fn has_symbol(&self, name: &str) -> bool {
         let newcomers = self.review.groups.iter().flat_map(|group| &group.newcomer);
@@ -74,9 +80,10 @@ impl Transducer {
         if self.is_learning {
             self.outdate_habits();
             let Self { model, learning, options, .. } = self;
+            let clock = WorkClock::of(options);
             learning.clock.advance(time);
             learning.tidy(&options.run_decay(), usize::MAX, |slot| {
-                record_fate(model, slot, Fate::Over, options.timed)
+                record_fate(model, slot, Fate::Over, &clock)
             })?;
         }
         self.detection.clock.advance(time);
@@ -113,6 +120,13 @@ impl Transducer {
 
     /// Moves the times of all keys.
     pub fn shift(&mut self, shift: Shift) {
+        if let Some(beyond) = WorkClock::of(&self.options).beyond(shift, self.learning.clock.now) {
+            self.learning.revise(|slot| {
+                let by = beyond(slot.last_start);
+                slot.run.progress.since = slot.run.progress.since.saturating_add(by);
+                stops::move_on(slot, by);
+            });
+        }
         self.learning.shift(shift, Shift::silence, |run| shift.silence(&mut run.progress.since));
         self.detection.shift(shift, Shift::span, |_| ());
         self.shift_monitoring(shift);
@@ -129,7 +143,8 @@ impl Transducer {
     /// not on how they were sliced.
     pub fn sweep(&mut self) {
         let Self { model, learning, detection, options, .. } = self;
-        learning.sweep(&options.run_decay(), |slot| record_fate(model, slot, Fate::Over, options.timed));
+        let clock = WorkClock::of(options);
+        learning.sweep(&options.run_decay(), |slot| record_fate(model, slot, Fate::Over, &clock));
         tape::trim(&mut model.history, learning);
         detection.sweep(&options.detection_decay(), |_| ());
     }

@@ -1,7 +1,6 @@
 """The thread that runs the pipeline over the journal."""
 
 import asyncio
-import json
 import logging
 import threading
 import time
@@ -13,14 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from ettflow._core import Outputs, Pipeline
 from ettflow.daemon.config import Config
+from ettflow.daemon.engine.checkup import outputs_of
 from ettflow.daemon.engine.host import Host
 from ettflow.daemon.engine.recorder import Recorder
-from ettflow.daemon.settings.values import MEGABYTE
+from ettflow.daemon.settings.values import MEGABYTE, SECOND
 from ettflow.daemon.state.journal import Journal
 from ettflow.daemon.state.ledger import Ledger, Turn
 from ettflow.daemon.system.logs import log
 from ettflow.errors import ModelFileError, OptionError
-from ettflow.support.atomic import write_atomically
 
 T = TypeVar("T")
 
@@ -82,6 +81,27 @@ class Worker:
         stepped = latest.lapses.stepped - reached.lapses.stepped
         return max(latest.now - stepped - reached.now, 0) if reached.now else 0
 
+    @property
+    def steady(self) -> int:
+        """Now, on the clock that the retention goes by."""
+        return self.latest.lapses.steady(self.latest.now)
+
+    @property
+    def outputs(self) -> dict[str, list[str] | None]:
+        """What each source's alerts can be of, where that is known."""
+        return outputs_of(self.summaries)
+
+    def reached(self, source: str) -> int:
+        """The time up to which it has handled events."""
+        return next(
+            (
+                round(value * SECOND)
+                for figure, value in self.figures
+                if figure == ["watermark_seconds", source]
+            ),
+            0,
+        )
+
     def start(self) -> None:
         # A daemon thread, since a hook may hang in it.
         threading.Thread(target=self._run, name="engine", daemon=True).start()
@@ -113,6 +133,15 @@ class Worker:
             self._changed.notify()
         return await asyncio.wrap_future(outcome)
 
+    async def revise(self, change: Callable[[Pipeline], Outputs]) -> None:
+        """Makes a change that no turn describes. It ends in a checkpoint, so replay never meets it."""
+
+        def revise() -> None:
+            self._report(outputs := change(self.pipeline))
+            self._checkpoint(outputs)
+
+        await self.call(revise)
+
     def free_room(self) -> Future[None]:
         """For a full disk. A checkpoint lets the journal's space go too."""
 
@@ -127,21 +156,14 @@ class Worker:
             self._changed.notify()
         return outcome
 
-    # The next three are for `call`. Each ends in a checkpoint, which is why replay never meets them.
+    # The next two are for `call`, and end in a checkpoint too.
 
     def reconfigure(self, config: Config) -> None:
         """Goes on under another spec, with all the state that still fits. An error changes nothing."""
-        self._adopt(self._host.build(config.spec, self.pipeline.checkpoint().to_bytes()))
+        pipeline = self._host.build(config.spec, self.pipeline.checkpoint().to_bytes())
         self._config = config
-        self._checkpoint()
-
-    def rule(self, alert: dict[str, Any], is_normal: bool) -> None:
-        """Accepts or rejects a finding."""
-        if alert["kind"] != "anomaly" or alert["source"] not in self._config.detectors:
-            raise OptionError("only a finding of one of the configured detectors can be accepted or rejected")
-        rule = self.pipeline.accept if is_normal else self.pipeline.reject
-        rule(alert["source"], json.dumps({**alert["data"], "kind": alert["output"]}))
-        self._checkpoint()
+        self._adopt(pipeline)
+        self._begin()
 
     def replay(self, after: int, last: int) -> dict[str, int]:
         """Handles a range of dead letters again. Those that fail again become new ones."""
@@ -191,7 +213,16 @@ class Worker:
                 "from a backup, or move it away to start afresh"
             ) from None
         del checkpoint
-        self._checkpoint()
+        self._begin()
+
+    def _begin(self) -> None:
+        """Stores a pipeline that has just been built."""
+        self._checkpoint(self.pipeline.built)
+        active, now = self.pipeline.alarms(), self.recorder.position.now
+        self.recorder.insist(
+            "the ledger cannot be written", partial(self._ledger.alarms.agree_with, active, now, self.steady)
+        )
+        self.recorder.on_alerts()
 
     def _caught_up(self, checkpoint: bytes) -> bytes:
         """Replays the committed turns, under the spec that was in force. Their outputs are stored already."""
@@ -206,22 +237,22 @@ class Worker:
         return pipeline.checkpoint().to_bytes()
 
     def _adopt(self, pipeline: Pipeline) -> None:
-        for name, model in pipeline.take_displaced():
-            write_atomically(path := self._config.state_dir / f"{name}.replaced.ett", model, private=True)
-            log.info(
-                "detector %s: its model has changed, and the new one takes over. The old is in %s", name, path
-            )
-        self.pipeline, self.warnings = pipeline, pipeline.warnings()
+        self.pipeline, self.warnings = pipeline, pipeline.dead_ends() + pipeline.warnings()
         self.counters = pipeline.counters()
         self._report(pipeline.built)
 
     def _publish(self) -> None:
         self.figures, self.summaries = self.pipeline.figures(), self.pipeline.summaries()
+        self.missing_fields = self.pipeline.missing_fields()
         self._published_at = time.monotonic()
 
     def _report(self, outputs: Outputs, *, may_wait: bool = False) -> None:
         if not may_wait or time.monotonic() - self._published_at > _FIGURES_AGE:
             self._publish()
+        for name, why, model in outputs.replaced:
+            keep = partial(self._ledger.shelf.keep, name, why, model, self._config.limits.keep_models)
+            path = self.recorder.insist("a replaced model cannot be kept", keep)
+            log.info("detector %s: %s, and the new one takes over. The old is in %s", name, why, path)
         for is_warning, kind, subject, text in outputs.notes:
             log.log(
                 logging.WARNING if is_warning else logging.INFO,

@@ -77,14 +77,14 @@ class Broker:
 
     @asynccontextmanager
     async def connect(
-        self, listener: Listener | None = None, suffix: str = ""
+        self, listener: Listener | None = None, suffix: str = "", will: aiomqtt.Will | None = None
     ) -> AsyncIterator["Connection"]:
-        """With a listener, the session persists. Failures are `aiomqtt.MqttError`."""
-        connection = Connection(self, self.client_id + suffix, listener)
+        """With a listener, the session persists, unless it has a will. Failures are `aiomqtt.MqttError`."""
+        connection = Connection(self, self.client_id + suffix, listener, will)
         try:
             async with connection:
                 self._has_connected = True
-                if listener and (kept := connection.terms.SessionExpiryInterval) < _NEVER_EXPIRES:
+                if connection.persists and (kept := connection.terms.SessionExpiryInterval) < _NEVER_EXPIRES:
                     self.say_once(f"keeps messages for only {kept} s while the daemon is away")
                 yield connection
         except aiomqtt.MqttError as error:
@@ -116,15 +116,18 @@ def _tls_context(options: Mqtt) -> ssl.SSLContext:
 
 
 class Connection(aiomqtt.Client):
-    def __init__(self, broker: Broker, client_id: str, listener: Listener | None) -> None:
-        session: dict[str, Any] = {"clean_session": listener is None}
+    def __init__(
+        self, broker: Broker, client_id: str, listener: Listener | None, will: aiomqtt.Will | None
+    ) -> None:
+        self.persists = listener is not None and will is None
+        session: dict[str, Any] = {"clean_session": not self.persists}
         if broker.version_5:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-            properties.SessionExpiryInterval = _NEVER_EXPIRES if listener else 0
+            properties.SessionExpiryInterval = _NEVER_EXPIRES if self.persists else 0
             properties.ReceiveMaximum = _MAX_IN_FLIGHT
             session = {
                 "protocol": aiomqtt.ProtocolVersion.V5,
-                "clean_start": listener is None,
+                "clean_start": not self.persists,
                 "properties": properties,
             }
         super().__init__(
@@ -134,6 +137,7 @@ class Connection(aiomqtt.Client):
             password=broker.options.password,
             keepalive=broker.options.keepalive // SECOND,
             tls_context=broker.tls,
+            will=will,
             **session,
         )
         self.pending_calls_threshold = sys.maxsize

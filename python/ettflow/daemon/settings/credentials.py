@@ -9,6 +9,9 @@ from pathlib import Path
 _ROOT = Path("/run/credentials")
 _VARIABLE = "CREDENTIALS_DIRECTORY"
 
+# It does for any secret that cannot be read, a URL included.
+STAND_IN = "https://credential.invalid"
+
 _excused: ContextVar[list[Path] | None] = ContextVar("excused", default=None)
 
 

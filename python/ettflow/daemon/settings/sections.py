@@ -109,6 +109,8 @@ class Limits(Section):
     max_backlog: Size = 64 * MEGABYTE
     keep_alerts: Duration = 30 * DAY
     max_alerts: Limit = 1_000_000
+    max_alarms: Limit = 100_000
+    keep_models: Limit = 10
     keep_dead_letters: Duration = 30 * DAY
     max_dead_letters: Limit = 100_000
     hook_timeout: Duration = 10 * SECOND

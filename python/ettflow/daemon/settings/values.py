@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
+from zoneinfo import ZoneInfo
 
 from ettflow._core import duration_nanos
 from ettflow.daemon.settings import credentials
@@ -14,8 +15,6 @@ from ettflow.daemon.settings import credentials
 SECOND = 10**9
 DAY = 86_400 * SECOND
 MEGABYTE = 2**20
-# It does for any secret, a URL included.
-_STAND_IN = "https://credential.invalid"
 
 # systemd never changes a running service's credentials, but some versions take them away at a reload.
 _secrets_read: dict[Path, str] = {}
@@ -54,6 +53,13 @@ def _size(given: object) -> int:
     return size
 
 
+def _zone(given: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(_text(given))
+    except (ValueError, KeyError, OSError):
+        raise ValueError("it must be a zone such as 'Europe/Berlin'") from None
+
+
 def one_of(*words: str) -> Callable[[object], str]:
     def read(given: object) -> str:
         require(str(given) in words, f"it must be one of {', '.join(map(repr, words))}")
@@ -68,6 +74,7 @@ Flag = Annotated[bool, _flag]
 Limit = Annotated[int, _limit]
 Size = Annotated[int, _size]
 Duration = Annotated[int, lambda given: duration_nanos(json.dumps(given, default=str), "it")]
+Zone = Annotated[ZoneInfo, _zone]
 File = Annotated[Path, lambda given: credentials.located(_text(given))]
 
 
@@ -77,7 +84,7 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
     if not (file or variable):
         return None
     if credentials.is_excused(file):
-        return _STAND_IN
+        return credentials.STAND_IN
     if file in _secrets_read and credentials.is_out_of_reach(file):
         return _secrets_read[file]
     try:

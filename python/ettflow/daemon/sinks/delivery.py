@@ -1,24 +1,19 @@
-"""Feeds one sink from the ledger, in order, at its own pace.
+"""Feeds one sink the ledger's alerts, in order, at its own pace.
 
 An alert that it refuses is set aside only once it takes a later one. Until then the fault may be the sink's.
 """
 
 import asyncio
+import json
 import math
-import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
-from ettflow.daemon.mqtt.connection import Broker
-from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
-from ettflow.daemon.state.database import STORAGE_ERRORS
-from ettflow.daemon.state.ledger import Alert, Ledger
-from ettflow.daemon.state.places import Place
-from ettflow.daemon.system.backoff import Backoff
+from ettflow.daemon.sinks.base import Outlet, Send
+from ettflow.daemon.sinks.courier import PAGE, Courier, Surroundings
+from ettflow.daemon.state.ledger import Alert
 from ettflow.daemon.system.logs import log
 
-_PAGE = 500
 # Saving a sink's place costs a flush. A crash repeats at most this many seconds of deliveries.
 _SAVE_EVERY = 0.2
 # Proxies refuse in passing too, so order is kept for this many tries, which take three to six seconds.
@@ -29,82 +24,37 @@ _LATELY = 60
 _PROBES = 32
 
 
-class Delivery:
-    def __init__(self, name: str, options: Sink, ledger: Ledger, broker: Broker | None) -> None:
-        self.name, self.options, self.broker = name, options, broker
-        self.done, self.missed = self._saved = ledger.places.all[name]
-        self.delivered = 0
-        self.fault: str | None = None
-        self._ledger = ledger
-        self._saved_at = 0.0
-        self._wake = asyncio.Event()
-        self._backoff = Backoff(longest=5)
+class Delivery(Courier[Outlet]):
+    def __init__(self, name: str, options: Outlet, around: Surroundings) -> None:
+        super().__init__(name, options, around)
         # Alerts past `done` that it has taken, and the last that it has been offered out of turn.
         self._taken: set[int] = set()
         self._probed = self._refusals = 0
         self._resent: int | None = None
         self._set_aside_at = -math.inf
 
-    @property
-    def depth(self) -> int:
-        return self._ledger.last_alert - self.done
-
-    @property
-    def set_aside(self) -> int:
-        return self._ledger.places.set_aside[self.name]
-
-    def wake(self) -> None:
-        self._wake.set()
-
     def resend(self) -> None:
-        """Offers it each alert that is set aside, once more."""
         self._resent = 0
         self.wake()
 
-    async def run(self) -> None:
-        try:
+    async def _serve(self) -> None:
+        async with self.options.connect(self.name, self.broker) as send:
+            if not self.depth and self._resent is None:
+                self.fault = None
             while True:
-                retry_after = 0.0
-                try:
-                    async with self.options.connect(self.name, self.broker) as send:
-                        await self._feed(send)
-                except UnavailableError as error:
-                    self._fail(str(error))
-                    retry_after = error.retry_after
-                except Exception as error:  # no sink may stop the daemon. Its text may quote a secret
-                    self._fail(f"it failed with {type(error).__name__}")
-                await self._save()
-                await asyncio.gather(self._backoff.wait(), asyncio.sleep(retry_after))
-                with suppress(*STORAGE_ERRORS):
-                    await self._next(1)
-        finally:
-            await self._save()
-
-    def _fail(self, fault: str) -> None:
-        if self.fault != fault:
-            log.warning("sink %s: %s. Its alerts wait, and it is tried again", self.name, fault)
-        self.fault = fault
-
-    async def _feed(self, send: Send) -> None:
-        if not self.depth and self._resent is None:
-            self.fault = None
-        while True:
-            await self._until_due()
-            try:
+                await self._until_due()
                 if self._resent is not None:
                     await self._resend(send, self._resent)
                 if self.depth:
-                    await self._deliver(send, await self._next(_PAGE))
-            except sqlite3.Error as error:
-                raise UnavailableError(f"the fault is the ledger's, not this sink's: {error}") from None
+                    await self._deliver(send, await self._next(PAGE))
+
+    async def _pass_over_expired(self) -> None:
+        await self._next(1)
 
     async def _until_due(self) -> None:
         while not self.depth and self._resent is None:
             self._wake.clear()
-            try:
-                async with asyncio.timeout(None if self._saved == (self.done, self.missed) else _SAVE_EVERY):
-                    await self._wake.wait()
-            except TimeoutError:
+            if not await self._rest(None if self._saved == (self.done, self.missed) else _SAVE_EVERY):
                 await self._save()
 
     async def _deliver(self, send: Send, alerts: list[Alert]) -> None:
@@ -124,7 +74,10 @@ class Delivery:
                 await self._save()
 
     def _is_due(self, alert: Alert) -> bool:
-        return alert.seq not in self._taken and alert.source in (self.options.sources or [alert.source])
+        is_wanted = self.options.wants(
+            alert.source, alert.severity, lambda: [json.loads(alert.json)["output"]]
+        )
+        return is_wanted and alert.seq not in self._taken
 
     async def _offer(self, send: Send, alerts: Sequence[Alert]) -> str | None:
         """Gives any refusal of the first."""
@@ -134,21 +87,15 @@ class Delivery:
             self._count_delivered(len(taken))
         return answers[0]
 
-    def _count_delivered(self, count: int) -> None:
-        if self.fault:
-            log.info("sink %s works again", self.name)
-        self.fault, self.delivered = None, self.delivered + count
-        self._backoff.reset()
-
     async def _after_refusal(self, send: Send, refused: Alert, answer: str) -> None:
         """Waits, and in time looks for a later alert that the sink takes."""
         if self._taken:
             return
-        self._fail(f"it refuses alert {self._id(refused.seq)}: {answer}")
+        self._fail(f"it refuses alert {self._ledger.id_of(refused.seq)}: {answer}")
         await self._save()
         self._refusals += 1
         if self._refusals >= _TRIES_IN_ORDER or time.monotonic() - self._set_aside_at < _LATELY:
-            later = await asyncio.to_thread(self._ledger.alerts, max(self._probed, refused.seq), _PAGE)
+            later = await asyncio.to_thread(self._ledger.alerts, max(self._probed, refused.seq), PAGE)
             probes = list(filter(self._is_due, later))
             self._probed = probes[_PROBES - 1].seq if len(probes) > _PROBES else later[-1].seq if later else 0
             for alert in probes[:_PROBES]:
@@ -163,7 +110,7 @@ class Delivery:
         log.error(
             "sink %s takes later alerts, so %s is set aside: %s. "
             "POST /v1/sinks/%s/set-aside/resend sends it again",
-            *(self.name, self._id(alert.seq), answer, self.name),
+            *(self.name, self._ledger.id_of(alert.seq), answer, self.name),
         )
 
     async def _resend(self, send: Send, after: int) -> None:
@@ -188,19 +135,8 @@ class Delivery:
             self.missed += gone - self.done
             log.error(
                 "sink %s missed %d alerts, %s to %s: the ledger no longer has them",
-                *(self.name, gone - self.done, self._id(self.done + 1), self._id(gone)),
+                *(self.name, gone - self.done, self._ledger.id_of(self.done + 1), self._ledger.id_of(gone)),
             )
             self.done, self._taken = gone, {seq for seq in self._taken if seq > gone}
             await self._save()
         return [alert for seq, alert in enumerate(alerts, self.done + 1) if alert.seq == seq]
-
-    def _id(self, seq: int) -> str:
-        return f"{self._ledger.instance}-{seq}"
-
-    async def _save(self) -> None:
-        place, self._saved_at = Place(self.done, self.missed), time.monotonic()
-        if place != self._saved:
-            # A full disk must not stop delivery: at worst, some alerts go twice.
-            with suppress(*STORAGE_ERRORS):
-                await asyncio.to_thread(self._ledger.places.move, self.name, place)
-                self._saved = place

@@ -1,22 +1,19 @@
 """A line for each alert, in a file or on standard output."""
 
-import asyncio
 import json
 import os
 import stat
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
 from typing import Annotated, BinaryIO
 
 from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.settings.values import File, one_of
-from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
+from ettflow.daemon.sinks.base import Outlet, Send, UnavailableError
+from ettflow.daemon.system.threads import own_thread
 from ettflow.support.atomic import flush
 from ettflow.support.wording import printable
 
@@ -25,7 +22,7 @@ _LONGEST_TORN_LINE = 2**16
 
 
 @dataclass(kw_only=True)
-class FileSink(Sink):
+class FileSink(Outlet):
     path: File
 
     def connect(self, name: str, broker: Broker | None) -> AbstractAsyncContextManager[Send]:
@@ -33,7 +30,7 @@ class FileSink(Sink):
 
 
 @dataclass(kw_only=True)
-class StdoutSink(Sink):
+class StdoutSink(Outlet):
     format: Annotated[str, one_of("json", "text")] = "json"
 
     def connect(self, name: str, broker: Broker | None) -> AbstractAsyncContextManager[Send]:
@@ -42,29 +39,16 @@ class StdoutSink(Sink):
 
 @asynccontextmanager
 async def _lines(write: Callable[[bytes], None], line: Callable[[str], str] = str) -> AsyncIterator[Send]:
-    due: SimpleQueue[tuple[bytes, Future[None]] | None] = SimpleQueue()
-
-    def work() -> None:
-        for lines, outcome in iter(due.get, None):
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    write(lines)
-                    outcome.set_result(None)
-                except Exception as error:
-                    outcome.set_exception(UnavailableError(str(error)))
-
     async def send(alerts: Sequence[str]) -> list[None]:
-        outcome: Future[None] = Future()
-        due.put(("\n".join([*map(line, alerts), ""]).encode(), outcome))
-        await asyncio.wrap_future(outcome)
+        lines = "\n".join([*map(line, alerts), ""]).encode()
+        try:
+            await run(lambda: write(lines))
+        except Exception as error:
+            raise UnavailableError(str(error)) from None
         return [None] * len(alerts)
 
-    # A thread of its own, so that a full pipe or a dead mount cannot hold up our exit.
-    Thread(target=work, name="sink", daemon=True).start()
-    try:
+    with own_thread("sink") as run:
         yield send
-    finally:
-        due.put(None)
 
 
 def _readable(alert: str) -> str:

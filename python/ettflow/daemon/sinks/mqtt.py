@@ -12,7 +12,7 @@ import aiomqtt
 from ettflow.daemon.mqtt.connection import Broker, Connection
 from ettflow.daemon.mqtt.topics import Template
 from ettflow.daemon.settings.values import Flag, Text
-from ettflow.daemon.sinks.base import Send, Sink, UnavailableError
+from ettflow.daemon.sinks.base import Outlet, Send, UnavailableError
 
 _MAX_PUBLISHING = 20
 _ANSWER_SECONDS = 10
@@ -23,9 +23,13 @@ _PASSING = ("Quota exceeded", "Unspecified error", "Implementation specific erro
 
 
 @dataclass(kw_only=True)
-class MqttSink(Sink):
+class MqttSink(Outlet):
     topic: Text = "ettflow/alerts/{source}"
     retain: Flag = False
+
+    @property
+    def published(self) -> list[str]:
+        return [Template(self.topic).filter]
 
     @asynccontextmanager
     async def connect(self, name: str, broker: Broker | None) -> AsyncIterator[Send]:

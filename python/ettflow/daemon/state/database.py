@@ -18,7 +18,7 @@ Migration = Callable[[sqlite3.Connection, Path], None]
 
 STORAGE_ERRORS = (sqlite3.Error, OSError)
 
-_OURS = ("journal.*", "ledger.db*", "checkpoint.*", "*.replaced.ett")
+_OURS = ("journal.*", "ledger.db*", "checkpoint.*", "*.replaced*.ett")
 _COMMITS_BETWEEN_SETTLINGS = 64
 _PAGES_FREED_AT_ONCE = 64
 

@@ -10,18 +10,20 @@ import json
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ettflow._core import Checkpoint, Outputs
 from ettflow.daemon.settings.sections import Limits
 from ettflow.daemon.settings.values import MEGABYTE
-from ettflow.daemon.state import versions
+from ettflow.daemon.state import history, versions
+from ettflow.daemon.state.alarms import Alarms
 from ettflow.daemon.state.checkpoints import Checkpoints
 from ettflow.daemon.state.database import Database
 from ettflow.daemon.state.places import Places
 from ettflow.daemon.state.salvage import salvage
+from ettflow.daemon.state.shelf import Shelf
 from ettflow.daemon.system.clock import Lapses, iso
 from ettflow.daemon.system.logs import log
 from ettflow.errors import ModelFileError
@@ -66,6 +68,7 @@ class DeadLetter(NamedTuple):
 class Alert(NamedTuple):
     seq: int
     source: str
+    severity: str
     json: str
 
 
@@ -94,7 +97,8 @@ class Ledger:
         self.last_alert: int = self._database.read(
             "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'"
         )[0][0]
-        self.places = Places(self._database)
+        self.places, self.alarms = Places(self._database), Alarms(self._database)
+        self.shelf = Shelf(folder, self._database)
 
     def _expect_file(self) -> None:
         if not self._path.exists():
@@ -167,6 +171,7 @@ class Ledger:
         self, outputs: Outputs | None, reached: Position, also: Callable[[sqlite3.Connection], object]
     ) -> None:
         steady, alerts = reached.lapses.steady(reached.now), outputs.alerts if outputs else []
+        alarms = outputs.alarms if outputs else []
 
         def store(ledger: sqlite3.Connection) -> list[Alert]:
             also(ledger)
@@ -178,27 +183,30 @@ class Ledger:
                 )
             if outputs and outputs.replayed:
                 ledger.executemany("DELETE FROM dead_letters WHERE seq = ?", zip(outputs.replayed))
+            self.alarms.store(ledger, alarms, self.last_alert + 1, steady)
             return self._add_alerts(ledger, alerts, steady) if alerts else []
 
         if added := self._database.transact(store):  # only the engine's thread has any
             self.latest, self.last_alert = added[:_KEPT_AT_HAND], added[-1].seq
+        if alarms:
+            self.alarms.count_notices()
 
     def _add_alerts(
-        self, database: sqlite3.Connection, alerts: list[tuple[str, str]], now: int
+        self, database: sqlite3.Connection, alerts: list[tuple[str, str, str]], now: int
     ) -> list[Alert]:
         size, rows = _size(database, "alerts"), []
-        for seq, (source, alert) in enumerate(alerts, self.last_alert + 1):
-            text = json.dumps({"id": f"{self.instance}-{seq}", **json.loads(alert)})
+        for seq, (source, severity, alert) in enumerate(alerts, self.last_alert + 1):
+            text = json.dumps({"id": self.id_of(seq), **json.loads(alert)})
             size += len(text)
-            rows.append((seq, now, size, source, text))
-        database.executemany("INSERT INTO alerts VALUES (?, ?, ?, ?, ?)", rows)
-        return [Alert(seq, source, text) for seq, _, _, source, text in rows]
+            rows.append((seq, now, size, source, text, severity))
+        database.executemany("INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?)", rows)
+        return [Alert(seq, source, severity, text) for seq, _, _, source, text, severity in rows]
 
     def alerts(self, after: int | None, limit: int) -> list[Alert]:
         """The first alerts after a number, or else the latest. Oldest first."""
-        while rows := self._page("alerts", "seq, source, json", after, limit):
+        while rows := self._page("alerts", "seq, source, severity, json", after, limit):
             # SQLite cannot tell when a page that holds only the end of a long one is zeroed.
-            if not (torn := [seq for seq, _, text in rows if not text.endswith("}")]):
+            if not (torn := [seq for seq, *_, text in rows if not text.endswith("}")]):
                 break
             log.error("%s is damaged, and alert %d is lost", self._path, torn[0])
             self._database.write("DELETE FROM alerts WHERE seq = ?", torn[0])
@@ -207,17 +215,28 @@ class Ledger:
     def set_aside(self, sink: str, after: int, limit: int) -> list[tuple[Alert, str]]:
         """The first alerts after a number that a sink has refused, each with its answer."""
         query = "FROM set_aside JOIN alerts USING (seq) WHERE sink = ? AND seq > ? ORDER BY seq LIMIT ?"
-        rows = self._database.read(f"SELECT seq, source, json, answer {query}", sink, after, limit)
-        return [(Alert(*row[:3]), row[3]) for row in rows]
+        rows = self._database.read(f"SELECT seq, source, severity, json, answer {query}", sink, after, limit)
+        return [(Alert(*row[:-1]), row[-1]) for row in rows]
 
     def alert(self, id: str) -> dict[str, Any] | None:
-        seq = self.alert_seq(id)
+        seq = self.seq_of(id)
         found = self._database.read("SELECT json FROM alerts WHERE seq = ?", seq)
         return json.loads(found[0][0]) if found else None
 
-    def alert_seq(self, id: str) -> int | None:
-        instance, _, seq = id.partition("-")
-        return int(seq) if instance == self.instance and seq.isdecimal() and len(seq) < 19 else None
+    def search(
+        self, filters: Mapping[str, str], after: int | None, before: int | None, limit: int
+    ) -> list[str]:
+        return history.search(
+            self._database, filters, after, min(before or 2**62, self.last_alert + 1), limit, MAX_READ_BYTES
+        )
+
+    def id_of(self, seq: int, letter: str = "") -> str:
+        """The letter tells what it is of, if not of an alert."""
+        return f"{self.instance}-{letter}{seq}"
+
+    def seq_of(self, id: str, letter: str = "") -> int | None:
+        seq = id.removeprefix(f"{self.instance}-{letter}")
+        return int(seq) if seq != id and seq.isdecimal() and len(seq) < 19 else None
 
     def dead_letters(self, after: int | None, limit: int) -> list[dict[str, Any]]:
         """As `alerts`, for people to read."""
@@ -259,6 +278,7 @@ class Ledger:
         now = reached.lapses.steady(reached.now)
         if self._expire("alerts", now - limits.keep_alerts, limits.max_alerts, MAX_ALERT_BYTES):
             self.places.forget_expired()
+        self.alarms.expire(now - limits.keep_alerts, limits.max_alarms)
         oldest = now - limits.keep_dead_letters
         return self._expire("dead_letters", oldest, limits.max_dead_letters, MAX_DEAD_LETTER_BYTES)
 
@@ -274,25 +294,30 @@ class Ledger:
         return self._database.write(f"DELETE FROM {table} WHERE seq < ?", kept)
 
     def make_room(self) -> None:
-        """For a full disk: drops the older half of the alerts that every sink has."""
+        """For a full disk: drops the older half of the alerts that every sink has, and of past alarms."""
         self._database.empty_log()
+        told = self.places.taken_by_all(self.alarms.last_notice, of_alarms=True)
+        self._drop_half("notices", f"seq <= {told}")
+        self._drop_half(
+            "alarms", f"cleared IS NOT NULL AND seq <= (SELECT max(seq) FROM alarms) - {_KEPT_ON_A_FULL_DISK}"
+        )
         last = min(self.places.taken_by_all(self.last_alert), self.last_alert - _KEPT_ON_A_FULL_DISK)
-        delivered = "SELECT seq FROM alerts WHERE seq <= ? AND seq NOT IN (SELECT seq FROM set_aside)"
-        due = left = (self._database.read(f"SELECT count(*) FROM ({delivered})", last)[0][0] + 1) // 2
-        while left:
-            count = min(left, _DROPPED_AT_ONCE)
-            self._database.write(
-                f"DELETE FROM alerts WHERE seq IN ({delivered} ORDER BY seq LIMIT ?)", last, count
-            )
-            self._database.empty_log()
-            left -= count
-        if due:
+        if dropped := self._drop_half("alerts", f"seq <= {last} AND seq NOT IN (SELECT seq FROM set_aside)"):
             log.warning(
                 "the disk is full, so the oldest %d alerts that every sink has are dropped",
-                due,
+                dropped,
                 extra={"subject": ()},
             )
         self._database.shrink()
+
+    def _drop_half(self, table: str, where: str) -> int:
+        rows = f"SELECT seq FROM {table} WHERE {where}"
+        due: int = (self._database.read(f"SELECT count(*) FROM ({rows})")[0][0] + 1) // 2
+        for done in range(0, due, _DROPPED_AT_ONCE):
+            count = min(due - done, _DROPPED_AT_ONCE)
+            self._database.write(f"DELETE FROM {table} WHERE seq IN ({rows} ORDER BY seq LIMIT ?)", count)
+            self._database.empty_log()
+        return due
 
     def empty_log(self) -> None:
         self._database.empty_log()

@@ -1,9 +1,10 @@
-"""How far each sink has come in the ledger's alerts, and which it has refused."""
+"""How far each sink has come in the ledger's alerts or notices, and which it has refused."""
 
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ettflow.daemon.state.database import Database
 
@@ -13,22 +14,32 @@ class Place(NamedTuple):
     missed: int
 
 
+_OF_ALARMS = ":alarms"
+
+
+def place_name(sink: str, gets_alarms: bool) -> str:
+    """Notices are numbered apart from alerts, so a sink that changes over has another place."""
+    return sink + _OF_ALARMS * gets_alarms
+
+
 class Places:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.all = {name: Place(*place) for name, *place in database.read("SELECT * FROM sinks")}
         self._count()
 
-    def enrol(self, sinks: Sequence[str], last_alert: int) -> None:
-        """Starts new sinks at the next alert, and forgets the sinks that are gone."""
-        places = {name: self.all.get(name, Place(last_alert, 0)) for name in sinks}
+    def enrol(self, sinks: Sequence[str], last_alert: int, last_notice: int = 0) -> None:
+        """Starts new sinks at the next alert or notice, and forgets the sinks that are gone."""
+        last = {name: last_notice if name.endswith(_OF_ALARMS) else last_alert for name in sinks}
+        places = {name: self.all.get(name, Place(last[name], 0)) for name in sinks}
 
         def store(ledger: sqlite3.Connection) -> None:
             ledger.execute("DELETE FROM sinks")
             ledger.executemany(
                 "INSERT INTO sinks VALUES (?, ?, ?)", [(name, *at) for name, at in places.items()]
             )
-            ledger.execute("DELETE FROM set_aside WHERE sink NOT IN (SELECT name FROM sinks)")
+            for table in ("set_aside", "memories"):
+                ledger.execute(f"DELETE FROM {table} WHERE sink NOT IN (SELECT name FROM sinks)")
 
         if places.keys() != self.all.keys():
             self._database.transact(store)
@@ -40,13 +51,20 @@ class Places:
         self.all = self.all | {sink: place}
         self._database.write("REPLACE INTO sinks VALUES (?, ?, ?)", sink, *place)
 
-    def taken_by_all(self, last_alert: int) -> int:
+    def taken_by_all(self, last: int, *, of_alarms: bool = False) -> int:
         """It is stored first, or after a crash the alerts that are dropped would count as missed."""
         places = [(name, *place) for name, place in self.all.items()]
         self._database.transact(
             lambda ledger: ledger.executemany("REPLACE INTO sinks VALUES (?, ?, ?)", places)
         )
-        return min((done for _, done, _ in places), default=last_alert)
+        return min((done for name, done, _ in places if name.endswith(_OF_ALARMS) == of_alarms), default=last)
+
+    def memory(self, sink: str) -> dict[str, Any]:
+        rows = self._database.read("SELECT memory FROM memories WHERE sink = ?", sink)
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def remember(self, sink: str, memory: Mapping[str, Any]) -> None:
+        self._database.write("REPLACE INTO memories VALUES (?, ?)", sink, json.dumps(memory))
 
     def note_answers(self, sink: str, answers: Mapping[int, str | None]) -> None:
         """Sets the alerts with an answer aside, and takes those with none off that list."""

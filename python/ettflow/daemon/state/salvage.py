@@ -21,6 +21,9 @@ _NUMBERS_SKIPPED = 10**7
 _LOSSES = {
     "alerts": "alerts",
     "dead_letters": "dead letters",
+    "alarms": "alarms, so active ones may be told again",
+    "notices": "notices of alarms that sinks had yet to get",
+    "silences": "silences",
     "set_aside": "the list of alerts that sinks refused",
     "sinks": "the sinks' places, so they may get alerts again",
     "turns": "the record of what was handled since the checkpoint, so alerts may come again with new ids",
@@ -120,10 +123,14 @@ def _restore(ledger: sqlite3.Connection, facts: dict[str, Any], lost: dict[str, 
         ledger.executemany("INSERT OR IGNORE INTO sinks VALUES (?, ?, ?)", places)
     if "sqlite_sequence" in lost:
         (known,) = ledger.execute("SELECT max(seq) FROM alerts").fetchone()
-        (done,) = ledger.execute("SELECT max(done) FROM sinks").fetchone()
+        (done,) = ledger.execute("SELECT max(done) FROM sinks WHERE name NOT LIKE '%:%'").fetchone()
         last = max(known or 0, done or 0, facts["last_alert"])
         last += _NUMBERS_SKIPPED if "alerts" in lost or not known else 0
         ledger.execute("DELETE FROM sqlite_sequence WHERE name = 'alerts'")
         ledger.execute("INSERT INTO sqlite_sequence VALUES ('alerts', ?)", (last,))
         if not known:
-            ledger.execute("UPDATE sinks SET done = ?", (last,))
+            ledger.execute("UPDATE sinks SET done = ? WHERE name NOT LIKE '%:%'", (last,))
+        # A sink that is past the last notice would pass over the next ones.
+        last_notice = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'notices'"
+        ledger.execute(f"UPDATE sinks SET done = min(done, ({last_notice})) WHERE name LIKE '%:%'")
+        ledger.execute("DELETE FROM memories")

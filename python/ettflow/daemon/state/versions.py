@@ -60,6 +60,38 @@ ALTER TABLE dead_letters ADD COLUMN time INTEGER;
 CREATE TABLE set_aside (
     sink TEXT NOT NULL, seq INTEGER NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (sink, seq)
 );
+ALTER TABLE alerts ADD COLUMN severity TEXT NOT NULL DEFAULT 'warning';
+CREATE TABLE alarms (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, stored INTEGER NOT NULL, source TEXT NOT NULL,
+    key TEXT NOT NULL,       -- empty for none
+    subject TEXT NOT NULL,   -- its output, or empty for a key that has stopped
+    output TEXT NOT NULL, severity TEXT NOT NULL, message TEXT NOT NULL,
+    alert INTEGER,           -- the one that raised it
+    since INTEGER NOT NULL, latest INTEGER NOT NULL, alerts INTEGER NOT NULL,
+    waited REAL,             -- the seconds that it took to notice a stop
+    is_device INTEGER NOT NULL,
+    cleared INTEGER, why TEXT,
+    acknowledged INTEGER,    -- on the gateway's clock, while the times above are those of events
+    silenced TEXT,           -- the reason of a silence that covers it
+    is_latest INTEGER NOT NULL DEFAULT 1  -- of its source, key and subject
+);
+CREATE UNIQUE INDEX latest_alarms ON alarms (source, key, subject) WHERE is_latest;
+CREATE INDEX active_alarms ON alarms (seq) WHERE cleared IS NULL;
+-- `alarm` is its row of that time, as a JSON list.
+CREATE TABLE notices (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, stored INTEGER NOT NULL,
+    event TEXT NOT NULL, time INTEGER NOT NULL, alarm TEXT NOT NULL
+);
+CREATE TABLE silences (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, source TEXT NOT NULL, output TEXT NOT NULL,
+    starts INTEGER NOT NULL, ends INTEGER NOT NULL, reason TEXT NOT NULL
+);
+-- What a sink for people has been sent of late, as JSON.
+CREATE TABLE memories (sink TEXT PRIMARY KEY, memory TEXT NOT NULL);
+CREATE TABLE models (
+    detector TEXT NOT NULL, version INTEGER NOT NULL, replaced INTEGER NOT NULL, why TEXT NOT NULL,
+    PRIMARY KEY (detector, version)
+);
 """
 
 

@@ -10,7 +10,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ettflow.daemon.engine.checkup import missing_fields
 from ettflow.daemon.settings.values import SECOND
+from ettflow.daemon.state.alarms import SEVERITIES
 from ettflow.daemon.system.clock import iso
 from ettflow.daemon.web.served import Served
 
@@ -18,6 +20,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 # A figure's name, then its labels.
 Figure = tuple[str, ...]
+# How many alarms each source has of a severity, if that is known.
+Active = list[tuple[str, str, int]] | None
 
 # Each figure's labels, and its meaning. A source is a detector or a set of rules.
 COUNTERS = {
@@ -33,6 +37,7 @@ COUNTERS = {
     "dead_letters_expired": ("", "Dead letters that passed their retention"),
     "alerts": ("source kind", "Alerts"),
     "alerts_suppressed": ("source", "Alerts held back by a cool-down"),
+    "alarms": ("source", "Alarms raised"),
     "keys_forgotten": ("source", "Keys freed after forget_after"),
     "partial_matches_dropped": ("source", "Partial matches dropped at max_partial_matches"),
     "mqtt_ignored": (
@@ -41,7 +46,7 @@ COUNTERS = {
     ),
     "mqtt_ambiguous": ("", "Messages that were kept, though they may have come before"),
     "mqtt_qos0": ("", "Messages at QoS 0, which a crash or an outage may lose"),
-    "sink_delivered": ("sink", "Alerts delivered"),
+    "sink_delivered": ("sink", "Alerts, messages or notices of alarms delivered"),
     "sink_missed": ("sink", "Alerts that were set aside, or were gone before the sink took them"),
 }
 GAUGES = {
@@ -57,14 +62,16 @@ GAUGES = {
     "live_keys": ("source", "Keys that have a token"),
     "tokens": ("source", "Live tokens"),
     "partial_matches": ("source", "Partial matches"),
-    "outbox_depth": ("sink", "Alerts that a sink has yet to take"),
+    "active_alarms": ("source severity", "Alarms that are active, and not silenced"),
+    "missing_fields": ("", "Fields that the configuration names, and no event has carried"),
+    "outbox_depth": ("sink", "Alerts or notices of alarms that a sink has yet to take"),
     "sink_up": ("sink", "Whether the latest attempt on a sink worked"),
     "sink_failing": ("sink answer", "1 for a sink that is not up, with its answer"),
     "sink_set_aside": ("sink", "Alerts that a sink refused, and that can be sent again"),
 }
 
 
-def _figures(service: Served) -> dict[Figure, float]:
+def _figures(service: Served, active: Active) -> dict[Figure, float]:
     worker, router = service.worker, service.source.router
     figures: dict[Figure, float] = dict.fromkeys(map(tuple, worker.counters), 0)
     figures |= {tuple(figure): value for figure, value in worker.figures}
@@ -75,6 +82,11 @@ def _figures(service: Served) -> dict[Figure, float]:
     figures["backlog_bytes",] = worker.backlog
     figures["engine_lag_seconds",] = worker.lag / SECOND
     figures["dead_letters_expired",] = service.expired_dead_letters
+    figures["missing_fields",] = len(json.loads(worker.missing_fields))
+    if active is not None:
+        sources = [*service.options.detectors, *service.options.rules]
+        figures |= {("active_alarms", source, severity): 0 for source in sources for severity in SEVERITIES}
+        figures |= {("active_alarms", source, severity): count for source, severity, count in active}
     if service.options.mqtt:
         figures["mqtt_connected",] = not service.source.fault
     for name, delivery in service.deliveries.items():
@@ -100,22 +112,24 @@ class _Collector(Collector):
         yield from families.values()
 
 
-def exposition(service: Served) -> bytes:
+def exposition(service: Served, active: Active) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Collector(_figures(service)))
+    registry.register(_Collector(_figures(service, active)))
     ProcessCollector(registry=registry)
     return generate_latest(registry)
 
 
-def status(service: Served) -> dict[str, Any]:
+def status(service: Served, active: Active) -> dict[str, Any]:
     """The same figures by stream, source and sink, with what only words can say."""
     groups: dict[str, dict[str, dict[str, Any]]] = {
         "stream": {name: {} for name in service.options.streams},
         "source": json.loads(service.worker.summaries),
         "sink": {name: {"type": d.options.type, "fault": d.fault} for name, d in service.deliveries.items()},
     }
-    for (name, *values), value in _figures(service).items():
+    for (name, *values), value in _figures(service, active).items():
         label = (COUNTERS | GAUGES)[name][0].partition(" ")[0]
         if label in groups and (entry := groups[label].get(values[0])) is not None:
             entry[name] = entry.get(name, 0) + (int(value) if value == int(value) else value)
-    return {"time": iso(time.time_ns()), "faults": service.faults()} | {f"{k}s": v for k, v in groups.items()}
+    missing = missing_fields(service.worker.missing_fields)
+    troubles = {"faults": service.faults(), "warnings": service.warnings(), "missing_fields": missing}
+    return {"time": iso(time.time_ns()), **troubles} | {f"{k}s": v for k, v in groups.items()}

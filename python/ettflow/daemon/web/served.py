@@ -4,7 +4,8 @@ from typing import Protocol
 
 from ettflow.daemon.config import Config
 from ettflow.daemon.engine.worker import Worker
-from ettflow.daemon.sinks.delivery import Delivery
+from ettflow.daemon.sinks.base import Sink
+from ettflow.daemon.sinks.courier import Courier
 from ettflow.daemon.sources.intake import Intake
 from ettflow.daemon.sources.mqtt import MqttSource
 from ettflow.daemon.state.ledger import Ledger
@@ -16,9 +17,13 @@ class Served(Protocol):
     worker: Worker
     intake: Intake
     source: MqttSource
-    deliveries: dict[str, Delivery]
+    deliveries: dict[str, Courier[Sink]]
     expired_dead_letters: int
 
     def hung(self) -> str | None: ...
 
     def faults(self) -> list[str]: ...
+
+    def warnings(self) -> list[str]: ...
+
+    async def follow_silences(self) -> None: ...

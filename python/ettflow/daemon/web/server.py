@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Collection
+import re
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from functools import wraps
 from pathlib import Path
 
 from aiohttp import web
@@ -11,47 +13,70 @@ from aiohttp.typedefs import Handler
 
 from ettflow._core import count_events
 from ettflow.daemon.settings.values import MEGABYTE
-from ettflow.daemon.sinks.delivery import Delivery
+from ettflow.daemon.sinks.base import Sink
+from ettflow.daemon.sinks.courier import Courier
 from ettflow.daemon.sources.intake import NotStoredError
 from ettflow.daemon.state import journal
+from ettflow.daemon.state.database import STORAGE_ERRORS
+from ettflow.daemon.system.clock import iso
 from ettflow.daemon.system.logs import log
-from ettflow.daemon.web import guard, metrics
+from ettflow.daemon.web import asking, guard, metrics
+from ettflow.daemon.web.alarms import AlarmsApi
 from ettflow.daemon.web.bodies import Bodies
 from ettflow.daemon.web.connections import Connections
-from ettflow.daemon.web.graphs import Graphs
 from ettflow.daemon.web.guard import RefusalError
+from ettflow.daemon.web.models import ModelsApi
 from ettflow.daemon.web.served import Served
 from ettflow.errors import DataError, Error, LimitError, OptionError
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_MAX_LIST = 10_000
 _CHECKED_INLINE = MEGABYTE // 4
-_ENGINE_SECONDS = 20
 
 
 @asynccontextmanager
 async def serving(service: Served) -> AsyncIterator[str]:
     """Listens, and gives the URL."""
-    api = _Api(service)
+    bodies = Bodies()
+    api, alarms, models = _Api(service, bodies), AlarmsApi(service, bodies), ModelsApi(service, bodies)
+    filters, detector = "key source output severity", "/v1/detectors/{detector}"
+    # Each with its query parameters.
+    endpoints: list[tuple[str, Handler, str]] = [
+        ("POST /v1/streams/{stream}/events", api.post_events, ""),
+        ("GET /v1/alerts", api.alerts, f"{filters} since until after before limit"),
+        ("POST /v1/alerts/{id}/accept", models.rule, "for"),
+        ("POST /v1/alerts/{id}/{ruling:reject|undo}", models.rule, ""),
+        ("GET /v1/alarms", alarms.listed, f"{filters} all limit"),
+        ("GET /v1/alarms/load", alarms.load, ""),
+        ("POST /v1/alarms/ack", alarms.acknowledge_all, filters),
+        ("POST /v1/alarms/{id}/ack", alarms.acknowledge, ""),
+        ("POST /v1/alarms/{id}/clear", alarms.clear, ""),
+        ("GET /v1/silences", alarms.silences, ""),
+        ("POST /v1/silences", alarms.silence, ""),
+        ("DELETE /v1/silences/{id}", alarms.end_silence, ""),
+        ("GET /v1/dead-letters", api.dead_letters, "after limit"),
+        ("POST /v1/dead-letters/replay", api.replay, ""),
+        (r"POST /v1/dead-letters/{id:\d{1,18}}/replay", api.replay, ""),
+        (f"GET {detector}/model", models.model, "version"),
+        (f"GET {detector}/models", models.models, ""),
+        (f"GET {detector}/diff", models.diff, "version"),
+        (f"POST {detector}/relearn", models.relearn, ""),
+        (f"DELETE {detector}/relearn", models.stop_relearning, ""),
+        (f"POST {detector}/restore", models.restore, ""),
+        (f"GET {detector}/graph", models.graph, ""),
+        (f"GET {detector}/key", models.key, "key"),
+        ("GET /v1/sinks/{sink}/set-aside", api.set_aside, "after limit"),
+        ("POST /v1/sinks/{sink}/set-aside/resend", api.resend, ""),
+        ("GET /v1/status", api.status, ""),
+    ]
     app = web.Application(middlewares=[api.guarded], client_max_size=2**40)
+    app.add_routes([_route(*endpoint) for endpoint in endpoints])
+    # Probes and browsers add parameters of their own.
     app.add_routes([
-        web.post("/v1/streams/{stream}/events", api.post_events),
-        web.get("/v1/alerts", api.alerts),
-        web.post("/v1/alerts/{id}/{ruling:accept|reject}", api.rule),
-        web.get("/v1/dead-letters", api.dead_letters),
-        web.post("/v1/dead-letters/replay", api.replay),
-        web.post(r"/v1/dead-letters/{id:\d{1,18}}/replay", api.replay),
-        web.get("/v1/detectors/{detector}/model", api.model),
-        web.get("/v1/detectors/{detector}/graph", api.graph),
-        web.get("/v1/detectors/{detector}/key", api.key),
-        web.get("/v1/sinks/{sink}/set-aside", api.set_aside),
-        web.post("/v1/sinks/{sink}/set-aside/resend", api.resend),
-        web.get("/v1/status", api.status),
         web.get("/healthz", api.health),
         web.get("/readyz", api.readiness),
         web.get("/metrics", api.metrics),
-        web.get(r"/{file:(page\.css|page\.js)?}", api.page),
+        web.get(rf"/{{file:({'|'.join(re.escape(file.name) for file in _PAGE.iterdir())})?}}", api.page),
     ])  # fmt: skip
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, auto_decompress=False)
     await runner.setup()
@@ -71,11 +96,20 @@ async def serving(service: Served) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
+def _route(request_line: str, handler: Handler, parameters: str) -> web.RouteDef:
+    @wraps(handler)
+    async def checked(request: web.Request) -> web.StreamResponse:
+        asking.check_query(request, parameters.split())
+        return await handler(request)
+
+    method, path = request_line.split()
+    return web.route(method, path, checked)
+
+
 class _Api:
-    def __init__(self, service: Served) -> None:
+    def __init__(self, service: Served, bodies: Bodies) -> None:
         self._service, self._worker, self._ledger = service, service.worker, service.ledger
-        self._graphs = Graphs(service.worker)
-        self._bodies = Bodies()
+        self._bodies = bodies
         self.connections: Connections
 
     @web.middleware
@@ -100,7 +134,7 @@ class _Api:
 
     async def post_events(self, request: web.Request) -> web.Response:
         service = self._service
-        stream = _named(request, "stream", service.options.streams)
+        stream = asking.named(request, "stream", service.options.streams)
         if service.intake.overloaded:
             raise RefusalError(429, "the backlog has reached max_backlog", Retry_After="1")
         async with self._bodies.received(request, service.options.http.max_body) as body:
@@ -118,36 +152,37 @@ class _Api:
         return web.json_response({"accepted": count, "unreadable": unreadable}, status=202)
 
     async def alerts(self, request: web.Request) -> web.Response:
-        alerts = await asyncio.to_thread(self._ledger.alerts, self._after(request), _limit(request))
-        return web.json_response(text=f"[{', '.join(alert.json for alert in alerts)}]")
+        filters, after, limit = asking.filters(request), self._after(request), asking.limit(request)
+        filters |= {
+            name: iso(asking.instant(time, name))
+            for name in ("since", "until")
+            if (time := request.query.get(name))
+        }
+        if filters or "before" in request.query:
+            before = self._ledger.seq_of(request.query.get("before", ""))
+            found = await asyncio.to_thread(self._ledger.search, filters, after, before, limit)
+        else:
+            found = [alert.json for alert in await asyncio.to_thread(self._ledger.alerts, after, limit)]
+        return web.json_response(text=f"[{', '.join(found)}]")
 
     def _after(self, request: web.Request) -> int | None:
         """An id of another state directory precedes all of ours."""
-        return self._ledger.alert_seq(request.query["after"]) or 0 if "after" in request.query else None
+        return self._ledger.seq_of(request.query["after"]) or 0 if "after" in request.query else None
 
     async def set_aside(self, request: web.Request) -> web.Response:
         sink, after = self._delivery(request).name, self._after(request) or 0
-        listed = await asyncio.to_thread(self._ledger.set_aside, sink, after, _limit(request))
+        listed = await asyncio.to_thread(self._ledger.set_aside, sink, after, asking.limit(request))
         return web.json_response([json.loads(alert.json) | {"answer": answer} for alert, answer in listed])
 
     async def resend(self, request: web.Request) -> web.Response:
         (delivery := self._delivery(request)).resend()
         return web.json_response({"resending": delivery.set_aside}, status=202)
 
-    def _delivery(self, request: web.Request) -> Delivery:
-        return self._service.deliveries[_named(request, "sink", self._service.deliveries)]
-
-    async def rule(self, request: web.Request) -> web.Response:
-        alert = await asyncio.to_thread(self._ledger.alert, request.match_info["id"])
-        if alert is None:
-            raise RefusalError(404, "there is no such alert")
-        ruling = request.match_info["ruling"]
-        await self._worker.call(lambda: self._worker.rule(alert, is_normal=ruling == "accept"))
-        log.info("%sed as normal, in %s: %s", ruling, alert["source"], alert["message"])
-        return web.json_response({f"{ruling}ed": alert["id"]})
+    def _delivery(self, request: web.Request) -> Courier[Sink]:
+        return self._service.deliveries[asking.named(request, "sink", self._service.deliveries)]
 
     async def dead_letters(self, request: web.Request) -> web.Response:
-        after, limit = _number(request, "after"), _limit(request)
+        after, limit = asking.number(request, "after"), asking.limit(request)
         return web.json_response(await asyncio.to_thread(self._ledger.dead_letters, after, limit))
 
     async def replay(self, request: web.Request) -> web.Response:
@@ -162,30 +197,14 @@ class _Api:
             )
         return web.json_response(outcome)
 
-    async def model(self, request: web.Request) -> web.Response:
-        name = self._detector(request)
-        async with asyncio.timeout(_ENGINE_SECONDS):
-            model = await self._worker.call(lambda: self._worker.pipeline.model(name))
-        headers = {"Content-Disposition": f'attachment; filename="{name}.ett"'}
-        return web.Response(body=model, headers=headers, content_type="application/octet-stream")
-
-    async def graph(self, request: web.Request) -> web.Response:
-        async with asyncio.timeout(_ENGINE_SECONDS):
-            svg = await self._graphs.svg(self._detector(request), len(self._service.options.detectors))
-        return web.Response(body=svg, content_type="image/svg+xml")
-
-    async def key(self, request: web.Request) -> web.Response:
-        name, key = self._detector(request), request.query.get("key", "").encode(errors="replace").decode()
-        async with asyncio.timeout(_ENGINE_SECONDS):
-            return web.json_response(
-                text=await self._worker.call(lambda: self._worker.pipeline.look_up(name, key))
-            )
-
-    def _detector(self, request: web.Request) -> str:
-        return _named(request, "detector", self._service.options.detectors)
-
     async def status(self, request: web.Request) -> web.Response:
-        return web.json_response(metrics.status(self._service))
+        return web.json_response(metrics.status(self._service, await self._active()))
+
+    async def _active(self) -> metrics.Active:
+        """The other figures must still be there when the disk fails."""
+        with suppress(TimeoutError, *STORAGE_ERRORS):
+            return await asyncio.wait_for(asyncio.to_thread(self._ledger.alarms.counts), 2)
+        return None
 
     async def health(self, request: web.Request) -> web.Response:
         hung = self._service.hung()
@@ -201,27 +220,11 @@ class _Api:
                 async with asyncio.timeout(0.5):
                     await self._worker.call(self._worker.count_tokens)
         return web.Response(
-            body=metrics.exposition(self._service), headers={"Content-Type": metrics.CONTENT_TYPE}
+            body=metrics.exposition(self._service, await self._active()),
+            headers={"Content-Type": metrics.CONTENT_TYPE},
         )
 
     async def page(self, request: web.Request) -> web.Response:
         name = request.match_info["file"] or "page.html"
         text = await asyncio.to_thread((_PAGE / name).read_text, "utf-8")
         return web.Response(text=text, content_type=_PAGE_TYPES[name.partition(".")[2]])
-
-
-def _named(request: web.Request, kind: str, known: Collection[str]) -> str:
-    if (name := request.match_info[kind]) not in known:
-        raise RefusalError(404, f"there is no such {kind}. The {kind}s are {', '.join(known) or 'none'}")
-    return name
-
-
-def _limit(request: web.Request) -> int:
-    return _number(request, "limit", _MAX_LIST) or 1000
-
-
-def _number(request: web.Request, name: str, most: int = 2**62) -> int | None:
-    text = request.query.get(name)
-    if text is not None and not (text.isdecimal() and len(text) < 100):
-        raise RefusalError(400, f"{name} must be a whole number")
-    return None if text is None else min(int(text), most)

@@ -12,6 +12,7 @@ use crate::{
     events::Time,
     groups::{self, Group},
     ids::SymbolId,
+    stops,
 };
 
 /// A longer run is sampled in pieces.
@@ -59,7 +60,11 @@ impl Excerpt {
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = f32> {
-        self.events.iter().skip(usize::from(self.opening == Edge::Run)).map(|&(_, gap)| gap)
+        self.events
+            .iter()
+            .skip(usize::from(self.opening == Edge::Run))
+            .map(|&(_, gap)| gap)
+            .filter(|&gap| stops::is_timed(gap))
     }
 
     pub fn duration(&self) -> Time {

@@ -105,7 +105,9 @@ pub struct Model {
     pub transitions: Vec<Transition>,
     pub symbol_sets: SymbolSets,
     pub history: History,
+    /// By the value of `by`, and by key.
     pub rulings: Rulings,
+    pub key_rulings: Rulings,
     /// Its rare transitions were dropped on purpose, so a step that it lacks is always a finding.
     pub pruned: bool,
     /// Some machine has a projected child.
@@ -128,6 +130,7 @@ impl Model {
             symbol_sets: self.symbol_sets.clone(),
             history: self.history.clone(),
             rulings: self.rulings.clone(),
+            key_rulings: self.key_rulings.clone(),
             pruned: self.pruned,
             ..Self::default()
         }

@@ -101,6 +101,10 @@ impl Fact {
         self.symbols.last().map_or("", |name| name)
     }
 
+    pub fn is_delay(&self) -> bool {
+        self.shape == Shape::Late
+    }
+
     pub fn is_step_to(&self, symbol: &str) -> bool {
         self.shape == Shape::Step && self.last() == symbol
     }
@@ -140,7 +144,7 @@ impl Ruling {
     }
 }
 
-/// By the value of `by`.
+/// By whom they are for.
 pub type Rulings = BTreeMap<Name, BTreeMap<Fact, Ruling>>;
 
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct Acceptance {
     pub after: Option<String>,
     pub gap: Option<Time>,
     pub seen: Vec<String>,
+    /// If it holds for one key alone.
+    pub key: Option<String>,
 }
 
 impl Acceptance {
@@ -51,7 +53,7 @@ impl Transducer {
         }
         // A new value of `by` may have symbols that the graph has not.
         let is_in_graph = self.options.by.is_none() || source_of(finding, &norm, &self.model).is_ok();
-        if let Some(kind) = finding.kind.filter(|_| is_in_graph) {
+        if let Some(kind) = finding.kind.filter(|_| is_in_graph && finding.key.is_none()) {
             self.accept_in_graph(finding, kind, &norm)?;
         }
         // A tight step may have been timed from further back than the state that would stall.
@@ -61,7 +63,10 @@ impl Transducer {
             self.review.settle_drifts(&finding.value, &facts[0], &norm.standards);
             facts.extend(self.review.settle(&finding.value, &facts[0]));
         }
-        let rulings = self.model.rulings.entry(finding.value.as_str().into()).or_default();
+        let rulings = match &finding.key {
+            Some(key) => self.model.key_rulings.entry(key.as_str().into()).or_default(),
+            None => self.model.rulings.entry(finding.value.as_str().into()).or_default(),
+        };
         for fact in facts {
             let ruling = match (fact.shape, finding.gap, rulings.get(&fact)) {
                 (Shape::Late, Some(gap), Some(&Ruling::Bound(known))) => {

@@ -6,7 +6,7 @@ use super::notice::When;
 use crate::{
     events::Time,
     ids::StateId,
-    model::{Fact, Model, Name},
+    model::{Fact, Model, Name, Shape},
 };
 
 /// How many expected symbols a finding lists, and how many its message names.
@@ -73,9 +73,34 @@ pub struct Finding {
     pub facts: Vec<Fact>,
     /// Its value of `by`, or the empty one.
     pub value: Name,
+    /// Its key is a device, as against a case.
+    pub is_of_device: bool,
+    /// It says that a change has ended.
+    pub is_over: bool,
+}
+
+/// What a finding tells of that goes on until something ends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause<'a> {
+    /// The key is stuck at this symbol.
+    Stall(&'a str),
+    Silence,
+    /// One that began with this fact.
+    Change(&'a Fact),
 }
 
 impl Finding {
+    pub fn cause(&self) -> Option<Cause<'_>> {
+        let fact = self.facts.first()?;
+        match (self.kind, fact.shape) {
+            (Kind::Changed, Shape::Value) => None,
+            (Kind::Changed, _) => Some(Cause::Change(fact)),
+            (_, Shape::Stalled) => Some(Cause::Stall(fact.last())),
+            (_, Shape::Silent) => Some(Cause::Silence),
+            _ => None,
+        }
+    }
+
     /// With none of the details that only some kinds have.
     pub(crate) fn new(key: String, when: When, kind: Kind, value: &Name, message: &str) -> Self {
         Self {
@@ -93,6 +118,8 @@ impl Finding {
             row: when.row,
             facts: Vec::new(),
             value: value.clone(),
+            is_of_device: false,
+            is_over: false,
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     keys::{Clocks, Slot},
     model::{Fact, Shape},
     run::{Progress, RunRules},
+    stops::{GRACE, KeyClock},
     token::{self, Token},
 };
 
@@ -53,9 +54,18 @@ pub struct MonitoredRun {
     /// A packed [`super::creep::Creep`] of the step with the pace `creeping`.
     pub creep: i8,
     pub creeping: u16,
-    /// When it last sent anything, and whether its silence since has been reported.
+    /// When it last sent anything.
     pub heard: Time,
-    pub is_silent: bool,
+    pub voice: Voice,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Voice {
+    Talking,
+    /// Its silence has been reported.
+    Silent,
+    /// It has said that it is in a planned stop.
+    Paused,
 }
 
 impl Default for MonitoredRun {
@@ -75,7 +85,7 @@ impl Default for MonitoredRun {
             creep: 0,
             creeping: 0,
             heard: Time::MIN,
-            is_silent: false,
+            voice: Voice::Talking,
         }
     }
 }
@@ -87,16 +97,9 @@ impl MonitoredRun {
     }
 
     fn begin_next(&mut self) {
-        let Self { group, runs, creep, creeping, heard, is_silent, .. } = *self;
-        *self = Self {
-            group,
-            runs: runs.saturating_add(1),
-            creep,
-            creeping,
-            heard,
-            is_silent,
-            ..Self::default()
-        };
+        let Self { group, runs, creep, creeping, heard, voice, .. } = *self;
+        *self =
+            Self { group, runs: runs.saturating_add(1), creep, creeping, heard, voice, ..Self::default() };
     }
 }
 
@@ -134,6 +137,12 @@ impl<'a> Inspector<'a> {
     pub fn finish(mut self) -> Observed {
         self.observed.marks.push(self.marks);
         self.observed
+    }
+
+    #[inline]
+    pub fn clock(&self, slot: &RunSlot) -> KeyClock<'a> {
+        let grace = if self.norm.standard(slot).keep_talking { GRACE } else { 0 };
+        self.rules.clock.for_key(slot, slot.run.voice == Voice::Paused, grace)
     }
 
     /// Brings a silent key up to its clock.
@@ -188,13 +197,13 @@ impl<'a> Inspector<'a> {
     pub fn stall_due(&self, slot: &RunSlot) -> Time {
         let times = match slot.run.stalls {
             0 => 1,
-            1 if self.norm.is_wary => LONG_STALL,
+            1 if self.norm.is_wary || !self.norm.model.key_rulings.is_empty() => LONG_STALL,
             _ => return Time::MAX,
         };
         let newest = token::newest(&slot.tokens);
         let due = |token| {
             let (from, limit) = self.allowance(slot, token, newest);
-            after(from, limit.saturating_mul(times))
+            self.clock(slot).due(from, limit.saturating_mul(times))
         };
         slot.tokens.iter().map(due).max().unwrap_or(Time::MAX)
     }
@@ -207,7 +216,7 @@ impl<'a> Inspector<'a> {
         }
         let patience = self.norm.standard(slot).timing.patience[self.norm.merged_state[token.state]];
         match patience.on_silence {
-            true if slot.run.is_silent => (token.ended, Time::MAX),
+            true if slot.run.voice == Voice::Silent => (token.ended, Time::MAX),
             true => (token.ended.max(slot.run.heard), patience.limit),
             false => (slot.run.progress.arrival(token, newest), patience.limit),
         }
@@ -226,7 +235,7 @@ impl<'a> Inspector<'a> {
     fn report_stall(&mut self, slot: &mut RunSlot, due: Time) {
         let from =
             token::latest(&slot.tokens).map(|token| self.allowance(slot, token, token.sequence).0).next();
-        let (state, gap) = (self.state_of(slot), due.saturating_sub(from.unwrap_or(due)));
+        let (state, gap) = (self.state_of(slot), self.clock(slot).waited(from.unwrap_or(due), due));
         if self.norm.standard(slot).timing.patience.get(state.index()).is_some_and(|it| it.on_silence) {
             slot.run.stalls = u8::MAX;
             let kind = if self.norm.is_wary { Kind::Silent } else { Kind::Stalled };
@@ -269,11 +278,7 @@ impl<'a> Inspector<'a> {
         self.end_run(slot, when);
         // A device is still expected to talk.
         let kept = last.filter(|_| self.silence_due(slot) < Time::MAX);
-        slot.tokens.extend(kept.map(|last| Token {
-            state: StateId::ENTRY,
-            origin: StateId::DROPPED,
-            ..last
-        }));
+        slot.tokens.extend(kept.map(|last| Token::outside(last.started, last.ended, last.sequence)));
     }
 
     #[cold]
@@ -364,6 +369,7 @@ impl<'a> Inspector<'a> {
             after,
             expected: expected.clone(),
             score: finding::surprise_at_new(expected.total),
+            is_of_device: self.norm.standard(slot).keep_talking,
             ..Finding::new(slot.key.text(), when, kind, &self.norm.standard(slot).value, message)
         })
     }
@@ -380,7 +386,7 @@ impl<'a> Inspector<'a> {
 
 /// `limit` after `time`, where the greatest limit means never, also before the epoch.
 #[inline]
-pub fn after(time: Time, limit: Time) -> Time {
+fn after(time: Time, limit: Time) -> Time {
     if limit == Time::MAX { limit } else { time.saturating_add(limit) }
 }
 

@@ -11,11 +11,13 @@ mod inspector;
 mod mask;
 mod norm;
 mod notice;
+mod pauses;
 mod readiness;
 mod review;
 mod silence;
 mod standard;
 mod stored;
+mod succession;
 mod suspects;
 mod timing;
 mod timings;
@@ -29,7 +31,7 @@ use ettflow_values::shift::Shift;
 
 pub use self::{
     accept::Acceptance,
-    finding::{EndedRun, Finding, Kind, Verdict},
+    finding::{Cause, EndedRun, Finding, Kind, Verdict},
     inspector::MonitoredRun,
     notice::When,
     readiness::ReadinessRow,
@@ -51,12 +53,11 @@ use self::{
 use crate::{
     error::Error,
     events::{Events, Slice, Time},
-    ids::StateId,
     keys::{Lane, Router},
     model::Ruling,
     report::Report,
     run::RunRules,
-    token::Token,
+    stops::{self, WorkClock},
     transducer::Transducer,
 };
 
@@ -190,6 +191,15 @@ impl Transducer {
     }
 
     pub(crate) fn shift_monitoring(&mut self, shift: Shift) {
+        if let Some(beyond) = WorkClock::of(&self.options).beyond(shift, self.monitoring.clock.now) {
+            self.monitoring.revise(|slot| {
+                let (by, run) = (beyond(slot.last_start), &mut slot.run);
+                run.progress.since = run.progress.since.saturating_add(by);
+                // An early alarm is only set anew.
+                (run.heard, run.alarm) = (run.heard.saturating_add(beyond(run.heard)), Time::MIN);
+                stops::move_on(slot, by);
+            });
+        }
         self.monitoring.shift(shift, Shift::silence, |run| {
             [&mut run.progress.since, &mut run.alarm, &mut run.heard]
                 .into_iter()
@@ -213,43 +223,6 @@ impl Transducer {
         report.runs[runs..].sort_by(|a, b| (a.end, &a.key).cmp(&(b.end, &b.key)));
         self.review.retain_keys(&self.monitoring);
         self.review.groups.iter_mut().flat_map(|group| &mut group.newcomer).for_each(Newcomer::refit);
-    }
-
-    /// As [`Self::reset_tokens`], but the devices that learning has heard are expected to go on talking.
-    pub fn begin_monitoring(&mut self) {
-        let (clock, value_of) =
-            (self.learning.clock, |group: u16| self.model.history.values.name(group.into()).clone());
-        let heard = self
-            .learning
-            .slots()
-            .map(|slot| (slot.key.text(), slot.last_start, value_of(slot.run.tape.group)));
-        let mut heard: Vec<_> = heard.collect();
-        heard.sort_unstable();
-        self.reset_tokens();
-        self.monitoring.clock.advance(clock.last_event);
-        for (key, time, value) in heard {
-            let group = self.review.add_value(&value);
-            self.monitoring.visit(&key, |slot| {
-                (slot.last_start, slot.run.heard, slot.run.group) = (time, time, group);
-                let (state, origin) = (StateId::ENTRY, StateId::DROPPED);
-                slot.tokens.push(Token {
-                    state,
-                    origin,
-                    started: time,
-                    ended: time,
-                    sequence: 0,
-                    noise: 0,
-                    in_child: false,
-                });
-            });
-        }
-        self.inspect_silent_runs(None, &mut Report::default(), |lane, _, inspector| {
-            lane.revise(|slot| {
-                let is_expected = inspector.silence_due(slot) < Time::MAX;
-                slot.tokens.retain(|_| is_expected);
-            });
-            Observed::default()
-        });
     }
 
     fn inspect_silent_runs(

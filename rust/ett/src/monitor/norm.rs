@@ -15,6 +15,7 @@ use crate::{
     model::Model,
     options::Options,
     reshape::Grouping,
+    stops::WorkClock,
     transducer::Transducer,
 };
 
@@ -49,12 +50,12 @@ impl Norm {
         let Transducer { learning, options, .. } = transducer;
         let mut learned = transducer.model.clone();
         learned.unproject();
-        let clocks = learning.clocks();
+        let (clocks, work) = (learning.clocks(), WorkClock::of(options));
         for slot in learning.slots() {
             let clock = clocks.of(slot);
             let is_alive = clock.spares(slot, &options.run_decay());
             let fate = if is_alive { Fate::Unfinished(clock.last_event) } else { Fate::Over };
-            record_fate(&mut learned, slot, fate, options.timed);
+            record_fate(&mut learned, slot, fate, &work);
         }
         learned.history.trim(std::iter::empty());
         let fitted = transducer.fitted.get_or_init(|| standard::fit(&learned, options)).clone();

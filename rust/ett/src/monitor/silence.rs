@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use super::{
     finding::{self, Kind},
     habits::Keys,
-    inspector::{Inspector, RunSlot, after},
+    inspector::{Inspector, RunSlot, Voice},
     notice::{Notice, When},
     timing::{self, LEAST_GAPS},
 };
@@ -54,14 +54,14 @@ impl Inspector<'_> {
     /// The last moment at which the key is not silent, were that its state's concern.
     #[inline]
     pub fn earliest_silence(&self, slot: &RunSlot) -> Time {
-        after(slot.run.heard, self.norm.standard(slot).silence)
+        self.clock(slot).due(slot.run.heard, self.norm.standard(slot).silence)
     }
 
     /// The last moment at which the key is not silent.
     #[inline]
     pub fn silence_due(&self, slot: &RunSlot) -> Time {
         let (norm, standard) = (self.norm, self.norm.standard(slot));
-        if standard.silence == Time::MAX || slot.run.is_silent {
+        if standard.silence == Time::MAX || slot.run.voice != Voice::Talking {
             return Time::MAX;
         }
         let due = self.earliest_silence(slot);
@@ -70,7 +70,7 @@ impl Inspector<'_> {
         } else if norm.is_silence_set || (slot.run.stalls == 0 && self.stall_due(slot) > due) {
             due
         } else if norm.is_wary {
-            after(slot.run.heard, standard.silence.saturating_mul(AFTER_A_STALL))
+            self.clock(slot).due(slot.run.heard, standard.silence.saturating_mul(AFTER_A_STALL))
         } else {
             Time::MAX
         }
@@ -92,7 +92,10 @@ impl Inspector<'_> {
             let unread = &times[times.partition_point(|&time| time <= slot.run.heard)..];
             for &time in unread.iter().take_while(|&&time| time <= now) {
                 self.report_silence(slot, time);
-                (slot.run.heard, slot.run.is_silent) = (time, false);
+                slot.run.heard = time;
+                if slot.run.voice == Voice::Silent {
+                    slot.run.voice = Voice::Talking;
+                }
             }
         }
         self.report_silence(slot, now);
@@ -108,7 +111,7 @@ impl Inspector<'_> {
     fn report_silence(&mut self, slot: &mut RunSlot, now: Time) {
         let due = self.silence_due(slot);
         if due < now {
-            self.report_silent(slot, Kind::Silent, due, due - slot.run.heard);
+            self.report_silent(slot, Kind::Silent, due, self.clock(slot).waited(slot.run.heard, due));
         }
     }
 
@@ -125,7 +128,7 @@ impl Inspector<'_> {
         let mut finding = self.finding(slot, kind, When::by_clock(due), state, &message);
         (finding.gap, finding.score) = (Some(gap), finding::surprise_at_new(gaps.total()));
         finding.facts = vec![Fact::new(Shape::Silent, [name.unwrap_or_default()])];
-        slot.run.is_silent = true;
+        slot.run.voice = Voice::Silent;
         self.notice(slot, When::by_clock(due), Notice::Found(finding));
     }
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{
     checks::{Measure, Oddity, Rarity},
     creep::Creep,
-    inspector::{MonitoredRun, RunSlot},
+    inspector::{MonitoredRun, RunSlot, Voice},
     review::Review,
     trail::{EDGE, RECENT, STRANGER, Sym, Trail},
 };
@@ -37,7 +37,7 @@ impl From<&review::Creep> for Creep {
 impl MonitoredRun {
     pub(crate) fn store(slot: &RunSlot, progress: stored::Progress) -> stored::MonitoredRun {
         let Self { events, findings, took_frequent, joined, stalls, stranger, .. } = slot.run;
-        let Self { group, runs, creep, creeping, heard, is_silent, .. } = slot.run;
+        let Self { group, runs, creep, creeping, heard, voice, .. } = slot.run;
         stored::MonitoredRun {
             progress,
             events,
@@ -51,7 +51,8 @@ impl MonitoredRun {
             runs,
             creep: (creep != 0).then_some((creeping, creep)),
             heard: heard.saturating_sub(slot.last_start),
-            is_silent,
+            is_silent: voice == Voice::Silent,
+            is_paused: voice == Voice::Paused,
         }
     }
 
@@ -62,7 +63,7 @@ impl MonitoredRun {
         review: &Review,
     ) -> Result<Self> {
         let stored::MonitoredRun { findings, took_frequent, joined, stalls, stranger, .. } = *stored;
-        let stored::MonitoredRun { group, runs, is_silent, .. } = *stored;
+        let stored::MonitoredRun { group, runs, is_silent, is_paused, .. } = *stored;
         let symbols = review.groups[id::<usize>(group, review.groups.len())?].symbols();
         let (creeping, creep) = stored.creep.unwrap_or_default();
         Ok(Self {
@@ -85,7 +86,11 @@ impl MonitoredRun {
             creep,
             creeping,
             heard: last_start.saturating_add(stored.heard),
-            is_silent,
+            voice: match (is_silent, is_paused) {
+                (_, true) => Voice::Paused,
+                (true, _) => Voice::Silent,
+                _ => Voice::Talking,
+            },
         })
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     ids::{StateId, numbered},
     model::{Bucket, Durations, Edge, Fact, Model, Name, Ruling, Shape, State, Transition},
     options::Options,
+    stops,
 };
 
 /// No step is late or early by less. Schedulers and networks alone add as much.
@@ -53,7 +54,7 @@ impl Gaps {
             let (mut last, mut stay) = (None, 0.0);
             for (symbol, gap) in sample.events(excerpt) {
                 let is_repeat = last == Some(symbol);
-                if let Some(last) = last {
+                if let Some(last) = last.filter(|_| stops::is_timed(gap)) {
                     let gap = if is_repeat { gap } else { stay + gap };
                     steps.entry([last, symbol]).or_default().add(Bucket::of(gap as Time), 1);
                 }

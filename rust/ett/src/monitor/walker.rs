@@ -9,7 +9,7 @@ use super::{
     Monitoring,
     counting::Step,
     finding::{self, Finding, Kind},
-    inspector::{Inspector, MonitoredRun, RunSlot},
+    inspector::{Inspector, MonitoredRun, RunSlot, Voice},
     norm::Norm,
     notice::{Notice, Observed},
     timing, wording,
@@ -42,7 +42,15 @@ impl Walker for Inspecting<'_> {
 
     #[inline]
     fn walk(&mut self, slot: &mut RunSlot, event: &Event) {
-        if !self.step_normally(slot, event) {
+        if self.inspector.rules.clock.interrupts(slot, slot.run.voice == Voice::Paused, event) {
+            self.catch_up(slot, event);
+            if self.inspector.pass_stop(slot, event, self.slice.when(event)) {
+                self.step(slot, event);
+            } else {
+                self.notes.outcome(event, Outcome::Paused);
+            }
+        } else if !self.step_normally(slot, event) {
+            self.catch_up(slot, event);
             self.step(slot, event);
         }
     }
@@ -106,7 +114,8 @@ impl<'a> Inspecting<'a> {
         'a: 'b,
     {
         let (previous, run) = (std::mem::replace(&mut slot.last_start, event.start), &mut slot.run);
-        let ends_silence = std::mem::take(&mut run.is_silent) && self.norm.is_wary;
+        let ends_silence =
+            std::mem::replace(&mut run.voice, Voice::Talking) == Voice::Silent && self.norm.is_wary;
         (run.events, run.heard) = (run.events + 1, event.start);
         Step { event, slice: self.slice, previous, source, from_start, ends_silence }
     }
@@ -115,7 +124,6 @@ impl<'a> Inspecting<'a> {
     fn step(&mut self, slot: &mut RunSlot, event: &Event) {
         let rules = self.inspector.rules;
         let mut from_start = self.how.from_start;
-        self.catch_up(slot, event);
         if slot.tokens.is_empty() {
             // A key that is over starts afresh, whether or not its slot was freed in between.
             slot.run = MonitoredRun::default();
@@ -124,6 +132,7 @@ impl<'a> Inspecting<'a> {
             from_start |= slot.tokens.drain(..).any(|token| token.is_final_for(event.sequence));
             slot.run.group = event.group;
         }
+        from_start &= !slot.run.joined;
         let locate = |state| self.norm.merged_state[state];
         let mut plan =
             Departure::plan(&self.norm.model, &slot.tokens, &slot.run.progress, event, rules.ties, locate);
@@ -164,7 +173,7 @@ impl<'a> Inspecting<'a> {
     }
 
     /// Notices what the clock would have, had the slice ended just before `event`.
-    #[inline]
+    #[inline(never)]
     fn catch_up(&mut self, slot: &mut RunSlot, event: &Event) {
         let decay = &self.inspector.rules.decay;
         let is_alarm_due = slot.run.alarm < event.start;

@@ -80,8 +80,10 @@ impl Transducer {
             model.symbol_sets.add(&set, runs);
         }
         model.pruned |= theirs.pruned;
-        for (value, rulings) in theirs.rulings {
-            model.rulings.entry(value).or_default().extend(rulings);
+        for (ours, theirs) in
+            [(&mut model.rulings, theirs.rulings), (&mut model.key_rulings, theirs.key_rulings)]
+        {
+            theirs.into_iter().for_each(|(whom, rulings)| ours.entry(whom).or_default().extend(rulings));
         }
         let groups = model.history.absorb(&theirs.history, &symbols);
         append_lane(&mut self.learning, &other.learning, moved, |run| {

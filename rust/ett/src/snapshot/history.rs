@@ -100,7 +100,7 @@ impl History {
 
 impl LearningRun {
     pub(crate) fn restore(stored: &stored::LearningRun, progress: Progress, model: &Model) -> Result<Self> {
-        let stored::LearningRun { piece, length, .. } = *stored;
+        let stored::LearningRun { piece, length, is_paused, .. } = *stored;
         let group = if model.history.is_lost { 0 } else { stored.group };
         id::<usize>(group, model.history.samples.len())?;
         let excerpt = stored.excerpt.as_ref().map(|excerpt| Excerpt::restore(excerpt, model)).transpose()?;
@@ -110,6 +110,7 @@ impl LearningRun {
             progress,
             tape: Tape { length, piece, group },
             excerpt: excerpt.map(Box::new),
+            is_paused,
             deferred: false,
         })
     }

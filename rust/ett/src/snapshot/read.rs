@@ -36,6 +36,7 @@ impl Transducer {
         add_learned(&mut model, &stored)?;
         model.history = History::restore(stored.samples.as_deref(), &model)?;
         (model.rulings, model.pruned) = (restore_rulings(&stored.rulings)?, stored.pruned);
+        model.key_rulings = restore_rulings(&stored.key_rulings)?;
         let review = Review::restore(&stored.review)?;
 
         let in_one_machine = |token: &Token| {

@@ -89,6 +89,7 @@ impl Transducer {
             pruned: model.pruned,
             samples: model.history.store(),
             rulings: store_rulings(&model.rulings),
+            key_rulings: store_rulings(&model.key_rulings),
             review: self.review.store(),
             is_learning: self.is_learning,
             learning: lane(&self.learning, learning),
@@ -176,7 +177,17 @@ fn sorted<R>(slots: impl Iterator<Item = stored::Slot<R>>) -> Vec<stored::Slot<R
 fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::LearningRun> {
     let Tape { length, piece, group } = live.run.tape;
     let excerpt = live.run.excerpt.as_ref().map(|excerpt| Box::new(excerpt.store()));
-    slot(live, stored::LearningRun { progress: progress(&live.run.progress), group, piece, length, excerpt })
+    slot(
+        live,
+        stored::LearningRun {
+            progress: progress(&live.run.progress),
+            group,
+            piece,
+            length,
+            excerpt,
+            is_paused: live.run.is_paused,
+        },
+    )
 }
 
 fn detection_slot<R>(live: &Slot<R>) -> stored::Slot<()> {

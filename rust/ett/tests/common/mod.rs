@@ -189,6 +189,7 @@ impl Log {
                 ends,
                 labels: None,
                 values: Some(&values as _).filter(|_| !self.values.is_empty()),
+                pauses: None,
                 skipped: &[],
             };
             let report = match verb {

@@ -29,11 +29,15 @@ fn integers<T, N: Into<Option<i64>>>(name: &str, rows: &[T], cell: impl Fn(&T) -
     Column::new(name, Arc::new(rows.iter().map(|row| cell(row).into()).collect::<Int64Array>()))
 }
 
-fn floats<T, N: Into<Option<f64>>>(name: &str, rows: &[T], cell: impl Fn(&T) -> N) -> Column {
+pub(super) fn floats<T, N: Into<Option<f64>>>(name: &str, rows: &[T], cell: impl Fn(&T) -> N) -> Column {
     Column::new(name, Arc::new(rows.iter().map(|row| cell(row).into()).collect::<Float64Array>()))
 }
 
-fn texts<'a, T, S: Into<Option<&'a str>>>(name: &str, rows: &'a [T], cell: impl Fn(&'a T) -> S) -> Column {
+pub(super) fn texts<'a, T, S: Into<Option<&'a str>>>(
+    name: &str,
+    rows: &'a [T],
+    cell: impl Fn(&'a T) -> S,
+) -> Column {
     let cells = || rows.iter().map(|row| cell(row).into());
     let values: ArrayRef = if cells().flatten().map(str::len).sum::<usize>() <= MOST_SHORT_TEXT {
         Arc::new(cells().collect::<StringArray>())

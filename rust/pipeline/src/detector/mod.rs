@@ -1,15 +1,19 @@
 //! A transducer with the way in to it: preprocess, classify, check.
 
+mod difference;
 mod listing;
 mod options;
 mod reading;
 mod ruling;
 mod saving;
+mod stops;
 
 use ettflow_ett::{self as ett, Monitoring, Report, Transducer};
 use ettflow_values::{joined::Shape, shift::Shift, time::TimeReader};
 
+use self::stops::Pauses;
 pub use self::{
+    difference::differences,
     listing::Presenter,
     options::{Decay, Options},
     reading::{Events, Handled},
@@ -65,6 +69,7 @@ pub struct Detector {
     pub reader: TimeReader,
     pub transducer: Transducer,
     classifier: Box<dyn Classifier>,
+    pauses: Pauses,
     lanes: [Lane; 3],
     for_engine: ett::Options,
 }
@@ -81,7 +86,11 @@ impl Detector {
                 hooks,
             )?;
             Ok::<_, Error>(Lane {
-                chain: chain.followed_by(own_needs(&options, &*classifier, mode)),
+                chain: chain.watching(&options.pause_fields(), hooks)?.followed_by(own_needs(
+                    &options,
+                    &*classifier,
+                    mode,
+                )),
                 rows: 0,
             })
         };
@@ -89,12 +98,18 @@ impl Detector {
         let for_engine = options.for_engine(&classifier.shape(), sheds_load)?;
         Ok(Self {
             transducer: Transducer::new(for_engine.clone()),
+            pauses: Pauses::new(&options.pause_when, &classifier.shape())?,
             options,
             reader,
             classifier,
             lanes,
             for_engine,
         })
+    }
+
+    /// A transducer with its options, that has learned nothing.
+    pub(crate) fn blank(&self) -> Transducer {
+        Transducer::new(self.for_engine.clone())
     }
 
     pub fn chain(&self, mode: Mode) -> &Chain {
@@ -195,6 +210,8 @@ impl Detector {
 /// The columns that are read after `preprocess`, other than the time.
 fn own_needs(options: &Options, classifier: &dyn Classifier, mode: Mode) -> Vec<Need> {
     let label = options.label.iter().filter(|_| mode == Mode::Learn);
-    let names = options.key.iter().chain(label).chain(&options.by).map(|name| Need::text(name));
+    let pauses = options.pause_fields();
+    let names =
+        options.key.iter().chain(label).chain(&options.by).chain(&pauses).map(|name| Need::text(name));
     names.chain(classifier.needs()).chain(options.end.iter().map(|end| Need::any(end))).collect()
 }

@@ -3,6 +3,7 @@
 use ettflow_ett::{self as ett, Late, Ties};
 use ettflow_values::joined::Shape;
 
+use super::stops::{Hours, Pause};
 use crate::{
     Error, Result,
     classify::Symbol,
@@ -35,6 +36,8 @@ options! {
         by: Option<String>,
         silent_after: Option<Duration>,
         limits: Vec<Limit> = [],
+        working_hours: Option<Hours>,
+        pause_when: Vec<Pause> = [],
         max_states: Whole<1, { i32::MAX as u64 }> = (crate::limits::STATES),
         max_keys: Whole<1> = (crate::limits::KEYS),
         threads: Option<Whole<1>>,
@@ -90,8 +93,12 @@ impl Options {
         {
             return Err(Error::Option("an end column and a decay by time each need a time column".into()));
         }
-        if self.time.is_none() && (self.silent_after.is_some() || !self.limits.is_empty()) {
-            return Err(Error::Option("silent_after and limits each need a time column".into()));
+        if self.time.is_none()
+            && (self.silent_after.is_some() || !self.limits.is_empty() || self.working_hours.is_some())
+        {
+            return Err(Error::Option(
+                "silent_after, limits and working_hours each need a time column".into(),
+            ));
         }
         if self.silent_after.as_ref().is_some_and(|after| after.nanos <= 0) {
             return Err(Error::Option("silent_after must be longer than no time".into()));
@@ -109,6 +116,7 @@ impl Options {
             by: self.by.clone(),
             silent_after: self.silent_after.as_ref().map(|after| after.nanos),
             limits: self.limits.iter().map(|limit| limit.for_engine(symbols)).collect::<Result<_>>()?,
+            hours: self.working_hours.as_ref().map(Hours::calendar).transpose()?,
             decay: self.decay.as_ref().map(Decay::limits),
             reuse_states: self.reuses_states(),
             ties: self.ties,
@@ -124,6 +132,10 @@ impl Options {
             sheds_load,
             threads: self.threads.map(Whole::size),
         })
+    }
+
+    pub fn pause_fields(&self) -> Vec<String> {
+        self.pause_when.iter().filter_map(Pause::field).cloned().collect()
     }
 
     pub(super) fn reuses_states(&self) -> bool {

@@ -23,6 +23,8 @@ pub struct Events {
     labels: Option<Texts>,
     /// Those of `by`.
     values: Option<Texts>,
+    /// Those of `pause_when`.
+    pauses: Option<Vec<bool>>,
     /// The rows that lack a key, a symbol or a time.
     pub skipped: Vec<u32>,
 }
@@ -50,7 +52,11 @@ impl Events {
         self.keys.as_ref().map_or(Some(""), |keys| keys.get(row))
     }
 
-    fn for_engine<T>(&self, run: impl FnOnce(ett::Events) -> T) -> T {
+    pub(crate) fn is_paused(&self, row: usize) -> bool {
+        self.pauses.as_ref().is_some_and(|pauses| pauses[row])
+    }
+
+    pub(crate) fn for_engine<T>(&self, run: impl FnOnce(ett::Events) -> T) -> T {
         let (keys, symbols) = (self.keys.as_ref().map(Texts::for_engine), self.symbols.for_engine());
         run(ett::Events {
             keys: keys.as_deref().unwrap_or(&NoKeys),
@@ -59,6 +65,7 @@ impl Events {
             ends: self.ends.as_ref().map(|ends| &ends.values()[..]),
             labels: self.labels.as_ref().map(|labels| labels as _),
             values: self.values.as_ref().map(|values| values as _),
+            pauses: self.pauses.as_deref(),
             skipped: &self.skipped,
         })
     }
@@ -77,6 +84,7 @@ impl From<Report> for Handled {
                 ends: None,
                 labels: None,
                 values: None,
+                pauses: None,
                 skipped: Vec::new(),
             },
             report,
@@ -153,6 +161,8 @@ impl Detector {
             };
             let symbols = self.classifier.classify(table, pass)?;
             pass.limit_lengths("symbol", symbols.iter());
+            let pauses =
+                if call.mode() == Mode::Detect { None } else { self.pauses.of(table, &symbols, pass)? };
             Ok(Events {
                 table: table.clone(),
                 keys,
@@ -161,12 +171,18 @@ impl Detector {
                 ends,
                 labels,
                 values,
+                pauses,
                 skipped: Vec::new(),
             })
         })?;
         let gaps = [events.keys.as_ref().and_then(Texts::gaps), events.symbols.gaps(), events.starts.nulls()];
         if let Some(whole) = NullBuffer::union_many(gaps) {
-            events.skipped = (!whole.inner()).set_indices_u32().collect();
+            // A pause needs no symbol.
+            let pauses = |row: usize| {
+                events.is_paused(row) && events.key(row).is_some() && events.starts.is_valid(row)
+            };
+            events.skipped =
+                (!whole.inner()).set_indices_u32().filter(|&row| !pauses(row as usize)).collect();
         }
         if let (skipped @ 1.., rows) = (events.skipped.len(), events.table.len()) {
             // Before the transducer runs, since a filter may turn the warning into an error.

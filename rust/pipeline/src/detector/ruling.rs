@@ -6,7 +6,7 @@ use ettflow_values::wording::quoted;
 use super::{Detector, options::Limit};
 use crate::{
     Error, Result,
-    spec::{Declared, Name, Object, Setting, Whole, wrong},
+    spec::{Declared, Json, Name, Object, Setting, Whole, wrong},
 };
 
 choice!(impl Kind {
@@ -44,9 +44,15 @@ fn read_facts(text: &str) -> Result<Vec<Fact>> {
 }
 
 impl Detector {
-    /// Teaches the model that what a row tells of was normal.
-    pub fn accept(&mut self, row: &Object) -> Result<()> {
-        Ok(self.transducer.accept(&self.acceptance(row)?)?)
+    /// Teaches the model that what a row tells of was normal, for all keys or for its own.
+    pub fn accept(&mut self, row: &Object, is_for_key: bool) -> Result<()> {
+        let own_key = || {
+            let key = self.key(&Name::read(row.get("key").unwrap_or(&Json::Null), "key")?);
+            let lacks = || Error::Option("to be accepted for its key, a row needs a `key`".into());
+            Some(key).filter(|key| !key.is_empty()).ok_or_else(lacks)
+        };
+        let key = (is_for_key && !self.options.key.is_empty()).then(own_key).transpose()?;
+        Ok(self.transducer.accept(&Acceptance { key, ..self.acceptance(row)? })?)
     }
 
     /// Has it reported every time, and never muted.
@@ -78,6 +84,7 @@ impl Detector {
         let symbol = |name: &Option<Name>| shape.name(&name.as_ref()?.0);
         Ok(Acceptance {
             kind: row.kind,
+            key: None,
             facts: row
                 .fact
                 .as_deref()

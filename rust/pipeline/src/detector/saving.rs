@@ -44,8 +44,7 @@ impl Detector {
 
     /// The model alone, for the library: with no tokens, nothing that steps remember, and the default `late`.
     pub fn save_model(&self) -> Result<stored::Detector> {
-        let (mut header, mut transducer) = (self.header(), self.transducer.clone());
-        header.options.insert("late".into(), Late::Raise.write());
+        let (header, mut transducer) = (self.portable_header(), self.transducer.clone());
         transducer.reset_tokens();
         let hook = self.classifier.hook().filter(|hook| hook.has_state());
         let states = hook
@@ -53,6 +52,28 @@ impl Detector {
             .into_iter()
             .collect::<Result<_>>()?;
         Ok(stored::Detector { header, states, transducer: transducer.snapshot() })
+    }
+
+    /// A file of another transducer with the same options.
+    pub(crate) fn file_of(&self, transducer: Transducer) -> Later<Vec<u8>> {
+        let (header, states) = (self.portable_header(), BTreeMap::new());
+        Box::new(|| {
+            Ok(stored::Detector { header, states, transducer: transducer.into_streamed() }.into_bytes()?)
+        })
+    }
+
+    /// That of a stored detector, under this one's options.
+    pub(crate) fn transducer_of(&self, stored: stored::transducer::Transducer) -> Result<Transducer> {
+        let mut transducer = Transducer::from_snapshot(stored, self.for_engine.clone())?;
+        // Only a migrated model has the empty symbol, which no event has now.
+        transducer.bypass("");
+        Ok(transducer)
+    }
+
+    fn portable_header(&self) -> stored::DetectorHeader {
+        let mut header = self.header();
+        header.options.insert("late".into(), Late::Raise.write());
+        header
     }
 
     fn header(&self) -> stored::DetectorHeader {
@@ -82,9 +103,7 @@ impl Detector {
         &mut self,
         stored::Detector { header, transducer, states }: stored::Detector,
     ) -> Result<()> {
-        self.transducer = Transducer::from_snapshot(transducer, self.for_engine.clone())?;
-        // Only a migrated model has the empty symbol, which no event has now.
-        self.transducer.bypass("");
+        self.transducer = self.transducer_of(transducer)?;
         self.restore_around(&header, &states)
     }
 
@@ -104,7 +123,10 @@ impl Detector {
         if learn.max(detect).max(monitor) > MOST_ROWS {
             return Err(Error::corrupted("a count is out of range"));
         }
-        let has_same_steps = self.options.agree_with(&header.options, "preprocess");
+        let paused_by =
+            Options::from_stored(&header.options, &[("symbol".into(), "".into())].into_iter().collect());
+        let has_same_steps = self.options.agree_with(&header.options, "preprocess")
+            && paused_by.is_ok_and(|theirs| theirs.pause_fields() == self.options.pause_fields());
         for ((lane, mode), rows) in self.lanes.iter_mut().zip(Mode::ALL).zip([learn, detect, monitor]) {
             lane.rows = rows;
             if let Some(state) = states.get(mode.name()).filter(|_| has_same_steps) {
@@ -129,10 +151,19 @@ impl Detector {
 
     /// Whether the tokens of a stored detector would mean the same in this one.
     pub fn continues(&self, stored: &stored::Detector) -> Result<bool> {
-        let mut theirs = Transducer::from_snapshot(stored.transducer.clone(), self.for_engine.clone())?;
-        theirs.bypass("");
+        let theirs = self.transducer_of(stored.transducer.clone())?;
         let agrees = |name| self.options.agree_with(&stored.header.options, name);
         Ok(["symbol", "key", "preprocess"].into_iter().all(agrees) && theirs.has_model_of(&self.transducer))
+    }
+
+    /// An option by which the keys or the symbols of a stored detector are not this one's.
+    pub(crate) fn reads_otherwise(&self, stored: &stored::Detector) -> Option<&'static str> {
+        let differs = |name: &&str| {
+            let is_unset =
+                *name == "by" && self.options.by.is_none() && !stored.header.options.contains_key("by");
+            !is_unset && !self.options.agree_with(&stored.header.options, name)
+        };
+        ["key", "symbol", "by"].into_iter().find(differs)
     }
 }
 

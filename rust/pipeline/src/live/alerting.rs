@@ -1,89 +1,129 @@
 //! A detector's sequences and findings as alerts, each with the path that led to it.
 
-use std::collections::VecDeque;
-
-use ettflow_ett::{Finding, Kind, Outcome};
-use ettflow_store::latest::checkpoint as stored;
+use ettflow_ett::{self as ett, Fact, Finding, Heard, Kind, Outcome};
+use ettflow_store::latest::checkpoint::{self as stored, Stop};
 use ettflow_values::{shift::Shift, time::iso};
-use hashbrown::HashMap;
+use hashbrown::HashSet;
 use serde_json::json;
 
 use super::{
+    alarms::{Alarms, Cause, Sign},
     outputs::{Alert, Outputs},
-    trails::Trails,
+    trails::{self, Trails},
 };
 use crate::{
     detector::{Handled, Presenter},
-    spec::Json,
+    spec::{Json, Object},
 };
 
-/// A key, and for a sequence its output.
-type Subject = (Option<String>, Option<String>);
-
 pub struct Alerting {
-    source: String,
     presenter: Presenter,
     pub trails: Trails,
-    cooldown: i64,
-    alerted_at: HashMap<Subject, i64>,
-    /// The same, oldest first, and some that a later alert has replaced.
-    alerted: VecDeque<(Subject, i64)>,
+    pub alarms: Alarms,
+}
+
+/// What an alarm knows a change by.
+pub fn name_of(change: &Fact) -> String {
+    json!(change.words()).to_string()
 }
 
 impl Alerting {
-    pub fn new(
-        source: &str,
-        presenter: Presenter,
-        cooldown: i64,
-        trails: stored::Trails,
-        alerted: Vec<stored::Alerted>,
-    ) -> Self {
-        let alerted: VecDeque<_> =
-            alerted.into_iter().map(|stored::Alerted { key, output, time }| ((key, output), time)).collect();
-        let (source, alerted_at) = (source.to_owned(), alerted.iter().cloned().collect());
-        Self { source, presenter, trails: Trails::restore(trails), cooldown, alerted_at, alerted }
-    }
-
-    pub fn store_alerted(&self) -> Vec<stored::Alerted> {
-        self.alerted
-            .iter()
-            .cloned()
-            .map(|((key, output), time)| stored::Alerted { key, output, time })
-            .collect()
+    pub fn new(presenter: Presenter, trails: stored::Trails, alarms: Alarms) -> Self {
+        Self { presenter, trails: Trails::restore(trails), alarms }
     }
 
     pub fn shift(&mut self, shift: Shift) {
         self.trails.shift(shift);
-        let times = self.alerted.iter_mut().map(|(_, time)| time).chain(self.alerted_at.values_mut());
-        times.for_each(|time| shift.span(time));
+        self.alarms.shift(shift);
+    }
+
+    /// Alerts on what a call found, and shows the alarms which keys have moved. `heard` has rows that steps dropped.
+    pub fn take(
+        &mut self,
+        handled: &Handled,
+        heard: Option<&Heard>,
+        is_detecting: bool,
+        outputs: &mut Outputs,
+    ) {
+        let Handled { events, report } = handled;
+        let mut times = events.starts.values().to_vec();
+        report.retimed.iter().for_each(|&(row, time)| times[row as usize] = time);
+        let numbers = self.follow(handled, &times);
+        if is_detecting {
+            self.sequences(handled, &numbers, outputs);
+        }
+        let mut signs = self.signs(handled, &times, heard).into_iter().peekable();
+        let table = (!report.findings.is_empty()).then(|| self.presenter.findings(&report.findings));
+        for (at, finding) in report.findings.iter().enumerate() {
+            while let Some((time, key, sign)) = signs.next_if(|&(time, ..)| time <= finding.time) {
+                self.alarms.hear(self.shown(key), time, sign, outputs);
+            }
+            self.finding(
+                finding,
+                || table.as_ref().map(|table| table.json_row(at)).unwrap_or_default(),
+                &numbers,
+                outputs,
+            );
+        }
+        signs.for_each(|(time, key, sign)| self.alarms.hear(self.shown(key), time, sign, outputs));
+    }
+
+    fn shown<'a>(&self, key: &'a str) -> Option<&'a str> {
+        self.presenter.has_keys.then_some(key)
     }
 
     /// Adds the events to the trails, and gives each one's number there.
-    pub fn follow(&mut self, Handled { events, report }: &Handled) -> Vec<Option<u64>> {
-        let retimed: HashMap<u32, i64> = report.retimed.iter().copied().collect();
+    fn follow(&mut self, Handled { events, report }: &Handled, times: &[i64]) -> Vec<Option<u64>> {
         self.trails.make_room(report.outcomes.len());
         let number = |(row, outcome): (usize, &Outcome)| {
-            let time = retimed.get(&(row as u32)).copied().unwrap_or(events.starts.values()[row]);
             let (key, symbol) =
                 events.key(row).zip(events.symbols.get(row)).filter(|_| *outcome != Outcome::Skipped)?;
-            Some(self.trails.push(key, symbol, time))
+            Some(self.trails.push(key, symbol, times[row]))
         };
         report.outcomes.iter().enumerate().map(number).collect()
     }
 
-    pub fn sequences(
+    /// The signs of life of the keys that have stopped, before these events or among them. They are in order.
+    fn signs<'a>(
+        &self,
+        Handled { events, report }: &'a Handled,
+        times: &[i64],
+        heard: Option<&'a Heard>,
+    ) -> Vec<(i64, &'a str, Sign<'a>)> {
+        if !self.alarms.has_stops() && report.findings.is_empty() {
+            return Vec::new();
+        }
+        let found =
+            report.findings.iter().filter(|finding| matches!(finding.kind, Kind::Stalled | Kind::Silent));
+        let found: HashSet<&str> = found.map(|finding| &*finding.key).collect();
+        let matters = |key: &&str| found.contains(key) || self.alarms.has_stopped(key);
+        let mut signs = Vec::new();
+        for (row, &time) in times.iter().enumerate() {
+            let symbol = events.symbols.get(row).map(|symbol| Sign::Symbol(trails::cut(symbol)));
+            let sign = if events.is_paused(row) { Sign::Paused } else { symbol.unwrap_or(Sign::Heard) };
+            signs.extend(events.key(row).filter(matters).map(|key| (time, key, sign)));
+        }
+        let heard = heard.into_iter().flatten().filter(|(key, _)| matters(&key.as_str()));
+        signs.extend(
+            heard.flat_map(|(key, times)| times.iter().map(|&time| (time, key.as_str(), Sign::Heard))),
+        );
+        signs.sort_by_key(|&(time, key, _)| (time, key));
+        signs
+    }
+
+    fn sequences(
         &mut self,
         Handled { events, report }: &Handled,
         numbers: &[Option<u64>],
         outputs: &mut Outputs,
     ) {
         for found in &report.alerts {
-            let (row, output) = (found.row as usize, &*found.output);
+            let (row, output, time) = (found.row as usize, &*found.output, found.time);
             let (key, symbol) = (
-                events.key(row).filter(|_| self.presenter.has_keys),
+                events.key(row).and_then(|key| self.shown(key)),
                 events.symbols.get(row).unwrap_or_default(),
             );
-            if self.is_due(key, Some(output), found.time, outputs) {
+            if self.alarms.admits((key, Some(output)), (key, output, time), outputs) {
                 let path = self.path(numbers[row], found.started, i64::MAX);
                 let stops: Vec<_> = path.iter().filter_map(|stop| stop["symbol"].as_str()).collect();
                 let message = format!(
@@ -92,41 +132,66 @@ impl Alerting {
                 );
                 let message = &key.map_or(message.clone(), |key| format!("{key}: {message}"));
                 let data = json!({"symbol": symbol, "started": iso(found.started), "path": path});
-                outputs.alert(Alert {
-                    source: &self.source,
-                    kind: "sequence",
-                    key,
-                    time: found.time,
-                    output,
-                    message,
-                    data,
-                });
+                self.alarms.alert(
+                    Alert { kind: "sequence", key, time, output, message, data },
+                    Cause::Passing,
+                    outputs,
+                );
             }
         }
     }
 
     /// A finding that no event caused has the path up to its key's latest.
-    pub fn findings(&mut self, findings: &[Finding], numbers: &[Option<u64>], outputs: &mut Outputs) {
-        let Some(table) = (!findings.is_empty()).then(|| self.presenter.findings(findings)) else { return };
-        for (at, Finding { key, time, kind, message, row, .. }) in findings.iter().enumerate() {
-            let shown = Some(&**key).filter(|_| self.presenter.has_keys);
-            // What a change mutes would otherwise go unsaid.
-            if *kind == Kind::Changed || self.is_due(shown, None, *time, outputs) {
-                let last = row.map_or_else(|| self.trails.latest(key), |row| *numbers.get(row as usize)?);
-                let mut data = table.json_row(at);
-                data.retain(|name, _| !["key", "time", "kind", "message", "row"].contains(&name.as_str()));
-                data.insert("path".into(), self.path(last, i64::MIN, *time).into());
-                let (source, output, data) = (&self.source, kind.name(), data.into());
-                outputs.alert(Alert {
-                    source,
-                    kind: "anomaly",
-                    key: shown,
-                    time: *time,
-                    output,
-                    message,
-                    data,
-                });
+    fn finding(
+        &mut self,
+        finding: &Finding,
+        columns: impl Fn() -> Object,
+        numbers: &[Option<u64>],
+        outputs: &mut Outputs,
+    ) {
+        let (Finding { time, kind, message, row, .. }, key) = (finding, self.shown(&finding.key));
+        let (time, output) = (*time, kind.name());
+        let last = row.map_or_else(|| self.trails.latest(&finding.key), |row| *numbers.get(row as usize)?);
+        let cause = self.cause_of(finding, last);
+        // What a change mutes would go unsaid, and a stop is found only once. So neither waits for a cool-down.
+        match cause {
+            _ if *kind == Kind::Changed => {}
+            Cause::Stop(ref stop) if !self.alarms.adds_to_stop(key, stop) => {
+                self.alarms.begin_cooldown(key, time)
             }
+            _ if self.alarms.admits((key, None), (key, output, time), outputs) => {}
+            _ => return,
+        }
+        let mut data = columns();
+        data.retain(|name, _| !["key", "time", "kind", "message", "row"].contains(&name.as_str()));
+        data.insert("path".into(), self.path(last, i64::MIN, time).into());
+        self.alarms.alert(
+            Alert { kind: "anomaly", key, time, output, message, data: data.into() },
+            cause,
+            outputs,
+        );
+    }
+
+    /// `last` is the number of its key's latest event in the trails.
+    fn cause_of(&self, finding: &Finding, last: Option<u64>) -> Cause {
+        let stop = |stuck_at: Option<&str>| {
+            let (is_silent, waited) = (stuck_at.is_none(), finding.gap.unwrap_or(0));
+            let (stuck_at, is_device) = (stuck_at.map(String::from), finding.is_of_device || is_silent);
+            Cause::Stop(Stop { stuck_at, is_silent, waited, is_device, steps_since: 0 })
+        };
+        match finding.cause() {
+            // A run stays in its state while it repeats a symbol that the model lacks.
+            Some(ett::Cause::Stall(state)) => {
+                let path =
+                    last.map(|last| self.trails.path(last, i64::MIN, finding.time)).unwrap_or_default();
+                stop(Some(path.last().map_or(trails::cut(state), |stop| stop.symbol)))
+            }
+            Some(ett::Cause::Silence) => stop(None),
+            Some(ett::Cause::Change(fact)) if finding.is_over => Cause::ChangeOver(name_of(fact)),
+            // A line that starts again looks like a step that has come to take far longer. If it has, it is recalled.
+            Some(ett::Cause::Change(fact)) if fact.is_delay() && self.alarms.has_stopped(&finding.key) => Cause::Passing,
+            Some(ett::Cause::Change(fact)) => Cause::Change(name_of(fact)),
+            None => Cause::Passing,
         }
     }
 
@@ -136,27 +201,5 @@ impl Alerting {
             .iter()
             .map(|stop| json!({"symbol": stop.symbol, "time": iso(stop.time), "count": stop.count}))
             .collect()
-    }
-
-    /// Whether the cool-down since the last alert on this subject is over.
-    fn is_due(&mut self, key: Option<&str>, output: Option<&str>, time: i64, outputs: &mut Outputs) -> bool {
-        if self.cooldown == 0 {
-            return true;
-        }
-        let (subject, is_over) = ((key.map(String::from), output.map(String::from)), |then: i64| {
-            time.saturating_sub(then) >= self.cooldown
-        });
-        if self.alerted_at.get(&subject).is_some_and(|&then| !is_over(then)) {
-            outputs.count(&["alerts_suppressed", &self.source], 1);
-            return false;
-        }
-        while let Some((old, then)) = self.alerted.pop_front_if(|(_, then)| is_over(*then)) {
-            if self.alerted_at.get(&old) == Some(&then) {
-                self.alerted_at.remove(&old);
-            }
-        }
-        self.alerted_at.insert(subject.clone(), time);
-        self.alerted.push_back((subject, time));
-        true
     }
 }

@@ -8,6 +8,7 @@ use ettflow_values::{
 };
 
 use super::{
+    census::Census,
     event::{Event, FieldReader, Gathered, events, senders},
     outputs::Outputs,
     seen::Seen,
@@ -32,6 +33,7 @@ pub struct Gate {
     pub name: String,
     pub spec: StreamSpec,
     pub seen: Seen,
+    pub census: Census,
     /// The fields that name a device, for the log.
     pub keys: Vec<String>,
     times: TimeReader,
@@ -48,6 +50,7 @@ impl Gate {
         Ok(Self {
             name: name.to_owned(),
             seen: Seen::default(),
+            census: Census::default(),
             keys: spec.topic_fields().map(String::from).chain(spec.id.clone()).collect(),
             times: spec.reader()?,
             fields: FieldReader::new(&named, Some(&spec), false),
@@ -65,6 +68,7 @@ impl Gate {
 
     /// Takes an event whose time is that of its arrival. One that is replayed for a source is no retry.
     pub fn admit(&mut self, mut event: Event, now: i64, replayed_for: Option<&str>, outputs: &mut Outputs) {
+        self.census.count(event, &self.spec);
         let mut cells = Vec::new();
         if self.spec.time.is_some() || !self.spec.id.is_empty() {
             self.fields.read(event, &mut cells, &mut |_| ());

@@ -55,7 +55,7 @@ pub trait Target {
 
     fn shift(&mut self, shift: Shift);
 
-    fn forget(&mut self, before: i64) -> Result<usize>;
+    fn forget(&mut self, before: i64, outputs: &mut Outputs) -> Result<usize>;
 }
 
 pub struct Inlet {
@@ -249,7 +249,7 @@ impl Inlet {
                 .inputs
                 .values_mut()
                 .map(|input| input.chain.forget(before))
-                .fold(target.forget(before)?, usize::max);
+                .fold(target.forget(before, outputs)?, usize::max);
             outputs.count(&["keys_forgotten", &self.name], freed);
         }
         Ok(())

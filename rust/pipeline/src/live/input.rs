@@ -32,6 +32,8 @@ pub struct Wanted {
     pub needs: Vec<Need>,
     /// A hook of its own may read any field.
     pub has_hook: bool,
+    /// Those of `pause_when`.
+    pub pause_fields: Vec<String>,
     /// The field with each event's end, and how to read it.
     pub end: Option<(String, TimeReader)>,
 }
@@ -42,6 +44,8 @@ pub struct Input {
     pub spec: Option<StreamSpec>,
     pub chain: Chain,
     named: Vec<String>,
+    /// How many of them are read by name, as against only shown to hooks.
+    needed: usize,
     /// The fields that were met but not asked for by name, in order. None unless a hook may read them.
     others: Option<Vec<String>>,
     reader: FieldReader,
@@ -63,7 +67,8 @@ impl Input {
             spec.map_or_else(|| Ok(Preprocess::default()), StreamSpec::steps)?,
             time_reader("ns", &None, "UTC")?,
         );
-        let chain = Chain::new(&steps, Some((TIME_COLUMN.into(), own_times.clone())), hooks);
+        let chain = Chain::new(&steps, Some((TIME_COLUMN.into(), own_times.clone())), hooks)
+            .and_then(|chain| chain.watching(&wanted.pause_fields, hooks));
         let mut chain = chain.map_err(|error| error.within(format!("streams.{name}")))?;
         chain.adopt(parts_of(earlier.chain))?;
         let clocked = spec.filter(|spec| spec.is_clocked() && wanted.end.is_some());
@@ -73,14 +78,21 @@ impl Input {
         let chain = chain.followed_by(needs.clone());
         let mut named: IndexSet<String> =
             chain.needs(needs, false).into_iter().map(|need| need.name).collect();
+        named.shift_remove(TIME_COLUMN);
+        let needed = named.len();
         let others = (wanted.has_hook || chain.has_hook()).then(|| {
             named.extend(spec.into_iter().flat_map(StreamSpec::named_fields).map(String::from));
             earlier.other_fields.into_iter().filter(|field| !named.contains(field)).collect::<Vec<_>>()
         });
-        let named: Vec<_> = named.into_iter().filter(|name| name != TIME_COLUMN).collect();
+        let named = Vec::from_iter(named);
         let (name, spec, reader) =
             (name.to_owned(), spec.cloned(), reader_of(&named, spec, others.as_deref()));
-        Ok(Self { name, spec, chain, named, others, reader, end: wanted.end, sent_times, own_times })
+        Ok(Self { name, spec, chain, named, needed, others, reader, end: wanted.end, sent_times, own_times })
+    }
+
+    /// The fields that its steps and its detector or rules read.
+    pub fn named(&self) -> &[String] {
+        &self.named[..self.needed]
     }
 
     pub fn has_hook(&self) -> bool {

@@ -5,13 +5,14 @@ use ettflow_store::latest::checkpoint as stored;
 use ettflow_values::{
     shift::Shift,
     time::SECOND,
-    wording::{grouped, quoted},
+    wording::{grouped, listed, quoted},
 };
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
 use super::{
     Host, Moment,
+    alarms::{Alarms, Cause},
     event::{Event, Gathered},
     inlet::{Inlet, Target},
     input::{Input, Wanted},
@@ -23,7 +24,7 @@ use crate::{
     Error, Later, Pass, Result,
     rules::{Given, Options, Rules, TIME_COLUMN, decoded, table_of},
     slicer::{Patience, Slices, Timed},
-    spec::{Duration, Json, Object, Setting},
+    spec::{Duration, Json, Name, Object, Setting},
     steps::Need,
     table::Streams,
 };
@@ -46,6 +47,9 @@ pub struct Matcher {
     pub rules: Rules,
     /// Those of the present turn, which detectors may read.
     results: Vec<Output>,
+    pub alarms: Alarms,
+    /// The column that names the key of a row that is of no partition.
+    key: Option<String>,
     unreported: IndexMap<String, u64>,
     reported_at: Option<i64>,
 }
@@ -91,6 +95,7 @@ impl Matching {
             let wanted = Wanted {
                 needs: read[name].iter().map(|field| Need::any(&field.name)).collect(),
                 has_hook: false,
+                pause_fields: Vec::new(),
                 end: None,
             };
             inputs.push((
@@ -108,10 +113,19 @@ impl Matching {
         let names = inputs.iter().flat_map(|(_, input, _)| input.chain.names_read()).collect();
         let field_types = typing.finish(names, std::mem::take(&mut source.field_types));
         let (unreported, reported_at) = (earlier.unreported.into_iter().collect(), earlier.reported_at);
-        Ok(Self {
-            inlet: Inlet::new(name, inputs, (field_types, host), &spec.forget_after, &source)?,
-            matcher: Matcher { name: name.to_owned(), rules, results: Vec::new(), unreported, reported_at },
-        })
+        let inlet = Inlet::new(name, inputs, (field_types, host), &spec.forget_after, &source)?;
+        let (alarms, key) = (Alarms::new(name, spec.policy(), earlier.alarms), spec.key.clone());
+        let matcher = Matcher {
+            name: name.to_owned(),
+            rules,
+            results: Vec::new(),
+            alarms,
+            key,
+            unreported,
+            reported_at,
+        };
+        matcher.check()?;
+        Ok(Self { inlet, matcher })
     }
 
     pub fn turn(&mut self, arrived: &Slices, moment: &Moment, outputs: &mut Outputs) -> Result<()> {
@@ -136,14 +150,17 @@ impl Matching {
     }
 
     pub fn summary(&self) -> Json {
-        json!({"type": "rules", "streams": self.inlet.inputs.keys().collect::<Vec<_>>()})
+        json!({"type": "rules", "outputs": self.matcher.alert_outputs(), "streams": self.inlet.inputs.keys().collect::<Vec<_>>()})
     }
 
     pub fn save(&self) -> Result<Later<(stored::Source, stored::Matching)>> {
         let (source, rules, reported_at) =
             (self.inlet.save()?, self.matcher.rules.save(), self.matcher.reported_at);
         let unreported = self.matcher.unreported.clone().into_iter().collect();
-        Ok(Box::new(move || Ok((source()?, stored::Matching { rules: rules()?, unreported, reported_at }))))
+        let alarms = self.matcher.alarms.store();
+        Ok(Box::new(move || {
+            Ok((source()?, stored::Matching { rules: rules()?, unreported, reported_at, alarms }))
+        }))
     }
 }
 
@@ -176,6 +193,26 @@ impl Matcher {
         self.rules.engine().partial_matches().iter().sum()
     }
 
+    pub fn outputs(&self) -> Vec<&engine::Stream> {
+        self.rules.streams().map(|(_, stream)| stream).filter(|stream| stream.is_output).collect()
+    }
+
+    fn alert_outputs(&self) -> Vec<&str> {
+        self.outputs().into_iter().map(|stream| &*stream.name).chain([OVERFLOW]).collect()
+    }
+
+    fn check(&self) -> Result<()> {
+        let columns =
+            || self.outputs().into_iter().flat_map(|stream| &stream.fields).map(|field| &*field.name);
+        if let Some(key) = self.key.as_ref().filter(|key| !columns().any(|column| column == *key)) {
+            let (key, columns) = (quoted(key), listed(IndexSet::<_>::from_iter(columns())));
+            return Err(Error::Option(format!(
+                "its key {key} is none of the columns that it selects: {columns}"
+            )));
+        }
+        self.alarms.policy.check(&self.alert_outputs())
+    }
+
     fn report(&mut self, result: Output, outputs: &mut Outputs) {
         let mut found = Vec::new();
         for (number, stream) in self.rules.streams().filter(|(_, stream)| stream.is_output) {
@@ -199,16 +236,16 @@ impl Matcher {
             };
             let message =
                 format!("{}: {}", stream.name, data.iter().map(shown).collect::<Vec<_>>().join(", "));
-            let (message, key) = (&message.chars().take(MAX_MESSAGE).collect::<String>(), key.as_deref());
-            outputs.alert(Alert {
-                source: &self.name,
-                kind: "rule",
-                key,
-                time,
-                output: &stream.name,
-                message,
-                data: data.into(),
-            });
+            let message = &message.chars().take(MAX_MESSAGE).collect::<String>();
+            let key = key.or_else(|| Name::read(data.get(self.key.as_ref()?)?, "key").ok()?.plain());
+            // With no key, its texts are what tells one device's row from another's.
+            let texts =
+                || data.values().filter(|value| value.is_string()).cloned().collect::<Json>().to_string();
+            let (about, key, output) = (key.clone().unwrap_or_else(texts), key.as_deref(), &*stream.name);
+            if self.alarms.admits((Some(&about), Some(output)), (key, output, time), outputs) {
+                let alert = Alert { kind: "rule", key, time, output, message, data: data.into() };
+                self.alarms.alert(alert, Cause::Passing, outputs);
+            }
         }
         self.count_losses(&result, outputs);
         self.results.push(result);
@@ -230,17 +267,11 @@ impl Matcher {
         }
     }
 
-    fn overflow(&self, message: &str, count: u64, time: i64, outputs: &mut Outputs) {
+    fn overflow(&mut self, message: &str, count: u64, time: i64, outputs: &mut Outputs) {
         outputs.warn(OVERFLOW, &self.name, format!("rules {}: {message}", self.name));
-        outputs.alert(Alert {
-            source: &self.name,
-            kind: "rule",
-            key: None,
-            time,
-            output: OVERFLOW,
-            message,
-            data: json!({"count": count}),
-        });
+        let alert =
+            Alert { kind: "rule", key: None, time, output: OVERFLOW, message, data: json!({"count": count}) };
+        self.alarms.alert(alert, Cause::Passing, outputs);
     }
 }
 
@@ -277,14 +308,16 @@ impl Target for Matcher {
             }
             Err(other) => return Err(other),
         }
+        self.alarms.advance(watermark, outputs);
         Ok(())
     }
 
     fn shift(&mut self, shift: Shift) {
         self.rules.shift(shift);
+        self.alarms.shift(shift);
     }
 
-    fn forget(&mut self, before: i64) -> Result<usize> {
+    fn forget(&mut self, before: i64, _: &mut Outputs) -> Result<usize> {
         self.rules.forget(before)
     }
 }

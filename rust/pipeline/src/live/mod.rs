@@ -3,7 +3,11 @@
 //! It takes turns. A [`Moment`] is all that the wall clock decides about one, so the same turns from the same
 //! checkpoint always give the same outputs.
 
+mod alarms;
 mod alerting;
+mod census;
+mod checkup;
+mod cooldown;
 mod detection;
 mod event;
 mod gate;
@@ -16,12 +20,14 @@ mod matching;
 mod moment;
 mod origin;
 mod outputs;
+mod revising;
 mod seen;
 mod shifting;
 mod spec;
 mod timekeeping;
 mod trails;
 mod typing;
+mod watcher;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -30,6 +36,8 @@ use ettflow_values::time::SECOND;
 use indexmap::IndexMap;
 
 use self::{
+    alarms::Alarms,
+    census::Census,
     detection::Detection,
     event::{Event, Gathered},
     gate::Gate,
@@ -40,11 +48,11 @@ use self::{
     spec::{DetectorSpec, Section},
 };
 pub use self::{
-    detection::Watcher,
     guard::{Guard, Verdict},
     moment::{Lapses, Moment},
     outputs::{DeadLetter, Figure, Note, Outputs},
     spec::Spec,
+    watcher::Watcher,
 };
 use crate::{
     Error, Later, Reason, Result,
@@ -103,6 +111,7 @@ impl Pipeline {
             let mut gate = Gate::new(name, stream.clone())?;
             gate.seen =
                 Seen::restore(state.seen.remove(name).filter(|_| !stream.id.is_empty()).unwrap_or_default())?;
+            gate.census = Census::new(state.carried.remove(name).unwrap_or_default());
             gates.insert(name.clone(), gate);
         }
         for (name, rules) in &spec.rules {
@@ -115,7 +124,8 @@ impl Pipeline {
             let then = then.get("detectors").and_then(|all| DetectorSpec::stored(&all[name]).ok());
             let earlier =
                 (source.unwrap_or_default(), state.map(|state| Earlier { spec: then, state, is_exact }));
-            let detection = Detection::new(name, detector, (&spec.streams, &matchings), host, earlier);
+            let detection =
+                Detection::new(name, detector, (&spec.streams, &matchings), host, earlier, outputs);
             let detection = detection.map_err(|error| error.within(format!("detectors.{name}")))?;
             for gate in gates.values_mut().filter(|gate| detection.inlet.inputs.contains_key(&gate.name)) {
                 gate.keys.splice(..0, detection.inlet.keys.clone());
@@ -123,7 +133,14 @@ impl Pipeline {
             detections.insert(name.clone(), detection);
         }
         let counts = state.counts.into_iter().collect();
-        Ok(Self { spec, gates, matchings, detections, counts, gauges: BTreeMap::new() })
+        let mut this = Self { spec, gates, matchings, detections, counts, gauges: BTreeMap::new() };
+        for name in Vec::from_iter(this.gates.keys().cloned()) {
+            let inputs = this.inlets().filter_map(|inlet| inlet.inputs.get(&name));
+            let named: Vec<_> = inputs.flat_map(|input| input.named()).cloned().collect();
+            let Gate { census, spec, .. } = &mut this.gates[&name];
+            census.expect(named.into_iter().chain(spec.own_fields().cloned()), spec);
+        }
+        Ok(this)
     }
 
     /// Every count that it can have. Prometheus sees no rise in one that appears at 1.
@@ -135,7 +152,10 @@ impl Pipeline {
         }
         for inlet::Inlet { name, inputs, .. } in self.inlets() {
             all.extend(inputs.keys().map(|stream| figure(&["late_events", stream, name])));
-            all.extend(["skipped_events", "keys_forgotten"].map(|count| figure(&[count, name])));
+            all.extend(
+                ["skipped_events", "keys_forgotten", "alerts_suppressed", "alarms"]
+                    .map(|count| figure(&[count, name])),
+            );
         }
         for stream in self.gates.keys().chain(self.inlets().flat_map(|inlet| inlet.inputs.keys())) {
             all.extend(Reason::ALL.map(|reason| figure(&["dead_letters", stream, reason.name()])));
@@ -145,7 +165,6 @@ impl Pipeline {
         }
         for name in self.detections.keys() {
             all.extend(["sequence", "anomaly"].map(|kind| figure(&["alerts", name, kind])));
-            all.push(figure(&["alerts_suppressed", name]));
         }
         all
     }
@@ -279,36 +298,30 @@ impl Pipeline {
         self.detections.get_mut(name).map(|detection| &mut detection.watcher).ok_or_else(unknown)
     }
 
-    /// The name and the last file of each detector whose model a changed configuration has replaced.
-    pub fn take_displaced(&mut self) -> Vec<(String, Vec<u8>)> {
-        self.detections
-            .iter_mut()
-            .filter_map(|(name, detection)| Some((name.clone(), detection.displaced.take()?)))
-            .collect()
+    /// Every active alarm, as JSON.
+    pub fn alarms(&self) -> Vec<String> {
+        let of_rules = self.matchings.values().map(|matching| &matching.matcher.alarms);
+        let all =
+            of_rules.chain(self.detections.values().map(|detection| &detection.watcher.alerting.alarms));
+        all.flat_map(Alarms::active).map(|alarm| alarm.to_string()).collect()
     }
 
-    /// What is legal, but can never alert or is likely to hurt.
-    pub fn warnings(&self) -> Vec<String> {
-        let unread =
-            self.gates.keys().filter(|stream| !self.inlets().any(|inlet| inlet.inputs.contains_key(*stream)));
-        let mut warnings: Vec<_> =
-            unread.map(|stream| format!("streams.{stream}: no detector or rule reads it")).collect();
-        for (name, matching) in &self.matchings {
-            warnings.extend(
-                matching
-                    .matcher
-                    .rules
-                    .engine()
-                    .plan()
-                    .warnings
-                    .iter()
-                    .map(|warning| format!("rules.{name}: {warning}")),
-            );
-        }
-        warnings
-            .into_iter()
-            .chain(self.detections.values().filter_map(|detection| detection.watcher.warning()))
-            .collect()
+    /// Clears an alarm whose cause will not end by itself, as that of a machine that was taken away.
+    pub fn clear_alarm(
+        &mut self,
+        source: &str,
+        key: Option<&str>,
+        output: &str,
+        outputs: &mut Outputs,
+    ) -> Result<()> {
+        let alarms = match self.matchings.get_mut(source) {
+            Some(matching) => &mut matching.matcher.alarms,
+            None => &mut self.watcher(source)?.alerting.alarms,
+        };
+        alarms.review("cleared by hand", outputs, |alarm| {
+            alarm.key.as_deref() == key && alarm.output == output
+        });
+        Ok(())
     }
 
     /// The counts and the gauges.
@@ -368,11 +381,22 @@ impl Pipeline {
             .map(|(name, each)| Ok((name.clone(), each.save()?)))
             .collect::<Result<_>>()?;
         let seen = self.gates.iter().map(|(name, gate)| (name.clone(), gate.seen.store())).collect();
+        let carried = self
+            .gates
+            .iter()
+            .map(|(name, gate)| (name.clone(), gate.census.carried.iter().cloned().collect()))
+            .collect();
         let (spec, counts) = (self.spec.clone(), self.counts.clone().into_iter().collect());
         Ok(Box::new(move || {
             Ok(Checkpoint {
                 spec: spec.written(),
-                state: stored::State { counts, seen, rules: all(rules)?, detectors: all(detectors)? },
+                state: stored::State {
+                    counts,
+                    seen,
+                    carried,
+                    rules: all(rules)?,
+                    detectors: all(detectors)?,
+                },
             })
         }))
     }

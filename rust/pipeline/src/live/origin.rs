@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    detector::{Detector, Mode, Options},
+    detector::{Detector, Options},
     hook::Hooks,
     limits,
     spec::{Json, Object, Setting},
@@ -104,12 +104,6 @@ impl Origin {
                 .try_for_each(|lesson| detector.teach(&lesson.sequence, &lesson.output))?;
         }
         Ok(detector)
-    }
-}
-
-impl Earlier {
-    pub fn was_in(&self, mode: Mode) -> bool {
-        self.state.mode == mode.name()
     }
 }
 

@@ -18,7 +18,6 @@ pub fn figure(name: &[&str]) -> Figure {
 }
 
 pub struct Alert<'a> {
-    pub source: &'a str,
     pub kind: &'a str,
     pub key: Option<&'a str>,
     pub time: i64,
@@ -47,8 +46,12 @@ pub struct Note {
 
 #[derive(Default)]
 pub struct Outputs {
-    /// Each one's source, and its JSON, which has yet to get an id.
-    pub alerts: Vec<(String, String)>,
+    /// Each one's source and severity, and its JSON, which has yet to get an id.
+    pub alerts: Vec<(String, &'static str, String)>,
+    /// What became of alarms, in order and as JSON. Its `alert` is a place among those above.
+    pub alarms: Vec<String>,
+    /// The name of each detector whose model was replaced, why, and the old model's file.
+    pub replaced: Vec<(String, String, Vec<u8>)>,
     pub dead_letters: Vec<DeadLetter>,
     /// The dead letters that these outputs replace.
     pub replayed: Vec<u64>,
@@ -69,10 +72,17 @@ impl Outputs {
         self.notes.push(Note { is_warning: false, kind: "", subject: String::new(), text });
     }
 
-    pub(super) fn alert(&mut self, Alert { source, kind, key, time, output, message, data }: Alert) {
+    /// Gives its place among the alerts.
+    pub(super) fn alert(&mut self, source: &str, severity: &'static str, alert: &Alert) -> usize {
+        let Alert { kind, key, time, output, message, data } = alert;
         self.count(&["alerts", source, kind], 1);
-        let alert = json!({"source": source, "kind": kind, "key": key, "time": iso(time), "output": output, "message": message, "data": data});
-        self.alerts.push((source.to_owned(), alert.to_string()));
+        let alert = json!({"source": source, "kind": kind, "key": key, "time": iso(*time), "output": output, "message": message, "data": data});
+        self.alerts.push((source.to_owned(), severity, alert.to_string()));
+        self.alerts.len() - 1
+    }
+
+    pub(super) fn replace_model(&mut self, detector: &str, why: &str, old: Vec<u8>) {
+        self.replaced.push((detector.to_owned(), why.to_owned(), old));
     }
 
     pub(super) fn reject_event(

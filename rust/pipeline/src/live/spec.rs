@@ -2,6 +2,7 @@
 //!
 //! docs/configuration.md says what each key means.
 
+use ettflow_ett::Transducer;
 use ettflow_values::{
     time::{DAY, SECOND, TimeReader},
     wording::quoted,
@@ -9,7 +10,10 @@ use ettflow_values::{
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::event::OWN_FIELDS;
+use super::{
+    alarms::{Policy, Severities},
+    event::OWN_FIELDS,
+};
 use crate::{
     Error, Result,
     classify::Symbol,
@@ -60,6 +64,9 @@ options! {
         threshold: Whole = 0,
         rare_below: Whole = 0,
         cooldown: Duration = "0s",
+        severity: Severities = "warning",
+        clear_after: Duration = "15m",
+        cleared_by: IndexMap<String, Vec<String>> = {},
         forget_after: Duration = "30d",
         classifier: Option<Code>,
         preprocess: Option<Steps>,
@@ -76,6 +83,11 @@ options! {
 options! {
     pub struct RulesSpec {
         file: String,
+        key: Option<String>,
+        cooldown: Duration = "0s",
+        severity: Severities = "warning",
+        clear_after: Duration = "15m",
+        cleared_by: IndexMap<String, Vec<String>> = {},
         max_partial_matches: Limit = 200_000,
         max_keys: Limit = (crate::limits::GATEWAY_KEYS),
         forget_after: Duration = "30d",
@@ -186,6 +198,11 @@ impl StreamSpec {
         named.map(String::as_str).chain(self.topic_fields())
     }
 
+    /// Those of them that its events must bring.
+    pub fn own_fields(&self) -> impl Iterator<Item = &String> {
+        self.time.iter().chain(&self.id).chain(self.fields.keys())
+    }
+
     /// Its steps and hooks, and then its classifier.
     pub fn steps(&self) -> Result<Preprocess> {
         let steps =
@@ -252,7 +269,7 @@ impl Section for DetectorSpec {
         require(!running.streams.is_empty(), "streams must name at least one")?;
         require(running.forget_after.nanos >= SECOND, FORGET_AFTER)?;
         let follows = r#"with learn_for, mode is what follows the learning: "monitor" or "detect""#;
-        require(running.learn_for.is_none() || running.mode() != Mode::Learn, follows)?;
+        require(running.learn_for.is_none() || running.mode != Some(Mode::Learn), follows)?;
         let overrides = own
             .into_iter()
             .map(|(key, value)| detector::Options::respell(&key, &value).map(|value| (key, value)));
@@ -260,15 +277,31 @@ impl Section for DetectorSpec {
     }
 
     fn written(&self) -> Json {
-        let running = Running { mode: Some(self.running.mode()), ..self.running.clone() };
-        running.to_object().into_iter().chain(self.overrides.clone()).collect()
+        self.running.to_object().into_iter().chain(self.overrides.clone()).collect()
     }
 }
 
 impl Running {
-    /// What it does once any `learn_for` is over.
-    pub fn mode(&self) -> Mode {
-        self.mode.unwrap_or(if self.learn_for.is_some() { Mode::Monitor } else { Mode::Detect })
+    /// What it does once any `learn_for` is over. A model that has no output has nothing to detect.
+    pub fn mode(&self, model: &Transducer) -> Mode {
+        let knows_the_norm = !model.is_empty() && model.outputs().next().is_none();
+        self.mode.unwrap_or(if self.learn_for.is_some() || knows_the_norm {
+            Mode::Monitor
+        } else {
+            Mode::Detect
+        })
+    }
+
+    pub fn policy(&self) -> Policy {
+        let Self { severity, clear_after, cleared_by, cooldown, .. } = self.clone();
+        Policy { severity, clear_after, cleared_by, cooldown }
+    }
+}
+
+impl RulesSpec {
+    pub fn policy(&self) -> Policy {
+        let Self { severity, clear_after, cleared_by, cooldown, .. } = self.clone();
+        Policy { severity, clear_after, cleared_by, cooldown }
     }
 }
 

@@ -90,6 +90,22 @@ impl Chain {
         Ok(Self { links, clock, named: Vec::new(), ran: 0, reached: None }.followed_by(Vec::new()))
     }
 
+    /// Has its `changes` steps keep a row in which only one of these fields has changed.
+    pub fn watching(mut self, fields: &[String], hooks: &dyn Hooks) -> Result<Self> {
+        for at in 0..self.links.len() {
+            let needs = needs_of(
+                &self.links[at + 1..],
+                fields.iter().map(|field| Need::text(field)).collect(),
+                false,
+            );
+            let present = fields.iter().filter(|field| needs.iter().any(|need| need.name == **field));
+            if let Some(spec) = self.links[at].0.also_watching(present) {
+                self.links[at] = (spec.clone(), Link::BuiltIn(spec.build(hooks)?));
+            }
+        }
+        Ok(self)
+    }
+
     /// Says which columns are read after it.
     pub fn followed_by(mut self, afterwards: Vec<Need>) -> Self {
         for at in 0..self.links.len() {

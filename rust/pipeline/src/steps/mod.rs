@@ -128,6 +128,16 @@ impl StepSpec {
         self.0["type"].as_str()
     }
 
+    /// If it is a `changes` step that lacks some of these columns, the same with them.
+    fn also_watching<'a>(&self, fields: impl Iterator<Item = &'a String>) -> Option<Self> {
+        let mut wider = Some(self).filter(|step| step.kind() == Some(changes::KIND))?.clone();
+        let columns = wider.0["column"].as_array_mut()?;
+        for field in fields.map(Setting::write) {
+            columns.extend((!columns.contains(&field)).then_some(field));
+        }
+        (wider != *self).then_some(wider)
+    }
+
     /// It must not be a hook.
     pub fn build(&self, hooks: &dyn Hooks) -> Result<Box<dyn Step>> {
         if self.0.get(classify::OPTION).is_some() {

@@ -14,8 +14,8 @@ use crate::{
         files::DetectorHeader,
     },
     v2::checkpoint::{
-        Alerted, Checkpoint, Detection, Digest, Input, Lapses, Learning, Matching, Part, Source, State,
-        Timekeeping, Trace, Trails,
+        Alarms, Alerted, Checkpoint, Detection, Digest, Input, Lapses, Learning, Matching, Part, Source,
+        State, Timekeeping, Trace, Trails,
     },
 };
 
@@ -115,6 +115,7 @@ fn matching(old: &mut Old, path: &str) -> Result<Matching, Error> {
         rules: old.section(&format!("{path}/rules"))?,
         unreported: old.data::<BTreeMap<_, _>>(&format!("{path}/unreported"))?.into_iter().collect(),
         reported_at: old.data(&format!("{path}/reported_at"))?,
+        ..Matching::default()
     })
 }
 
@@ -128,7 +129,7 @@ fn detection(old: &mut Old, path: &str, options: &mut Options) -> Result<Detecti
         model_file: options.contains_key("model").then_some(digest),
         chain: chain(old, &at("chain"), options)?,
         trails: trails(decode(&old.section(&at("trails"))?)?),
-        alerted: alerted(old.data(&at("alerted_at"))?, key.as_ref()),
+        alarms: Alarms { alerted: alerted(old.data(&at("alerted_at"))?, key.as_ref()), ..Alarms::default() },
         promised: old.data(&at("promised"))?,
         mode: old.data(&at("mode"))?,
         learning: Learning {
@@ -137,6 +138,7 @@ fn detection(old: &mut Old, path: &str, options: &mut Options) -> Result<Detecti
             reached: old.data(&at("learned_to"))?,
             is_over: old.data(&at("learned"))?,
         },
+        ..Detection::default()
     })
 }
 

@@ -47,6 +47,8 @@ stored! {
         counts: Vec<(Vec<String>, u64)>,
         /// By stream.
         seen: BTreeMap<String, Seen>,
+        /// By stream, the named fields that an event has had.
+        carried: BTreeMap<String, Vec<String>>,
         rules: BTreeMap<String, (Source, Matching)>,
         detectors: BTreeMap<String, (Source, Detection)>,
     }
@@ -91,6 +93,7 @@ stored! {
         /// What was lost at a limit since the last alert that said so.
         unreported: Vec<(String, u64)>,
         reported_at: Option<i64>,
+        alarms: Alarms,
     }
 
     Detection {
@@ -99,12 +102,63 @@ stored! {
         model_file: Option<Digest>,
         chain: Vec<Part>,
         trails: Trails,
-        /// Oldest first.
-        alerted: Vec<Alerted>,
+        alarms: Alarms,
         /// The watermark of the rules behind each stream that rules produce.
         promised: BTreeMap<String, i64>,
         mode: String,
         learning: Learning,
+        apprentice: Option<Apprentice>,
+        rulings: Rulings,
+    }
+
+    /// A detector that learns for `span`, and then takes over.
+    Apprentice {
+        #[serde(with = "serde_bytes")]
+        detector: Vec<u8>,
+        span: i64,
+        learning: Learning,
+    }
+
+    /// Those that can be undone, oldest first, and the file of the model before them.
+    Rulings {
+        #[serde(with = "serde_bytes")]
+        unruled: Vec<u8>,
+        all: Vec<Ruled>,
+    }
+
+    /// `alert` is an id, and `finding` its columns as JSON.
+    Ruled { alert: String, message: String, finding: String, is_accepted: bool, is_for_key: bool }
+
+    Alarms {
+        /// For the cool-down. Oldest first.
+        alerted: Vec<Alerted>,
+        alarms: Vec<Alarm>,
+        reached: i64,
+    }
+
+    Alarm {
+        key: Option<String>,
+        /// That of its first alert.
+        output: String,
+        since: i64,
+        latest: i64,
+        count: u64,
+        message: String,
+        /// None while its cause is known to stand.
+        ends_at: Option<i64>,
+        stop: Option<Stop>,
+        /// The first fact of each muted change that it stands for, as JSON.
+        changes: Vec<String>,
+    }
+
+    /// A key that is neither stuck nor silent is back, and has taken `steps_since` then.
+    Stop {
+        stuck_at: Option<String>,
+        is_silent: bool,
+        /// How long it took to notice.
+        waited: i64,
+        is_device: bool,
+        steps_since: u8,
     }
 
     /// The latest events, oldest first.

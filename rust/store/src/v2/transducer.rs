@@ -28,6 +28,8 @@ pub struct Transducer<L = Vec<Slot<LearningRun>>, D = Vec<Slot<()>>, M = Vec<Slo
     /// One for each value of `by`, and first for none. `None` if some of the model was learned by version 1.
     pub samples: Option<Vec<Sample>>,
     pub rulings: Vec<Ruling>,
+    /// Those for one key, which stands in place of the value.
+    pub key_rulings: Vec<Ruling>,
     pub is_learning: bool,
     pub learning: Lane<L>,
     pub detection: Lane<D>,
@@ -64,14 +66,14 @@ stored! {
         opening: Edge,
         closing: Edge,
         idle: i64,
-        /// Each symbol, with the nanoseconds since the one before.
+        /// Each symbol, with the nanoseconds since the one before, which are -0.0 within a planned stop.
         events: Vec<(u32, f32)>,
     }
 
     Ruling { value: String, fact: Fact, verdict: Verdict }
 
     /// `group` is its sample, and `excerpt` is there if this piece of the run was drawn for that.
-    LearningRun { progress: Progress, group: u16, piece: u16, length: u16, excerpt: Option<Box<Excerpt>> }
+    LearningRun { progress: Progress, group: u16, piece: u16, length: u16, excerpt: Option<Box<Excerpt>>, is_paused: bool }
 
     MonitoredRun {
         progress: Progress,
@@ -90,6 +92,7 @@ stored! {
         /// How long after the start of its latest event it was last heard.
         heard: i64,
         is_silent: bool,
+        is_paused: bool,
     }
 
     /// Its symbols are numbered as in its group's edition. The two greatest are a run's edge and an unknown one.

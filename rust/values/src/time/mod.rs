@@ -3,6 +3,7 @@
 //! A [`TimeReader`] reads one value by itself, as a stream needs. A [`Survey`] reads a column, whose other
 //! values may tell day from month. Both know the same spellings.
 
+mod calendar;
 pub(crate) mod count;
 mod reader;
 mod spelling;
@@ -12,6 +13,7 @@ mod zone;
 use jiff::Timestamp;
 
 pub use self::{
+    calendar::Calendar,
     reader::{TimeReader, Unreadable, Written},
     survey::Survey,
     zone::{Placed, Zone, settle_by_order},

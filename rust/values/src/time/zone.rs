@@ -2,6 +2,7 @@
 
 use jiff::{
     Timestamp,
+    civil::DateTime,
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
@@ -51,6 +52,11 @@ impl Zone {
             AmbiguousOffset::Fold { before, after } => Placed::Twice(at(before), at(after)),
             AmbiguousOffset::Gap { .. } => Placed::Never,
         }
+    }
+
+    /// When its clocks first showed a time, or would have. Past the range of times, it is the nearest end.
+    pub(super) fn instant(&self, wall: DateTime) -> i64 {
+        self.rules.to_timestamp(wall).map_or(i64::MAX, |time| time.as_second().saturating_mul(SECOND))
     }
 
     /// What its clocks showed at an instant, in a `strftime` format.

@@ -1,5 +1,6 @@
 //! Whether the keys of a history are cases, which come and go, or devices, which go on.
 
+use ettflow_values::time::Calendar;
 use foldhash::HashMap;
 
 use super::lessons::Numbered;
@@ -25,7 +26,12 @@ pub struct Keys {
 
 impl Keys {
     /// `are_endless` may be known from other groups.
-    pub fn of(sample: &Numbered, finals: &[Sym], are_endless: Option<bool>) -> Self {
+    pub fn of(
+        sample: &Numbered,
+        finals: &[Sym],
+        are_endless: Option<bool>,
+        hours: Option<&Calendar>,
+    ) -> Self {
         let excerpts = || sample.excerpts.iter().map(|excerpt| &**excerpt);
         let size = |chosen: &dyn Fn(&Excerpt) -> bool| -> usize {
             excerpts().filter(|excerpt| chosen(excerpt)).map(|excerpt| excerpt.events.len()).sum()
@@ -44,7 +50,7 @@ impl Keys {
         let least_recurrence =
             if were_cut_off && mostly(&|excerpt| excerpt.closing == Edge::Open) { 1.3 } else { 3.0 };
         let is_endless = mostly(&is_piece) || (!are_framed && go_on && recurs(least_recurrence));
-        let (gaps, come_back) = gaps_of(sample);
+        let (gaps, come_back) = gaps_of(sample, hours);
         Self {
             are_endless: are_endless.unwrap_or(is_endless),
             may_cycle: are_endless.unwrap_or(is_endless || (!are_framed && recurs(8.0))),
@@ -89,14 +95,16 @@ fn is_framed(sample: &Numbered) -> bool {
 }
 
 /// With whether keys have three runs or more, on average.
-fn gaps_of(sample: &Numbered) -> (Durations, bool) {
+fn gaps_of(sample: &Numbered, hours: Option<&Calendar>) -> (Durations, bool) {
     let (mut gaps, mut ends, mut returns) = (Durations::default(), HashMap::default(), 0);
     for excerpt in &sample.excerpts {
         excerpt.gaps().for_each(|gap| gaps.add(Bucket::of(gap as Time), 1));
-        let previous = ends.insert(&excerpt.key, excerpt.start.saturating_add(excerpt.duration()));
+        let previous = ends.insert(&excerpt.key, (excerpt.start, excerpt.duration()));
         // Where the sample lacks the runs in between, this is too long, which errs on the quiet side.
-        if let Some(end) = previous.filter(|_| excerpt.opening == Edge::Run) {
-            gaps.add(Bucket::of(excerpt.start.saturating_sub(end)), 1);
+        if let Some((start, duration)) = previous.filter(|_| excerpt.opening == Edge::Run) {
+            let plain = excerpt.start.saturating_sub(start);
+            let apart = hours.map_or(plain, |hours| hours.waited(start, 0, excerpt.start, 0));
+            gaps.add(Bucket::of(apart.saturating_sub(duration)), 1);
             returns += 1;
         }
     }

@@ -10,6 +10,7 @@ use crate::{
         mask::Mask,
         trail::{EDGE, STRANGER, Sym, Trail},
     },
+    stops,
 };
 
 /// Unless most have, so many runs must have ended for endings to be judged.
@@ -128,6 +129,9 @@ impl Lessons {
         let is_start = excerpt.opening == if self.cutting.is_endless() { Edge::Switch } else { Edge::Run };
         let mut run = self.cutting.open(first, is_start);
         for (symbol, gap) in events {
+            if !stops::is_timed(gap) {
+                run.recent.fill(STRANGER);
+            }
             visit(*number, &run, Moment::Step(symbol, gap));
             let mut close = |run: &mut Trail, close: Close| {
                 visit(*number, run, if close == Close::Whole { Moment::End } else { Moment::Break });

@@ -77,7 +77,7 @@ impl Habits {
         }
         let finals: Vec<_> =
             options.final_symbols.iter().map(|name| number_in(&sample.symbols, name)).collect();
-        let keys = Keys::of(&sample, &finals, are_endless);
+        let keys = Keys::of(&sample, &finals, are_endless, options.hours.as_deref());
         let cutting = Cutting::of(&sample, &keys);
         let lessons = Lessons::of(sample, cutting);
         let calibration = Calibration::of(&lessons, options.false_alarms, options.vetted);

@@ -27,6 +27,8 @@ pub struct Case<'a> {
     pub group: &'a mut Followed,
     pub standard: &'a Standard,
     pub rulings: Option<&'a BTreeMap<Fact, Ruling>>,
+    /// Those for this key alone, which come first.
+    pub own_rulings: Option<&'a BTreeMap<Fact, Ruling>>,
     pub follows_changes: bool,
     pub findings: &'a mut Vec<Finding>,
 }
@@ -55,11 +57,12 @@ pub fn changed(key: &Key, when: When, standard: &Standard, message: &str, facts:
 
 impl Case<'_> {
     pub fn ruling(&self, fact: &Fact) -> Option<Ruling> {
-        self.rulings?.get(fact).copied()
+        self.own_rulings.into_iter().chain(self.rulings).find_map(|rulings| rulings.get(fact)).copied()
     }
 
     pub fn is_bounded(&self, fact: &Fact, gap: Option<Time>) -> bool {
-        self.ruling(fact).zip(gap).is_some_and(|(ruling, gap)| ruling.allows(fact, gap))
+        let mut rulings = self.own_rulings.into_iter().chain(self.rulings).filter_map(|all| all.get(fact));
+        gap.is_some_and(|gap| rulings.any(|ruling| ruling.allows(fact, gap)))
     }
 
     pub fn may_mute(&self, fact: &Fact) -> bool {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     events::Time,
-    model::{Fact, Shape},
+    model::{Fact, Ruling, Shape},
     monitor::{
         finding::{Finding, Kind},
         notice::{Beat, Subject, When},
@@ -18,7 +18,38 @@ use crate::{
 };
 
 impl Case<'_> {
+    /// Where the graph alone judges, only what was accepted for one key is left to take out.
+    pub fn found_in_graph(&mut self, finding: Finding) {
+        if !self.is_accepted_for_key(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    /// What is accepted for all keys is in the graph and its limits, and is never found at all.
+    fn is_accepted_for_key(&mut self, finding: &Finding) -> bool {
+        let Some((own, fact)) = self.own_rulings.zip(finding.facts.first()) else { return false };
+        let is_normal = |fact: &Fact| matches!(own.get(fact), Some(Ruling::Normal | Ruling::Pardoned));
+        match fact.shape {
+            Shape::Late => self.is_bounded(fact, finding.gap),
+            Shape::Stalled | Shape::Silent => {
+                let may_rest = [Shape::Stalled, Shape::Silent].map(|shape| Fact { shape, ..fact.clone() });
+                let mut slow_steps =
+                    own.keys().filter(|step| step.shape == Shape::Late && step.symbols[0] == fact.symbols[0]);
+                // It is looked at again if it lasts.
+                self.dossier.is_stall_muted =
+                    fact.shape == Shape::Stalled && slow_steps.any(|step| self.is_bounded(step, finding.gap));
+                self.dossier.is_stall_muted
+                    || (finding.kind == Kind::Stalled && may_rest.iter().any(is_normal))
+                    || is_normal(fact)
+            }
+            _ => finding.facts.iter().all(is_normal),
+        }
+    }
+
     pub fn found(&mut self, finding: Finding) {
+        if self.is_accepted_for_key(&finding) {
+            return;
+        }
         let Some(fact) = finding.facts.first().cloned() else { return self.findings.push(finding) };
         let event = self.subject.events;
         let is_muted = match fact.shape {
@@ -128,6 +159,7 @@ impl Case<'_> {
             gap: Some(gap),
             after,
             symbol,
+            is_over: matches!(news, News::Ended),
             ..changed(told, when, self.standard, &message, vec![fact])
         });
     }

@@ -68,7 +68,12 @@ impl Case<'_> {
     /// Whether this step leads to a new symbol that is muted or accepted only in other places.
     fn is_misplaced(&self, step: &Fact) -> bool {
         let is_accepted = |ruling: &Ruling| matches!(ruling, Ruling::Normal | Ruling::Pardoned);
-        let rulings = self.rulings.into_iter().flatten().filter(|(_, ruling)| is_accepted(ruling));
+        let rulings = self
+            .own_rulings
+            .into_iter()
+            .chain(self.rulings)
+            .flatten()
+            .filter(|(_, ruling)| is_accepted(ruling));
         let accepted = rulings.map(|(fact, _)| fact).filter(|fact| fact.is_step_to(step.last()));
         let mut places =
             accepted.chain(self.group.changes.places_of(step.last(), &self.subject.key)).peekable();

@@ -13,7 +13,7 @@ use crate::{
     groups::Group,
     keys::Key,
     monitor::{
-        finding::{EndedRun, Kind, Verdict},
+        finding::{EndedRun, Finding, Kind, Verdict},
         norm::Norm,
         notice::{Beat, Mark, Notice, Subject, When},
     },
@@ -57,7 +57,7 @@ impl Hearing<'_> {
     pub fn notice(&mut self, subject: &Subject, notice: Notice) {
         match notice {
             Notice::Found(finding) if !self.norm.counts => {
-                self.with_case(subject, |case| case.findings.push(*finding))
+                self.with_case(subject, |case| case.found_in_graph(*finding))
             }
             Notice::Found(finding) => self.with_case(subject, |case| case.found(*finding)),
             Notice::Mistimed(finding, beat) => self.with_case(subject, |case| case.mistimed(*finding, beat)),
@@ -110,7 +110,8 @@ impl Hearing<'_> {
             (&mut self.review.groups[usize::from(id)], &self.norm.standards[usize::from(id)]);
         for change in group.changes.end(&group.clocks, subject) {
             let message = format!("over: {}, after {}", change.statement, runs(change.runs, standard));
-            self.report.findings.push(of_change(&change, When { row: None, ..when }, standard, &message));
+            let finding = of_change(&change, When { row: None, ..when }, standard, &message);
+            self.report.findings.push(Finding { is_over: true, ..finding });
         }
     }
 
@@ -124,6 +125,7 @@ impl Hearing<'_> {
             group: &mut groups[usize::from(subject.group)],
             standard,
             rulings: self.norm.model.rulings.get(&standard.value),
+            own_rulings: key.with_text(|key| self.norm.model.key_rulings.get(key)),
             follows_changes: self.norm.is_wary,
             findings,
         });

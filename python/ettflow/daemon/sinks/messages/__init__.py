@@ -1,0 +1,1 @@
+"""Messages for people: gathered into floods, paced, and worded."""
