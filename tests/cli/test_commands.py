@@ -277,3 +277,29 @@ def test_timings_are_listed_and_a_limit_is_set():
     run("limit m.ett a b --most 500ms -o m.ett")
     listed = rows("show m.ett --list timings --format csv", "after", "symbol", "count", "limit")
     assert listed == [("a", "b", "100", "0.5")]
+
+
+def test_a_finding_is_accepted_for_its_key_and_the_difference_is_listed():
+    save("history.csv", {f"m{n}": "abcd" for n in range(100)})
+    save("one.csv", {"007": "abxcd"})
+    save("two.csv", {"007": "abxcd", "7": "abxcd"})
+    run(f"learn history.csv {COLUMNS} -o old.ett")
+    run("monitor old.ett one.csv -o found.csv")
+    run("accept old.ett found.csv --for-key -o new.ett")
+    assert rows("monitor new.ett two.csv", "key") == [("7",)]
+    assert "now accepts for 007: new (x)\n" in run("diff old.ett new.ett").stdout
+    assert set(rows("diff new.ett old.ett --format csv", "what", "change")) == {("ruling", "removed")}
+    assert run("diff old.ett old.ett").stderr == "0 differences\n"
+    assert "one.csv: it is not an ettflow file" in run("diff old.ett one.csv", status=2).stderr
+
+
+def test_planned_stops_are_saved_in_the_model():
+    save("history.csv", {"m": "abxab"})
+    hours = {"days": "mon-fri", "timezone": "CET"}
+    run(f"learn history.csv {COLUMNS} --pause-when x -o m.ett --working-hours", json.dumps(hours))
+    detector = ettflow.load("m.ett")
+    assert (detector.options["working_hours"]["days"], detector.states()["symbol"].to_pylist()) == (
+        ["mon-fri"],
+        ["a", "b"],
+    )
+    assert "is not JSON" in run("monitor m.ett history.csv --working-hours 9-5", status=2).stderr

@@ -3,7 +3,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from broker_rig import RABBITMQ, RabbitMq, ScriptedBroker
-from daemon_rig import Webhook
+from daemon_rig import PAIRS, Daemon, Webhook
 from people_rig import ALERTMANAGER, NTFY, Alertmanager, Mailbox, Ntfy
 
 
@@ -60,3 +60,13 @@ def ntfy(tmp_path, installed):
 def mailbox():
     with closing(Mailbox()) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def shared_daemon(tmp_path_factory):
+    """For requests that change nothing."""
+    daemon = Daemon(tmp_path_factory.mktemp("shared") / "daemon")
+    try:
+        yield daemon.start(f"[streams.s]\n{PAIRS}")
+    finally:
+        daemon.kill()

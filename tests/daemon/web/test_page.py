@@ -10,6 +10,7 @@ import ettflow
 
 KEY = "<script>window.ran = 1</script>"
 SYMBOL = '<img src=x onerror="window.ran = 1">'
+RED = "rgb(179, 38, 30)"
 CONFIGURATION = f"""
 http.token_env = "TOKEN"
 [streams.s]
@@ -19,6 +20,7 @@ streams = ["s"]
 key = "device"
 symbol = "state"
 mode = "monitor"
+severity = "critical"
 teach = [{{ sequence = ["a", "b"], output = "done" }}]
 [streams.t]
 [detectors.line]
@@ -76,12 +78,12 @@ def test_an_operators_visit(daemon, page):
     daemon.post("s", events("m2", ["a", SYMBOL]))
     finding = page.locator("#alerts details", has_text=f"m2: {SYMBOL} after a")
     finding.click()
-    finding.get_by_role("button", name="Accept as normal").click()
-    expect(finding.get_by_role("button")).to_have_text("Accepted")
+    finding.get_by_role("button", name="Accept for all").click()
+    expect(finding.get_by_role("button")).to_have_text(["Undo"])
     expect(page.locator("[data-source=health] svg")).to_contain_text("<img src=x")
 
-    page.get_by_label("Key").fill(KEY)
-    page.get_by_label("Key").press("Enter")
+    page.get_by_label("Key to look up").fill(KEY)
+    page.get_by_label("Key to look up").press("Enter")
     expect(page.locator("#lookup-key")).to_have_text(KEY)
     expect(page.locator("#lookup article").first).to_contain_text("now at b")
     expect(graph.locator(".found")).to_have_count(1)
@@ -104,6 +106,7 @@ def test_a_failing_sink_shows_with_its_answer_and_can_be_sent_to_again(daemon, p
     daemon.post("s", events("m1", "ab"))
     expect(page.locator("#health")).to_have_text("a sink is failing")
     expect(page.locator("#faults")).to_contain_text(f"it answered 400: {SYMBOL}")
+    expect(page.locator("#sinks tr", has_text="hook").locator("td").first).to_have_css("color", RED)
     daemon.post("s", events("m2", "ab"))
     expect(again := page.get_by_role("button", name="Send again")).to_be_visible()
     webhook.answer = lambda alert: 200
@@ -124,3 +127,62 @@ def test_a_muted_change_is_shown_until_it_is_rejected(daemon, page):
     before = len(daemon.alerts(10))
     daemon.post("t", events(KEY, cycle * 20))
     assert len(daemon.alerts(before + 20)) >= before + 20
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_an_operator_works_through_the_alarms(daemon, page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    daemon.post("s", events(KEY * 3, "ab") + events("m2", ["a", SYMBOL]))
+    alarms = page.locator("#alarms article")
+    expect(alarms.locator(".badge")).to_have_text(["critical", "warning"])
+    expect(alarms.first).to_be_in_viewport()
+    expect(page.locator("#rate")).to_contain_text("2 alarms in the last 10 minutes")
+    expect(page.locator("#noisiest tr")).to_have_count(2)
+    finding, pair = alarms.filter(has_text="m2"), alarms.filter(has_text=KEY)
+
+    pair.get_by_role("button", name="Acknowledge").click()
+    expect(pair).to_contain_text("acknowledged")
+    pair.get_by_role("button", name="Silence").click()
+    page.get_by_label("Reason").fill(SYMBOL)
+    assert page.evaluate("document.querySelector('dialog').scrollWidth") <= width
+    page.get_by_label("Reason").press("Enter")
+    expect(pair).to_contain_text(f"silenced: {SYMBOL}")
+    assert [(it["key"], it["source"]) for it in daemon.get("/v1/silences").json()] == [(KEY * 3, "pairs")]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.locator("#silences").get_by_role("button", name="End").click()
+    expect(pair).not_to_contain_text("silenced")
+
+    finding.get_by_role("button", name="Accept or clear").click()
+    finding.get_by_role("button", name="Accept for this key").click()
+    expect(finding).to_contain_text("cleared: accepted as normal")
+    page.locator("[data-source=health]").get_by_role("button", name="Undo").click()
+    expect(page.locator("[data-source=health] .rulings li")).to_have_count(0)
+
+    history, form = page.locator("#alerts details"), page.locator("#filter")
+    expect(history).to_have_count(2)
+    form.get_by_label("Key").fill("m2")
+    form.get_by_role("button", name="Filter").click()
+    expect(history).to_have_count(1)
+    daemon.post("s", events("m3", "ab") + events("m2", ["b", "x"]))
+    expect(history.locator(".message")).to_contain_text(["m2: x", "m2: <img"])
+    form.get_by_role("button", name="Show all").click()
+    expect(history).to_have_count(4)
+
+
+def test_a_model_is_learned_again_compared_and_brought_back(daemon, page):
+    card = page.locator("[data-source=line]")
+    card.get_by_label("How long to learn again").fill("2s")
+    card.get_by_role("button", name="Learn again for").click()
+    expect(card).to_contain_text("Learning again")
+    daemon.post("t", events("m1", ["a", SYMBOL] * 20))
+    expect(card).to_contain_text("another model was learned")
+    card.get_by_role("button", name="What differs").click()
+    expect(card.locator(".differences")).to_contain_text(f"new symbol: {SYMBOL}")
+    card.get_by_role("button", name="Go back").click()
+    expect(card).to_contain_text("an earlier model was brought back")
+
+
+def test_a_missing_field_shows(daemon, page):
+    daemon.post("s", {"device": "m1", "stat": "a"})
+    expect(page.locator("#health")).to_have_text("a field is missing")
+    expect(page.locator("#warnings")).to_contain_text("The nearest name that was seen is 'stat'")

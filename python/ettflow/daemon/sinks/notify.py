@@ -2,6 +2,7 @@
 
 import json
 import logging
+import warnings
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ class NotifySink(Outlet, Addressed):
     def _services(self) -> Any:
         import apprise  # it takes 25 MB
 
-        # Its log quotes URLs.
+        # Its mail plugin imports a module that Python 3.11 warns of, and its log quotes URLs.
+        warnings.filterwarnings("ignore", "'imghdr' is deprecated")
         logging.getLogger("apprise").propagate = False
         services = apprise.Apprise(
             asset=apprise.AppriseAsset(app_id="ettflow", app_desc="ettflow", async_mode=False)

@@ -6,6 +6,7 @@ from ettflow.daemon.state.database import Database
 
 # Sinks read between two stretches.
 _STRETCH = 5000
+_WHOLE = "SELECT json FROM alerts WHERE seq = ? AND json_valid(json)"
 
 
 def _field(name: str) -> str:
@@ -35,14 +36,10 @@ def search(
     for start in reversed(starts) if after is None else starts:
         stretch = start, min(start + _STRETCH, before)
         for (seq,) in database.read(query, *stretch, *filters.values(), limit - len(found)):
-            if room >= 0:
-                found += [
-                    text
-                    for (text,) in database.read(
-                        "SELECT json FROM alerts WHERE seq = ? AND json_valid(json)", seq
-                    )
-                ]
-                room -= len(found[-1]) if found else 0
+            # One by one, as each may be large.
+            for (text,) in database.read(_WHOLE, seq) if room >= 0 else ():
+                found.append(text)
+                room -= len(text)
         if len(found) == limit or room < 0:
             break
     return found[::-1] if after is None else found

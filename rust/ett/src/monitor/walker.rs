@@ -12,7 +12,9 @@ use super::{
     inspector::{Inspector, MonitoredRun, RunSlot, Voice},
     norm::Norm,
     notice::{Notice, Observed},
-    timing, wording,
+    timing,
+    trail::STRANGER,
+    wording,
 };
 use crate::{
     events::{Event, Slice, Time},
@@ -48,6 +50,10 @@ impl Walker for Inspecting<'_> {
                 self.step(slot, event);
             } else {
                 self.notes.outcome(event, Outcome::Paused);
+            }
+            if self.norm.standard(slot).keep_talking {
+                // No later step of a machine is timed from before the stop.
+                slot.run.trail.recent.fill(STRANGER);
             }
         } else if !self.step_normally(slot, event) {
             self.catch_up(slot, event);

@@ -1,8 +1,12 @@
 //! Seeded streams of events, and ways to feed them.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use ettflow_ett::{Decay, Events, Monitoring, Options, Outcome, Report, Ties, Time, Transducer};
+use ettflow_values::time::Calendar;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -28,6 +32,8 @@ pub struct Log {
     pub ends: Option<Vec<Time>>,
     /// Those of `by`, if any.
     pub values: Vec<String>,
+    /// Which rows pause their key, if any do.
+    pub pauses: Vec<bool>,
 }
 
 /// The recipe of a log, which is what a failing test prints.
@@ -47,10 +53,11 @@ pub fn shapes(len: Range<usize>) -> impl Strategy<Value = Shape> {
 
 pub fn options() -> impl Strategy<Value = Options> {
     let decay = (prop::option::of(0..3u32), prop::option::of(0..400u64), prop::option::of(0..300i64));
-    let [concurrent, has_final, vetted] = [0.2, 0.3, 0.3].map(prop::bool::weighted);
+    let [concurrent, has_final, vetted, has_hours] = [0.2, 0.3, 0.3, 0.3].map(prop::bool::weighted);
     let silent_after = prop::option::weighted(0.3, (1..300i64).prop_map(|seconds| seconds * SECOND));
-    (prop::option::of(decay), any::<bool>(), concurrent, has_final, vetted, silent_after).prop_map(
-        |(decay, reuse_states, concurrent, has_final, vetted, silent_after)| Options {
+    (prop::option::of(decay), any::<bool>(), concurrent, has_final, vetted, silent_after, has_hours).prop_map(
+        |(decay, reuse_states, concurrent, has_final, vetted, silent_after, has_hours)| Options {
+            hours: has_hours.then(fitful_hours),
             vetted,
             silent_after,
             decay: decay.map(|(key_events, stream_events, seconds)| Decay {
@@ -64,6 +71,14 @@ pub fn options() -> impl Strategy<Value = Options> {
             ..Options::default()
         },
     )
+}
+
+/// Work stops for one minute in every three.
+fn fitful_hours() -> Arc<Calendar> {
+    let spell = |start: u32| format!("{0}:{1}-{0}:{2}", start / 60, start % 60, start % 60 + 2);
+    static HOURS: OnceLock<Arc<Calendar>> = OnceLock::new();
+    let times: Vec<_> = (0..120).step_by(3).chain((780..900).step_by(3)).map(spell).collect();
+    HOURS.get_or_init(|| Calendar::new(&["mon-sun".into()], &times, "UTC", &[]).expect("they are sound").into()).clone()
 }
 
 pub fn symbol(number: u64) -> String {
@@ -95,7 +110,8 @@ impl Shape {
             log.starts.push(now);
             ends.push(now + SECOND * (below(2) * below(2 * self.keys + 2)) as Time);
         }
-        Log { ends: self.lasting.then_some(ends), ..log }
+        let pauses = (0..self.len).filter(|_| self.seed.is_multiple_of(4)).map(|_| below(20) == 0).collect();
+        Log { pauses, ends: self.lasting.then_some(ends), ..log }
     }
 }
 
@@ -126,6 +142,7 @@ pub fn plant(Shape { seed, len, keys, symbols, .. }: Shape, changes_at: f64, has
         symbols: rows.iter().map(|row| symbol(row.2)).collect(),
         starts: rows.iter().map(|row| row.0).collect(),
         ends: None,
+        pauses: Vec::new(),
         values: rows.iter().filter(|_| has_products).map(|row| row.3.into()).collect(),
     }
 }
@@ -189,7 +206,7 @@ impl Log {
                 ends,
                 labels: None,
                 values: Some(&values as _).filter(|_| !self.values.is_empty()),
-                pauses: None,
+                pauses: self.pauses.get(from..to).filter(|_| !self.pauses.is_empty()),
                 skipped: &[],
             };
             let report = match verb {

@@ -154,11 +154,16 @@ fn steps(both: [&Transducer; 2]) -> Vec<Difference> {
 fn times(both: [&Transducer; 2]) -> Vec<Difference> {
     let timed = both.map(|model| {
         let rows = model.timings().into_iter();
-        rows.map(|row| ((row.value, row.after, row.symbol, row.occurrence), [Some(row.median), row.limit]))
+        rows.map(|row| {
+            (
+                (row.value, row.after, row.symbol, row.occurrence),
+                ([Some(row.median), row.limit], row.least.is_some()),
+            )
+        })
     });
     let mut rows = Vec::new();
     for ((value, after, symbol, _), sides) in paired(timed) {
-        let [Some(old), Some(new)] = sides else { continue };
+        let [Some((old, was_tight)), Some((new, is_tight))] = sides else { continue };
         let moved = [("time", "usual time", MEDIAN_FACTOR), ("limit", "limit", LIMIT_FACTOR)]
             .into_iter()
             .zip(old.into_iter().zip(new));
@@ -166,19 +171,21 @@ fn times(both: [&Transducer; 2]) -> Vec<Difference> {
             Some((old, new)) => old.max(new) > factor * old.min(new),
             None => old != new,
         });
-        // A limit moves along with its usual time.
-        rows.extend(moved.next().map(|((what, words, _), (old, new))| {
-            let [was, is] = [old, new].map(|time| time.map_or("none".into(), duration));
-            let whose = if value.is_empty() { String::new() } else { format!("{value}: ") };
-            Difference {
-                what,
-                change: "changed",
-                after: Some(after.to_string()),
-                symbol: Some(symbol.to_string()),
-                numbers: [old, new].map(|nanos| Some(nanos? / 1e9)),
-                message: format!("{whose}the {words} of {symbol} after {after} was {was}, and is {is}"),
-            }
-        }));
+        // A limit moves along with its usual time, and which of two alike anchors is the tight one is chance.
+        rows.extend(moved.next().filter(|((what, ..), _)| *what == "time" || was_tight == is_tight).map(
+            |((what, words, _), (old, new))| {
+                let [was, is] = [old, new].map(|time| time.map_or("none".into(), duration));
+                let whose = if value.is_empty() { String::new() } else { format!("{value}: ") };
+                Difference {
+                    what,
+                    change: "changed",
+                    after: Some(after.to_string()),
+                    symbol: Some(symbol.to_string()),
+                    numbers: [old, new].map(|nanos| Some(nanos? / 1e9)),
+                    message: format!("{whose}the {words} of {symbol} after {after} was {was}, and is {is}"),
+                }
+            },
+        ));
     }
     rows
 }

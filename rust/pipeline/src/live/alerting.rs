@@ -189,7 +189,9 @@ impl Alerting {
             Some(ett::Cause::Silence) => stop(None),
             Some(ett::Cause::Change(fact)) if finding.is_over => Cause::ChangeOver(name_of(fact)),
             // A line that starts again looks like a step that has come to take far longer. If it has, it is recalled.
-            Some(ett::Cause::Change(fact)) if fact.is_delay() && self.alarms.has_stopped(&finding.key) => Cause::Passing,
+            Some(ett::Cause::Change(fact)) if fact.is_delay() && self.alarms.has_stopped(&finding.key) => {
+                Cause::Passing
+            }
             Some(ett::Cause::Change(fact)) => Cause::Change(name_of(fact)),
             None => Cause::Passing,
         }

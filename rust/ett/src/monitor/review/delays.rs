@@ -119,10 +119,12 @@ impl Case<'_> {
         // One delay may put several later steps out, which are timed from before it.
         let just_after_anchor = finding.time.saturating_sub(finding.gap.unwrap_or(0) / 1000 * 999);
         let is_effect = dossier.mistimed_at > Some(just_after_anchor);
-        if is_set || !(is_muted || is_effect || self.is_bounded(&finding.facts[0], finding.gap)) {
+        // One that was accepted does so too.
+        let is_accepted = !is_set && self.is_bounded(&finding.facts[0], finding.gap);
+        if is_set || is_accepted || !(is_muted || is_effect) {
             self.dossier.mistimed_at = Some(finding.time);
             self.dossier.note_delay(&finding);
-            self.findings.push(finding);
+            self.findings.extend((!is_accepted).then_some(finding));
         }
     }
 
