@@ -91,6 +91,11 @@ HOOK = '[sinks.x]\ntype = "webhook"\nurl = "http://127.0.0.1:1"\n'
         (f'{PAIRS}{HOOK}body = {{ text = "{{mesage}}" }}', "there is no field {mesage}"),
         (f"{PAIRS}{HOOK}body = '{{\"n\": {{count}}}}'", "a field goes within quotes"),
         (f'{PAIRS}[sinks.x]\ntype = "notify"\nurl = "nonesuch://x"', "not one that Apprise knows"),
+        (
+            f'{PAIRS}[sinks.x]\ntype = "notify"\nurl = "json://127.0.0.1, xml://127.0.0.1"',
+            "a sink of its own",
+        ),
+        (f'{PAIRS}mode = "monitor"\ncleared_by = {{ stalled = "slow" }}', "no finding says that all is well"),
         (f'{PAIRS}[sinks.x]\ntype = "homeassistant"', "needs an [mqtt] section"),
     ],
 )

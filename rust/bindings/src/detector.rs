@@ -149,7 +149,11 @@ impl Detector {
         from_start: bool,
         rare_below: u64,
     ) -> Outcome<Report> {
-        self.call(py, Call::Monitor(Monitoring { complete, from_start, rare_below, until: None }), given)
+        self.call(
+            py,
+            Call::Monitor(Monitoring { complete, from_start, rare_below, ..Monitoring::default() }),
+            given,
+        )
     }
 
     fn advance(&self, py: Python, time: i64) -> Outcome<Report> {

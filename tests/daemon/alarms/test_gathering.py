@@ -11,7 +11,7 @@ from ettflow.daemon.state.alarms import Alarm, Notice
 
 
 def told(*happenings):
-    """Each is a time, an event, a key, and for a stop how long it took to notice. They come as they happen."""
+    """Each is a time, an event, a key, and for a stop how long it took to notice."""
     gathering, messages, due = Gathering(None), [], sorted(happenings, reverse=True)
     for now in range(round(due[0][0]) + 400):
         while due and due[-1][0] <= now:

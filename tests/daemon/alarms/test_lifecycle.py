@@ -165,7 +165,7 @@ def test_a_named_output_clears_an_alarm_which_otherwise_stands(bench, tmp_path):
     "rules",
     [
         OVEN,
-        f"{DEFINED}partition with (device of s) begin from s[state == 'hot'] select state insert into Hot; end;",
+        f"{DEFINED}partition with (device of s) begin from s[state == 'hot'] insert into Hot; end;",
     ],
 )
 def test_rules_cool_down_by_key(bench, tmp_path, rules):
@@ -228,3 +228,32 @@ def test_a_field_that_came_once_or_in_another_stream_is_not_missing(bench):
     )
     engine.turn(s=at(2001), t={"device": "m1", "ts": T + 2001})
     assert engine.pipeline.missing_fields() == "[]"
+
+
+def test_a_machine_that_only_reports_errors_after_its_stall_is_not_back(plant):
+    engine = plant()
+    engine.turn(
+        s=merged(
+            cycling("m", 0, 330), cycling("m", 500, 3000, cycle=["error", "reset"]), cycling("clock", 0, 3000)
+        )
+    )
+    assert [change[0] for change in engine.told() if change[2] == "stalled"] == ["raised"]
+
+
+def test_a_step_that_is_slow_for_a_while_is_an_alarm_for_that_while(plant):
+    engine = plant()
+    engine.turn(s=cycling("m", 0, 500) + cycling("m", 500, 6000, every=11) + cycling("m", 6000, 12_000))
+    changes = [change[0] for change in engine.told() if change[2] == "changed"]
+    assert (changes[0], changes[-1], engine.active()) == ("raised", "cleared", {})
+
+
+def test_alerts_that_a_cooldown_holds_back_keep_their_alarm_up(bench):
+    engine = bench(f'{RECORDED}{PAIRS}cooldown = "1h"')
+    engine.turn(s=[at(second + half, "m1", "ab"[half]) for second in range(0, 9000, 60) for half in (0, 1)])
+    assert (len(engine.alerts), engine.told()) == (3, [("raised", "m1", "pair", 1)])
+
+
+def test_on_a_live_clock_a_lone_machine_stalls_in_a_backlog_as_it_would_have_in_time(plant):
+    engine = plant(streams='[streams.s]\ntime = "ts"\n')
+    engine.turn(500, s=cycling("m", 0, 330) + cycling("m", 400, 500, 3))
+    assert [change[::2] for change in engine.told()] == [("raised", "stalled"), ("cleared", "stalled")]

@@ -145,7 +145,8 @@ def test_past_alarms_are_bounded_and_active_ones_stay(daemon):
 def test_a_mistyped_column_shows_in_the_log_and_the_status(daemon):
     daemon.start(f'[streams.s]\npreprocess = [{{ type = "keep", column = "stat", values = ["a"] }}]\n{PAIRS}')
     daemon.post("s", events("m1", "ab"))
-    words = "detectors.pairs names the field 'stat', which no event has carried. The nearest name that was seen is 'state'"
+    words = "detectors.pairs names the field 'stat', which no event has carried. "
+    words += "The nearest name that was seen is 'state'"
     wait_for(lambda: words in daemon.log)
     assert [field["message"] for field in daemon.get("/v1/status").json()["missing_fields"]] == [words]
     assert daemon.metric("missing_fields") == 1

@@ -13,8 +13,8 @@ from presses import RECORDED
 from ettflow.daemon.sinks.template import Body
 
 LIVE = f"[streams.s]\n{PAIRS}"
-HOSTILE = '@everyone <!channel> <b>*x*</b> [a](http://b) "q" {id}\r\nBcc: x'
-MARKUP = ("@everyone", "<!", "<b>", "*x*", "[a]", "http://", "\r", "\nBcc")
+HOSTILE = '@everyone <!channel> <b>*x*</b> [a](http://b) www.c =?utf-8?b?QA==?= "q" {id}\r\nBcc: x'
+MARKUP = ("@everyone", "<!", "<b>", "*x*", "[a]", "http://", "www.", "=?", "\r", "\nBcc")
 
 
 def test_alertmanager_hears_again_while_it_is_active_and_resolves_it(daemon, alertmanager, webhook):
@@ -250,3 +250,15 @@ def test_a_test_goes_through_every_sink_and_each_answer_is_told(daemon, broker, 
     )
     assert "sink webhook: FAILED: it answered 400: no_text" in done.stdout
     assert "sink dead: FAILED: A Connection error" in done.stdout
+
+
+def test_a_summary_that_is_refused_too_is_sent_as_mere_counts(daemon, webhook):
+    webhook.answer = lambda message: 400 if "bad" in json.dumps(message["data"]) else 200
+    daemon.start(
+        f'{LIVE}[sinks.chat]\ntype = "webhook"\nurl = "{webhook.url}"\nsend = "alarms"\ngroup_wait = "0s"'
+    )
+    daemon.post("s", events("bad", "ab"))
+    assert (
+        wait_for(lambda: webhook.received)[0]["message"]
+        == "Held back: 1 alarm raised and 0 cleared. Active now: 1."
+    )

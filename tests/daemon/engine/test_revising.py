@@ -130,7 +130,9 @@ def test_learning_again_seeing_what_differs_and_going_back(daemon):
 
 def test_every_replaced_model_is_kept_up_to_a_number(daemon):
     def configuration(word, key="device"):
-        return f'limits.keep_models = 3\n[streams.s]\n[detectors.d]\nstreams = ["s"]\nkey = "{key}"\nsymbol = "state"\nteach = [{{ sequence = ["{word}"], output = "{word}" }}]'
+        detector = f'streams = ["s"]\nkey = "{key}"\nsymbol = "state"\n'
+        lesson = f'teach = [{{ sequence = ["{word}"], output = "{word}" }}]'
+        return f"limits.keep_models = 3\n[streams.s]\n[detectors.d]\n{detector}{lesson}"
 
     daemon.start(configuration("a"))
     for word in "bcde":
@@ -151,3 +153,21 @@ def test_every_replaced_model_is_kept_up_to_a_number(daemon):
     assert daemon.request("POST", "/v1/detectors/d/restore", b'{"version": 1}').status == 404
     assert daemon.reload(configuration("f", key="machine"))
     assert "has another key" in daemon.request("POST", "/v1/detectors/d/restore").json()["error"]
+
+
+@pytest.mark.parametrize("is_for_key", [False, True])
+def test_undoing_an_accepted_stall_brings_its_alarm_back(plant, is_for_key):
+    plant.turn(s=merged(cycling("m", 0, 330), cycling("clock", 0, 400)))
+    plant.accept("it", "m", is_for_key)
+    assert not plant.active()
+    plant.revise("undo", "health", "it")
+    plant.turn(s=cycling("clock", 400, 420))
+    assert list(plant.active()) == [("m", "stalled")]
+
+
+def test_a_model_that_has_seen_too_little_does_not_take_over(plant):
+    plant.revise("relearn", "health", 30 * 10**9)
+    plant.turn(s=merged(cycling("m", 0, 50), cycling("clock", 0, 100)))
+    assert ("m", "stalled") in plant.active() and "learns on" in plant.log
+    plant.turn(s=cycling("clock", 100, 1000))
+    assert not plant.summary("health")["relearning"]

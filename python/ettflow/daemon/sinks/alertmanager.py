@@ -12,6 +12,7 @@ from ettflow.daemon.mqtt.connection import Broker
 from ettflow.daemon.settings.values import SECOND, Duration, require
 from ettflow.daemon.sinks.base import Board, Display, Scene
 from ettflow.daemon.sinks.http import Client, Endpoint
+from ettflow.daemon.sinks.messages.markup import inert
 from ettflow.daemon.sinks.messages.wording import sentence
 from ettflow.daemon.sinks.template import JSON
 from ettflow.daemon.state.alarms import Alarm
@@ -77,7 +78,8 @@ class _Alertmanager:
 
 def _labels(alarm: Alarm) -> tuple[tuple[str, str], ...]:
     labels = {"alertname": alarm.output, "source": alarm.source, "key": alarm.key, "severity": alarm.severity}
-    return tuple(label for label in labels.items() if label[1])
+    # Its own templates put labels into chats as they are.
+    return tuple((name, inert(value)) for name, value in labels.items() if value)
 
 
 def _alert(alarm: Alarm, now: int, ends: int) -> dict[str, Any]:

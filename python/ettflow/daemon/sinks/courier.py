@@ -91,9 +91,8 @@ class Courier(Generic[S]):
         if gone := (page[0].seq - 1 if page else last) - after:
             self.missed += gone
             log.error("sink %s missed %d notices of alarms: the ledger no longer has them", self.name, gone)
-        return [notice for notice in page if self.options.wants_alarm(notice.alarm)], page[
-            -1
-        ].seq if page else last
+        wanted = [notice for notice in page if self.options.wants_alarm(notice.alarm)]
+        return wanted, page[-1].seq if page else last
 
     async def _rest(self, seconds: float | None) -> bool:
         """Says whether it was woken before then."""

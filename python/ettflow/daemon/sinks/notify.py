@@ -27,10 +27,10 @@ class NotifySink(Outlet, Addressed):
         Outlet.__post_init__(self)
         Addressed.__post_init__(self)
         require(self.send != "alerts", "it is for people, and takes only alarms")
-        require(
-            self.is_unread or self._services(),
-            "url is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC",
-        )
+        if not self.is_unread:
+            count = len(self._services())
+            require(count, "url is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC")
+            require(count == 1, "give each URL a sink of its own, or one that fails would flood the others")
 
     def _services(self) -> Any:
         import apprise  # it takes 25 MB
@@ -41,7 +41,8 @@ class NotifySink(Outlet, Addressed):
         services = apprise.Apprise(
             asset=apprise.AppriseAsset(app_id="ettflow", app_desc="ettflow", async_mode=False)
         )
-        return services if services.add(self.target) else None
+        services.add(self.target)
+        return services
 
     @asynccontextmanager
     async def connect(self, name: str, broker: Broker | None) -> AsyncIterator[Send]:

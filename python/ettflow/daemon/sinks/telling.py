@@ -17,6 +17,8 @@ from ettflow.daemon.state.database import STORAGE_ERRORS
 PER_HOUR = 20
 # While anything waits, it looks this often at how far the events have come.
 _LOOK_EVERY = 0.25
+# Between tries it rests for this share of the time that it has been failing, and so many seconds at most.
+_REST_SHARE, _LONGEST_REST = 0.5, 300
 
 
 class Telling(Courier[Outlet]):
@@ -28,7 +30,7 @@ class Telling(Courier[Outlet]):
         """Past `done`: the kind, and the first and last notice, of each message that has gone."""
         self._gathering = Gathering(None if options.group_wait is None else options.group_wait / SECOND)
         self._wording = Wording(self._ledger.instance, options.timezone)
-        self._read = self.done
+        self._read, self._refusals, self._failing_since = self.done, 0, 0.0
 
     @property
     def depth(self) -> int:
@@ -80,7 +82,9 @@ class Telling(Courier[Outlet]):
     async def _sum_up(self, send: Send) -> None:
         self._gathering.sum_up()
         active = sum(map(self.options.wants_alarm, await asyncio.to_thread(self._ledger.alarms.shown)))
-        await self._send(send, self._wording.summary(self._gathering.batches, active))
+        await self._send(
+            send, self._wording.summary(self._gathering.batches, active, is_bare=self._refusals > 1)
+        )
         self._gathering.batches, self._gathering.is_summed = [], False
         await self._remember()
 
@@ -91,11 +95,20 @@ class Telling(Courier[Outlet]):
             message["message"] += (
                 f"\nTo keep to {self._pace.per_hour} an hour, the next message waits until {until}."
             )
-        if refusal := (await send([json.dumps(message)]))[0]:
-            # The fault may be in its text, so it is tried in other words and blocks nothing.
+        try:
+            [refusal] = await send([json.dumps(message)])
+        except UnavailableError as error:
+            # One of its recipients may be at fault, while the others get each try.
+            self._failing_since = self._failing_since or time.monotonic()
+            rest = min((time.monotonic() - self._failing_since) * _REST_SHARE, _LONGEST_REST)
+            raise UnavailableError(str(error), max(error.retry_after, rest)) from None
+        if refusal:
+            # The fault may be in its text, so it is tried as a summary, and then as mere counts.
+            self._refusals += 1
             self._gathering.sum_up()
             raise UnavailableError(f"it refuses a message: {refusal}")
         self._pace.sent.append(now)
+        self._refusals, self._failing_since = 0, 0.0
         self._count_delivered(1)
 
     async def _remember(self) -> None:

@@ -24,22 +24,27 @@ def check_fields(template: object, gets_alarms: bool) -> None:
 
 
 def fill(text: str, fields: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
-    def value(found: re.Match[str]) -> str:
-        name = found[1]
-        given = (
-            fields["data"].get(name.removeprefix("data.")) if name.startswith("data.") else fields.get(name)
-        )
-        shown = (
-            given
-            if isinstance(given, str)
-            else ""
-            if given is None
-            else json.dumps(given, ensure_ascii=False)
-        )
-        # Only a message's text has lines of our own, and it is inert already.
-        return escape(shown if name == "message" and "state" in fields else inert(shown))
+    return _FIELD.sub(lambda found: escape(_text_of(found[1], fields)), text)
 
-    return _FIELD.sub(value, text)
+
+def _text_of(name: str, fields: Mapping[str, Any]) -> str:
+    if name == "message" and "state" in fields:
+        return str(fields[name])  # it is inert already, and its lines are our own
+    value = fields["data"].get(name.removeprefix("data.")) if name.startswith("data.") else fields.get(name)
+    if value is None:
+        return ""
+    return inert(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _filled_in(part: Any, fields: Mapping[str, Any]) -> Any:
+    match part:
+        case dict():
+            return {name: _filled_in(value, fields) for name, value in part.items()}
+        case list():
+            return [_filled_in(value, fields) for value in part]
+        case str():
+            return fill(part, fields)
+    return part
 
 
 class Body:
@@ -70,21 +75,10 @@ class Body:
         return "x-www-form-urlencoded" in self.content_type
 
     def filled(self, fields: Mapping[str, Any]) -> str:
-        def walk(part: Any) -> Any:
-            if isinstance(part, dict):
-                return {name: walk(value) for name, value in part.items()}
-            return (
-                list(map(walk, part))
-                if isinstance(part, list)
-                else fill(part, fields)
-                if isinstance(part, str)
-                else part
-            )
-
         if "json" in self.content_type:
-            return json.dumps(walk(self._template), default=str)
+            return json.dumps(_filled_in(self._template, fields), default=str)
         if not isinstance(self._template, str):
-            return urlencode(walk(self._template))
+            return urlencode(_filled_in(self._template, fields))
         is_markup = "xml" in self.content_type or "html" in self.content_type
         return fill(
             self._template, fields, quote_plus if self._is_form else html.escape if is_markup else str

@@ -83,7 +83,7 @@ class Alarms:
         self._database = database
         self.silences = Silences(database)
         self.last_notice = 0
-        self._in_force: list[int] | None = None
+        self._begun: list[tuple[int, bool]] | None = None
         self.count_notices()
 
     def count_notices(self) -> None:
@@ -131,9 +131,9 @@ class Alarms:
                     _notify(ledger, event, alarm.since, covered._replace(silenced=None), steady)
             ledger.execute("DELETE FROM silences WHERE ends <= ?", (now,))
 
-        if (in_force := self.silences.in_force(now)) != self._in_force:
+        if (begun := self.silences.begun(now)) != self._begun:
             self._database.transact(store)
-            self._in_force = in_force
+            self._begun = [(seq, has_ended) for seq, has_ended in begun if not has_ended]
             self.count_notices()
 
     def acknowledge(self, seqs: Sequence[int]) -> None:

@@ -52,10 +52,6 @@ class Silences:
         rows = self._database.read("SELECT * FROM silences WHERE ends > ? ORDER BY seq", now)
         return {seq: Silence(*row) for seq, *row in rows}
 
-    def in_force(self, now: int) -> list[int]:
-        return [
-            seq
-            for (seq,) in self._database.read(
-                "SELECT seq FROM silences WHERE starts <= ?1 AND ends > ?1", now
-            )
-        ]
+    def begun(self, now: int) -> list[tuple[int, bool]]:
+        """Each with whether it has ended too."""
+        return self._database.read("SELECT seq, ends <= ?1 FROM silences WHERE starts <= ?1", now)

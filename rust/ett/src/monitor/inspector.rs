@@ -386,7 +386,7 @@ impl<'a> Inspector<'a> {
 
 /// `limit` after `time`, where the greatest limit means never, also before the epoch.
 #[inline]
-fn after(time: Time, limit: Time) -> Time {
+pub fn after(time: Time, limit: Time) -> Time {
     if limit == Time::MAX { limit } else { time.saturating_add(limit) }
 }
 

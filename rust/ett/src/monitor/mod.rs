@@ -70,6 +70,8 @@ pub struct Monitoring {
     pub rare_below: u64,
     /// How far time has come, where rows that never became events show that it is past the last one.
     pub until: Option<Time>,
+    /// A clock runs between events, so a stall is noticed though no other event has shown that time has passed.
+    pub is_clocked: bool,
 }
 
 /// The norm, and the alarms that were set by it.

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use super::{
     finding::{self, Kind},
     habits::Keys,
-    inspector::{Inspector, RunSlot, Voice},
+    inspector::{Inspector, RunSlot, Voice, after},
     notice::{Notice, When},
     timing::{self, LEAST_GAPS},
 };
@@ -51,10 +51,10 @@ fn longest_unsampled(model: &Model) -> f64 {
 }
 
 impl Inspector<'_> {
-    /// The last moment at which the key is not silent, were that its state's concern.
+    /// Until then the key is not silent, whatever its state and its stops.
     #[inline]
     pub fn earliest_silence(&self, slot: &RunSlot) -> Time {
-        self.clock(slot).due(slot.run.heard, self.norm.standard(slot).silence)
+        after(slot.run.heard, self.norm.standard(slot).silence)
     }
 
     /// The last moment at which the key is not silent.
@@ -64,7 +64,7 @@ impl Inspector<'_> {
         if standard.silence == Time::MAX || slot.run.voice != Voice::Talking {
             return Time::MAX;
         }
-        let due = self.earliest_silence(slot);
+        let due = self.clock(slot).due(slot.run.heard, standard.silence);
         if !standard.keep_talking && self.may_be_over(slot) {
             Time::MAX
         } else if norm.is_silence_set || (slot.run.stalls == 0 && self.stall_due(slot) > due) {

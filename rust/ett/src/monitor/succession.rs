@@ -1,7 +1,7 @@
 //! One model takes the watch over from another, and no key goes unwatched meanwhile.
 
 use super::{
-    inspector::{MonitoredRun, RunSlot},
+    inspector::{MonitoredRun, RunSlot, Voice},
     notice::Observed,
 };
 use crate::{
@@ -73,6 +73,23 @@ impl Transducer {
                     [placed.unwrap_or(Token::outside(last.started, last.ended, last.sequence))].into();
             }
         });
+    }
+
+    /// Has the stall or the silence of these keys found anew, if they are at this symbol.
+    pub fn recall_stops(&mut self, symbol: &str, is_chosen: impl Fn(&str) -> bool) {
+        self.monitoring.revise(|slot| {
+            let is_there =
+                token::latest(&slot.tokens).any(|token| self.model.state_name(token.state) == Some(symbol));
+            if is_there && slot.run.voice != Voice::Paused && slot.key.with_text(&is_chosen) {
+                (slot.run.stalls, slot.run.voice) = (0, Voice::Talking);
+            }
+        });
+        self.outdate_norm();
+    }
+
+    /// Whether it would find a key that stops.
+    pub fn watches_for_stops(&self) -> bool {
+        self.readiness(0).iter().any(|row| ["stalled", "silent"].contains(&row.name) && row.is_active())
     }
 
     /// With all that users have said to `other`.

@@ -187,8 +187,10 @@ impl<'a> Inspecting<'a> {
             self.inspector.end_by_decay(slot, event.start, event.sequence - 1);
         }
         if is_alarm_due && !slot.tokens.is_empty() {
-            if let Some(previous) = self.slice.start_of(event.sequence - 1) {
-                self.inspector.notice_waits(slot, previous);
+            let shown =
+                if self.how.is_clocked { Some(event.start) } else { self.slice.start_of(event.sequence - 1) };
+            if let Some(time) = shown {
+                self.inspector.notice_waits(slot, time);
             }
             self.inspector.notice_silence(slot, event.start);
         }

@@ -78,7 +78,11 @@ fn fitful_hours() -> Arc<Calendar> {
     let spell = |start: u32| format!("{0}:{1}-{0}:{2}", start / 60, start % 60, start % 60 + 2);
     static HOURS: OnceLock<Arc<Calendar>> = OnceLock::new();
     let times: Vec<_> = (0..120).step_by(3).chain((780..900).step_by(3)).map(spell).collect();
-    HOURS.get_or_init(|| Calendar::new(&["mon-sun".into()], &times, "UTC", &[]).expect("they are sound").into()).clone()
+    HOURS
+        .get_or_init(|| {
+            Calendar::new(&["mon-sun".into()], &times, "UTC", &[]).expect("they are sound").into()
+        })
+        .clone()
 }
 
 pub fn symbol(number: u64) -> String {

@@ -1,15 +1,15 @@
 //! A detector's sequences and findings as alerts, each with the path that led to it.
 
-use ettflow_ett::{self as ett, Fact, Finding, Heard, Kind, Outcome};
+use ettflow_ett::{self as ett, Fact, Finding, Heard, Kind, Outcome, Transducer};
 use ettflow_store::latest::checkpoint::{self as stored, Stop};
 use ettflow_values::{shift::Shift, time::iso};
 use hashbrown::HashSet;
 use serde_json::json;
 
 use super::{
-    alarms::{Alarms, Cause, Sign},
+    alarms::{Alarms, Arrival, Cause, Sign},
     outputs::{Alert, Outputs},
-    trails::{self, Trails},
+    trails::Trails,
 };
 use crate::{
     detector::{Handled, Presenter},
@@ -22,9 +22,13 @@ pub struct Alerting {
     pub alarms: Alarms,
 }
 
-/// What an alarm knows a change by.
+/// What an alarm knows a change by. A time that is back to normal lies on either side, so the side is left out.
 pub fn name_of(change: &Fact) -> String {
-    json!(change.words()).to_string()
+    let mut words = change.words();
+    if words[0] == "early" {
+        words[0] = "late".into();
+    }
+    json!(words).to_string()
 }
 
 impl Alerting {
@@ -41,7 +45,7 @@ impl Alerting {
     pub fn take(
         &mut self,
         handled: &Handled,
-        heard: Option<&Heard>,
+        (heard, model): (Option<&Heard>, &Transducer),
         is_detecting: bool,
         outputs: &mut Outputs,
     ) {
@@ -52,7 +56,7 @@ impl Alerting {
         if is_detecting {
             self.sequences(handled, &numbers, outputs);
         }
-        let mut signs = self.signs(handled, &times, heard).into_iter().peekable();
+        let mut signs = self.signs(handled, &times, heard, model).into_iter().peekable();
         let table = (!report.findings.is_empty()).then(|| self.presenter.findings(&report.findings));
         for (at, finding) in report.findings.iter().enumerate() {
             while let Some((time, key, sign)) = signs.next_if(|&(time, ..)| time <= finding.time) {
@@ -89,6 +93,7 @@ impl Alerting {
         Handled { events, report }: &'a Handled,
         times: &[i64],
         heard: Option<&'a Heard>,
+        model: &Transducer,
     ) -> Vec<(i64, &'a str, Sign<'a>)> {
         if !self.alarms.has_stops() && report.findings.is_empty() {
             return Vec::new();
@@ -99,9 +104,14 @@ impl Alerting {
         let matters = |key: &&str| found.contains(key) || self.alarms.has_stopped(key);
         let mut signs = Vec::new();
         for (row, &time) in times.iter().enumerate() {
-            let symbol = events.symbols.get(row).map(|symbol| Sign::Symbol(trails::cut(symbol)));
-            let sign = if events.is_paused(row) { Sign::Paused } else { symbol.unwrap_or(Sign::Heard) };
-            signs.extend(events.key(row).filter(matters).map(|key| (time, key, sign)));
+            let Some(key) = events.key(row).filter(matters) else { continue };
+            let sign = match events.symbols.get(row) {
+                _ if events.is_paused(row) => Sign::Paused,
+                Some(symbol) if model.has_symbol(symbol) => Sign::Symbol(symbol),
+                Some(symbol) => Sign::Stranger(symbol),
+                None => Sign::Heard,
+            };
+            signs.push((time, key, sign));
         }
         let heard = heard.into_iter().flatten().filter(|(key, _)| matters(&key.as_str()));
         signs.extend(
@@ -123,7 +133,7 @@ impl Alerting {
                 events.key(row).and_then(|key| self.shown(key)),
                 events.symbols.get(row).unwrap_or_default(),
             );
-            if self.alarms.admits((key, Some(output)), (key, output, time), outputs) {
+            if self.alarms.admits(Arrival { key, output, time, cools: (key, Some(output)) }, outputs) {
                 let path = self.path(numbers[row], found.started, i64::MAX);
                 let stops: Vec<_> = path.iter().filter_map(|stop| stop["symbol"].as_str()).collect();
                 let message = format!(
@@ -151,17 +161,17 @@ impl Alerting {
     ) {
         let (Finding { time, kind, message, row, .. }, key) = (finding, self.shown(&finding.key));
         let (time, output) = (*time, kind.name());
-        let last = row.map_or_else(|| self.trails.latest(&finding.key), |row| *numbers.get(row as usize)?);
-        let cause = self.cause_of(finding, last);
+        let cause = self.cause_of(finding);
         // What a change mutes would go unsaid, and a stop is found only once. So neither waits for a cool-down.
         match cause {
             _ if *kind == Kind::Changed => {}
             Cause::Stop(ref stop) if !self.alarms.adds_to_stop(key, stop) => {
                 self.alarms.begin_cooldown(key, time)
             }
-            _ if self.alarms.admits((key, None), (key, output, time), outputs) => {}
+            _ if self.alarms.admits(Arrival { key, output, time, cools: (key, None) }, outputs) => {}
             _ => return,
         }
+        let last = row.map_or_else(|| self.trails.latest(&finding.key), |row| *numbers.get(row as usize)?);
         let mut data = columns();
         data.retain(|name, _| !["key", "time", "kind", "message", "row"].contains(&name.as_str()));
         data.insert("path".into(), self.path(last, i64::MIN, time).into());
@@ -172,20 +182,14 @@ impl Alerting {
         );
     }
 
-    /// `last` is the number of its key's latest event in the trails.
-    fn cause_of(&self, finding: &Finding, last: Option<u64>) -> Cause {
+    fn cause_of(&self, finding: &Finding) -> Cause {
         let stop = |stuck_at: Option<&str>| {
             let (is_silent, waited) = (stuck_at.is_none(), finding.gap.unwrap_or(0));
             let (stuck_at, is_device) = (stuck_at.map(String::from), finding.is_of_device || is_silent);
             Cause::Stop(Stop { stuck_at, is_silent, waited, is_device, steps_since: 0 })
         };
         match finding.cause() {
-            // A run stays in its state while it repeats a symbol that the model lacks.
-            Some(ett::Cause::Stall(state)) => {
-                let path =
-                    last.map(|last| self.trails.path(last, i64::MIN, finding.time)).unwrap_or_default();
-                stop(Some(path.last().map_or(trails::cut(state), |stop| stop.symbol)))
-            }
+            Some(ett::Cause::Stall(state)) => stop(Some(state)),
             Some(ett::Cause::Silence) => stop(None),
             Some(ett::Cause::Change(fact)) if finding.is_over => Cause::ChangeOver(name_of(fact)),
             // A line that starts again looks like a step that has come to take far longer. If it has, it is recalled.

@@ -77,6 +77,7 @@ impl Detection {
         }
         let field_types = typing.finish(names, std::mem::take(&mut source.field_types));
         let mut inlet = Inlet::new(name, inputs, (field_types, host), &running.forget_after, &source)?;
+        watcher.is_clocked = !matches!(inlet.pace(), Pace::Recorded | Pace::Derived);
         inlet.keys = watcher.detector.options.key.to_vec();
         Ok(Self { inlet, watcher, derived, promised, model_file })
     }

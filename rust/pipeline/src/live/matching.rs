@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     Host, Moment,
-    alarms::{Alarms, Cause},
+    alarms::{Alarms, Arrival, Cause},
     event::{Event, Gathered},
     inlet::{Inlet, Target},
     input::{Input, Wanted},
@@ -242,7 +242,8 @@ impl Matcher {
             let texts =
                 || data.values().filter(|value| value.is_string()).cloned().collect::<Json>().to_string();
             let (about, key, output) = (key.clone().unwrap_or_else(texts), key.as_deref(), &*stream.name);
-            if self.alarms.admits((Some(&about), Some(output)), (key, output, time), outputs) {
+            if self.alarms.admits(Arrival { key, output, time, cools: (Some(&about), Some(output)) }, outputs)
+            {
                 let alert = Alert { kind: "rule", key, time, output, message, data: data.into() };
                 self.alarms.alert(alert, Cause::Passing, outputs);
             }

@@ -5,7 +5,7 @@ use ettflow_store::{latest::checkpoint as stored, open};
 use ettflow_values::time::iso;
 use serde_json::json;
 
-use super::{alerting::name_of, learning::Learning, outputs::Outputs, trails, watcher::Watcher};
+use super::{alerting::name_of, learning::Learning, outputs::Outputs, watcher::Watcher};
 use crate::{
     Error, Later, Result,
     detector::{Detector, Mode},
@@ -83,7 +83,7 @@ impl Watcher {
                     return is_own && alarm.output == output && alarm.changes.is_empty();
                 };
                 if output == "stalled" && (is_own || !is_for_key) {
-                    stop.stuck_at.take_if(|stuck| is_own || Some(stuck.as_str()) == symbol.map(trails::cut));
+                    stop.stuck_at.take_if(|stuck| is_own || Some(stuck.as_str()) == symbol);
                 }
                 stop.is_silent &= !(is_own && output == "silent");
                 false
@@ -104,6 +104,14 @@ impl Watcher {
         }
         let mut transducer = self.ruled_by(&kept)?;
         transducer.succeed(&self.detector.transducer, true);
+        for finding in undone.iter().filter_map(|ruled| serde_json::from_str::<Json>(&ruled.finding).ok()) {
+            // Accepting it has cleared alarms of keys that may still be stopped.
+            if let (Some("stalled" | "silent"), Some(symbol)) =
+                (finding["kind"].as_str(), finding["symbol"].as_str())
+            {
+                transducer.recall_stops(symbol, |key| !self.alerting.alarms.has_stopped(key));
+            }
+        }
         (self.detector.transducer, self.rulings.all) = (transducer, kept);
         self.rulings.unruled.truncate(if self.rulings.all.is_empty() { 0 } else { usize::MAX });
         Ok(())
@@ -160,8 +168,17 @@ impl Watcher {
     }
 
     pub(super) fn finish_relearning(&mut self, outputs: &mut Outputs) {
-        let Some(Apprentice { transducer, .. }) = self.apprentice.take() else { return };
-        if let Err(error) = self.replace(self.graduated(transducer), "another model was learned", outputs) {
+        let Some(apprentice) = self.apprentice.take() else { return };
+        let next = self.graduated(apprentice.transducer.clone());
+        if !next.watches_for_stops() && self.detector.transducer.watches_for_stops() {
+            let text = format!(
+                "detector {} learns on, as it has seen too little to notice a key that stops",
+                self.name
+            );
+            outputs.warn("relearn", &self.name, text);
+            let learning = Learning::new(Some(apprentice.span), stored::Learning::default());
+            self.apprentice = Some(Apprentice { learning, ..apprentice });
+        } else if let Err(error) = self.replace(next, "another model was learned", outputs) {
             let text = format!("detector {} keeps its old model, which cannot be saved: {error}", self.name);
             outputs.warn("relearn", &self.name, text);
         }
@@ -170,16 +187,14 @@ impl Watcher {
     /// Goes back to a model that it had.
     pub fn restore(&mut self, file: &[u8], outputs: &mut Outputs) -> Result<()> {
         let stored = open::detector(file)?;
-        if let Some(option) = self.detector.reads_otherwise(&stored) {
+        let unlike = self.detector.reads_otherwise(&stored);
+        let transducer = self.detector.transducer_of(stored.transducer)?;
+        if let Some(option) = unlike.or((self.running.mode(&transducer) != self.purpose).then_some("mode")) {
             return Err(Error::Option(format!(
                 "that model has another {option}, so go back in the configuration"
             )));
         }
-        self.replace(
-            self.detector.transducer_of(stored.transducer)?,
-            "an earlier model was brought back",
-            outputs,
-        )?;
+        self.replace(transducer, "an earlier model was brought back", outputs)?;
         (self.apprentice, self.learning.is_over) = (None, true);
         Ok(())
     }

@@ -14,11 +14,6 @@ const MAX_STOPS: usize = 12;
 const MAX_WALK: usize = 1000;
 const MAX_SYMBOL: usize = 100;
 
-/// A symbol as a trail keeps it.
-pub fn cut(symbol: &str) -> &str {
-    &symbol[..symbol.floor_char_boundary(MAX_SYMBOL)]
-}
-
 /// A symbol on a path, when it first came, and how many times in a row.
 #[derive(Debug, PartialEq)]
 pub struct Stop<'a> {
@@ -54,7 +49,7 @@ pub struct Trails {
 impl Trails {
     /// Returns the event's number.
     pub fn push(&mut self, key: &str, symbol: &str, time: i64) -> u64 {
-        self.link(xxh3_64(key.as_bytes()), cut(symbol), time)
+        self.link(xxh3_64(key.as_bytes()), &symbol[..symbol.floor_char_boundary(MAX_SYMBOL)], time)
     }
 
     pub fn latest(&self, key: &str) -> Option<u64> {

@@ -38,7 +38,9 @@ pub struct Watcher {
     pub(super) learning: Learning,
     pub(super) alerting: Alerting,
     /// What it does once it has learned.
-    purpose: Mode,
+    pub(super) purpose: Mode,
+    /// Time passes for it between events too.
+    pub(super) is_clocked: bool,
     pub(super) apprentice: Option<Apprentice>,
     pub(super) rulings: stored::Rulings,
     /// Steps and classifiers may give no symbol on purpose. A message that merely lacks the field is a fault.
@@ -77,6 +79,7 @@ impl Watcher {
             ),
             alerting: Alerting::new(detector.presenter(), stored::Trails::default(), alarms),
             purpose: running.mode(&detector.transducer),
+            is_clocked: false,
             apprentice: None,
             rulings: stored::Rulings::default(),
             expects_symbols: detector.options.symbol.column().is_some()
@@ -86,6 +89,9 @@ impl Watcher {
             chain,
             given: Vec::new(),
         };
+        if this.purpose == Mode::Monitor {
+            this.alerting.alarms.policy.check_for_findings()?;
+        }
         this.outputs().map_or(Ok(()), |outputs| this.alerting.alarms.policy.check(&outputs))?;
         Ok(this)
     }
@@ -183,7 +189,8 @@ impl Watcher {
             Mode::Learn => Call::Learn { complete: false },
             Mode::Detect => Call::Detect { threshold: self.running.threshold.0 },
             Mode::Monitor => {
-                Call::Monitor(Monitoring { rare_below: self.running.rare_below.0, ..Monitoring::default() })
+                let (rare_below, is_clocked) = (self.running.rare_below.0, self.is_clocked);
+                Call::Monitor(Monitoring { rare_below, is_clocked, ..Monitoring::default() })
             }
         }
     }
@@ -249,7 +256,12 @@ impl Watcher {
             Ok(Some((handled, heard)))
         });
         if let Some((handled, heard)) = handled.inspect_err(|_| self.detector.undo(call))? {
-            self.alerting.take(&handled, heard.as_ref(), self.mode() == Mode::Detect, outputs);
+            self.alerting.take(
+                &handled,
+                (heard.as_ref(), &self.detector.transducer),
+                self.mode() == Mode::Detect,
+                outputs,
+            );
             let learned = self
                 .apprentice
                 .as_mut()
@@ -360,7 +372,8 @@ impl Target for Watcher {
 
     fn conclude(&mut self, outputs: &mut Outputs) {
         if let Some(heard) = self.detector.heard_in(&std::mem::take(&mut self.given), TIME_COLUMN, 0) {
-            self.alerting.take(&self.detector.transducer.hear(&heard).into(), Some(&heard), false, outputs);
+            let handled = self.detector.transducer.hear(&heard).into();
+            self.alerting.take(&handled, (Some(&heard), &self.detector.transducer), false, outputs);
         }
     }
 
@@ -372,7 +385,11 @@ impl Target for Watcher {
         if let Some(((_, first), learning)) = events.first().zip(self.learning_at_hand()) {
             learning.begin(first.time);
             match events.iter().position(|(_, event)| learning.ends_by(event.time)) {
-                Some(0) => self.finish_learning(outputs),
+                Some(0) => {
+                    self.finish_learning(outputs);
+                    // It may go on for another while.
+                    return self.takes(events, outputs);
+                }
                 Some(before) => return before,
                 None => {}
             }
@@ -386,7 +403,7 @@ impl Target for Watcher {
         }
         let report = self.detector.transducer.advance(watermark)?;
         self.apprentice.iter_mut().try_for_each(|it| it.transducer.advance(watermark).map(drop))?;
-        self.alerting.take(&report.into(), None, false, outputs);
+        self.alerting.take(&report.into(), (None, &self.detector.transducer), false, outputs);
         self.alerting.alarms.advance(watermark, outputs);
         Ok(())
     }
@@ -405,9 +422,7 @@ impl Target for Watcher {
     fn forget(&mut self, before: i64, outputs: &mut Outputs) -> Result<usize> {
         self.apprentice.iter_mut().for_each(|apprentice| _ = apprentice.transducer.forget(before));
         let freed = self.detector.forget(before).max(self.chain.forget(before));
-        if freed > 0 {
-            self.review_changes("its key was forgotten", outputs);
-        }
+        self.review_changes("the change is no longer followed", outputs);
         Ok(freed)
     }
 }

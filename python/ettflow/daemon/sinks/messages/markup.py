@@ -5,12 +5,13 @@ import re
 from ettflow.support.wording import printable
 
 # Each service escapes in its own way, and some not at all. So what might act is replaced by a look-alike.
-_LOOK_ALIKES = dict(zip("@<>*`[]_~|&#:", "＠‹›∗ˋ［］＿∼∣＆＃∶", strict=True))  # noqa: RUF001
+_LOOK_ALIKES = dict(zip("@<>*`[]_~|&#:.?", "＠‹›∗ˋ［］＿∼∣＆＃∶․？", strict=True))  # noqa: RUF001
 _ACTIVE = re.compile(
     r"""[@*`\[\]~]
     | <(?![\d= ]) | (?<![( ])> | ^>     # but for such as "(<1%)", "(>99%)" and "a > b"
     | (?<![^\W_])_ | _(?![^\W_])        # but within a word, as in press_7
-    | \|(?=\|) | &(?=\#?\w+;) | ^\# | :(?=//)
+    | \|(?=\|) | &(?=\#?\w+;) | ^\# | :(?=//) | (?<=[wW]{3})\.
+    | (?<==)\?                          # it would begin an encoded word in a header
     """,
     re.VERBOSE,
 )

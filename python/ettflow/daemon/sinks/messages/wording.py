@@ -15,6 +15,8 @@ from ettflow.support.wording import counted
 Message = dict[str, Any]
 
 _LONGEST_KEY, _LONGEST_SENTENCE = 60, 600
+# Discord takes 2,000 letters.
+_LONGEST_SUMMARY = 1800
 
 
 def sentence(alarm: Alarm) -> str:
@@ -70,7 +72,8 @@ class Wording:
         text = f"{title}: {_keys(batch)} ({alarm.severity}, {alarm.source})"
         return self._message(batch.first, batch.count, title, text) | {"kind": "flood"}
 
-    def summary(self, batches: Sequence[Batch], active: int) -> Message:
+    def summary(self, batches: Sequence[Batch], active: int, *, is_bare: bool) -> Message:
+        """One that is bare has only counts, and nothing that a device has sent."""
         raised, cleared = (
             sum(batch.count for batch in batches if batch.kind[0] == event) for event in ("raised", "cleared")
         )
@@ -81,13 +84,19 @@ class Wording:
         notices = [notice for batch in worst for notice in batch.first][:NAMED]
         title = f"Held back: {counted(raised, 'alarm')} raised and {cleared:,} cleared"
         lines = [f"{title}. Active now: {active:,}."]
-        lines += [f"{self._headline(batch)}: {_keys(batch)} ({batch.kind[1]})" for batch in worst[:NAMED]]
-        lines += [f"And {len(worst) - NAMED:,} kinds more."] * (len(worst) > NAMED)
+        for batch in [] if is_bare else worst:
+            line = f"{self._headline(batch)}: {_keys(batch)} ({batch.kind[1]})"
+            if len("\n".join([*lines, line])) > _LONGEST_SUMMARY:
+                lines.append(f"And {counted(len(worst) - len(lines) + 1, 'kind')} more.")
+                break
+            lines.append(line)
         whole = {"kind": "summary", "state": "summary", "source": "ettflow", "output": "summary"}
+        bare: Message = {"data": {}} if is_bare else {}
         last = max(batch.last.seq for batch in batches)
         return (
             self._message(notices, raised + cleared, title, "\n".join(lines))
             | whole
+            | bare
             | {"id": f"{self._instance}-s{last}"}
         )
 

@@ -31,16 +31,14 @@ impl Case<'_> {
         let is_normal = |fact: &Fact| matches!(own.get(fact), Some(Ruling::Normal | Ruling::Pardoned));
         match fact.shape {
             Shape::Late => self.is_bounded(fact, finding.gap),
-            Shape::Stalled | Shape::Silent => {
-                let may_rest = [Shape::Stalled, Shape::Silent].map(|shape| Fact { shape, ..fact.clone() });
-                let mut slow_steps =
-                    own.keys().filter(|step| step.shape == Shape::Late && step.symbols[0] == fact.symbols[0]);
+            Shape::Stalled => {
+                let is_awaited = |step: &&Fact| step.is_delay() && step.symbols[0] == fact.symbols[0];
                 // It is looked at again if it lasts.
                 self.dossier.is_stall_muted =
-                    fact.shape == Shape::Stalled && slow_steps.any(|step| self.is_bounded(step, finding.gap));
+                    own.keys().filter(is_awaited).any(|step| self.is_bounded(step, finding.gap));
                 self.dossier.is_stall_muted
-                    || (finding.kind == Kind::Stalled && may_rest.iter().any(is_normal))
                     || is_normal(fact)
+                    || is_normal(&Fact { shape: Shape::Silent, ..fact.clone() })
             }
             _ => finding.facts.iter().all(is_normal),
         }

@@ -40,7 +40,18 @@ pub enum Sign<'a> {
     /// A row that a step has dropped.
     Heard,
     Symbol(&'a str),
+    /// A symbol that the model lacks, such as an error. It shows no more than that the key talks.
+    Stranger(&'a str),
     Paused,
+}
+
+/// An alert that has yet to pass the cool-down.
+pub struct Arrival<'a> {
+    pub key: Option<&'a str>,
+    pub output: &'a str,
+    pub time: i64,
+    /// The key and the output that it shares a cool-down with.
+    pub cools: (Option<&'a str>, Option<&'a str>),
 }
 
 pub struct Alarms {
@@ -53,22 +64,14 @@ pub struct Alarms {
 
 impl Alarms {
     pub fn new(source: &str, policy: Policy, earlier: stored::Alarms) -> Self {
-        let (cooldown, mut board) = (Cooldown::new(policy.cooldown.nanos, earlier.alerted), Board::default());
-        let mut this = Self {
-            source: source.to_owned(),
-            policy,
-            cooldown,
-            board: Board::default(),
-            reached: earlier.reached,
-        };
-        for mut alarm in earlier.alarms {
-            // The configuration may no longer name what clears it.
-            alarm.ends_at = this
-                .end_of(&alarm, this.reached)
-                .map(|end| alarm.ends_at.map_or(end, |known| known.min(end)));
-            board.put(alarm);
+        let (cooldown, reached) = (Cooldown::new(policy.cooldown.nanos, earlier.alerted), earlier.reached);
+        let mut this = Self { source: source.to_owned(), policy, cooldown, board: Board::default(), reached };
+        for alarm in earlier.alarms {
+            // The configuration may say otherwise of what clears it by now.
+            let ends_at =
+                this.end_of(&alarm, reached).map(|end| alarm.ends_at.map_or(end, |known| known.min(end)));
+            this.board.put(Alarm { ends_at, ..alarm });
         }
-        this.board = board;
         this
     }
 
@@ -108,24 +111,22 @@ impl Alarms {
         }
     }
 
-    /// Whether the cool-down lets an alert through. One that it holds back may still clear an alarm.
-    pub fn admits(
-        &mut self,
-        about: (Option<&str>, Option<&str>),
-        (key, output, time): (Option<&str>, &str, i64),
-        outputs: &mut Outputs,
-    ) -> bool {
-        let is_admitted = self.cooldown.admits(about.0, about.1, time);
+    /// Whether the cool-down lets an alert through. One that it holds back still clears an alarm, or keeps one up.
+    pub fn admits(&mut self, Arrival { key, output, time, cools }: Arrival, outputs: &mut Outputs) -> bool {
+        let is_admitted = self.cooldown.admits(cools.0, cools.1, time);
         self.advance(time, outputs);
         for cleared in self.policy.cleared(output) {
             if let Some(alarm) = self.board.take(&subject(key, &cleared, false)) {
                 self.clear(&alarm, time, &format!("{output} came"), outputs);
             }
             // Or it could come back unseen.
-            self.cooldown.end(about.0, &cleared);
+            self.cooldown.end(cools.0, &cleared);
         }
         if !is_admitted {
             outputs.count(&["alerts_suppressed", &self.source], 1);
+            if let Some(alarm) = self.board.take(&subject(key, output, false)) {
+                self.board.put(Alarm { ends_at: self.end_of(&alarm, time).max(alarm.ends_at), ..alarm });
+            }
         }
         is_admitted
     }
@@ -221,7 +222,7 @@ impl Alarms {
         let began = since.saturating_sub(stop.waited);
         stop.is_silent = false;
         stop.stuck_at.take_if(|stuck| match sign {
-            Sign::Heard => false,
+            Sign::Heard | Sign::Stranger(_) => false,
             Sign::Symbol(symbol) => symbol != stuck,
             Sign::Paused => true,
         });
@@ -233,7 +234,7 @@ impl Alarms {
             let after = duration(time.saturating_sub(began).max(0) as f64);
             let why = match sign {
                 Sign::Heard => format!("heard again, after {after}"),
-                Sign::Symbol(symbol) => format!("back at {symbol}, after {after}"),
+                Sign::Symbol(symbol) | Sign::Stranger(symbol) => format!("back at {symbol}, after {after}"),
                 Sign::Paused => format!("in a planned stop, after {after}"),
             };
             outputs.alarms.push(self.cleared(&alarm, time, &why));

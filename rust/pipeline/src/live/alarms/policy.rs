@@ -5,16 +5,29 @@ use indexmap::IndexMap;
 
 use crate::{
     Error, Result,
-    spec::{Duration, Json, Setting},
+    spec::{Duration, Json, Setting, wrong},
 };
 
 /// The outputs that tell of a key that has stopped. They make one alarm.
 const STOPS: [&str; 2] = ["stalled", "silent"];
 const DEFAULT: &str = "default";
 
-choice! {
-    #[derive(PartialOrd, Ord)]
-    pub enum Severity { "info" => Info, "warning" => Warning, "critical" => Critical }
+/// From the least.
+const SEVERITIES: [&str; 3] = ["info", "warning", "critical"];
+const WARNING: Severity = Severity(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Severity(usize);
+
+impl Setting for Severity {
+    fn read(given: &Json, name: &str) -> Result<Self> {
+        let place = SEVERITIES.iter().position(|word| given == word);
+        place.map(Self).ok_or_else(|| wrong(name, format!("one of {}", listed(SEVERITIES)), given))
+    }
+
+    fn write(&self) -> Json {
+        SEVERITIES[self.0].into()
+    }
 }
 
 /// One for all outputs, or a table of some, in which `default` stands for the rest.
@@ -48,8 +61,7 @@ impl Policy {
     pub fn severity(&self, output: &str, is_stop: bool) -> &'static str {
         let names = if is_stop { &STOPS[..] } else { &[output] };
         let own = names.iter().filter_map(|name| self.severity.0.get(*name)).max();
-        let severity = own.or(self.severity.0.get(DEFAULT)).copied().unwrap_or(Severity::Warning);
-        ["info", "warning", "critical"][severity as usize]
+        SEVERITIES[own.or(self.severity.0.get(DEFAULT)).unwrap_or(&WARNING).0]
     }
 
     /// The outputs whose alarms this one clears.
@@ -57,6 +69,16 @@ impl Policy {
         let cleared =
             self.cleared_by.iter().filter(|(_, clearing)| clearing.iter().any(|output| output == by));
         cleared.map(|(output, _)| output.clone()).collect()
+    }
+
+    /// For a detector that monitors. Its findings tell of what is wrong, so none of them means that all is well.
+    pub fn check_for_findings(&self) -> Result<()> {
+        match self.cleared_by.is_empty() {
+            true => Ok(()),
+            false => Err(Error::Option(
+                "cleared_by is for taught sequences and rules: no finding says that all is well".into(),
+            )),
+        }
     }
 
     /// A mistyped output would leave an alarm at the wrong severity, or standing for good.
