@@ -10,6 +10,7 @@ from ettflow.errors import (
     LimitError,
     ModelFileError,
     OptionError,
+    ReadingWarning,
     RuleError,
     SkippedRowsWarning,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "Lookup",
     "ModelFileError",
     "OptionError",
+    "ReadingWarning",
     "Result",
     "RuleError",
     "RuleResult",

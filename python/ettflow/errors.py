@@ -50,3 +50,7 @@ class RuleError(Error, ValueError):
 
 class SkippedRowsWarning(UserWarning):
     """Rows with no key, symbol or time were left out."""
+
+
+class ReadingWarning(UserWarning):
+    """Part of a file was passed over, or was read in a way that its user may not expect."""

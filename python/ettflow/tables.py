@@ -7,7 +7,9 @@ from typing import Any, Protocol, TypeAlias
 import pyarrow as pa
 
 from ettflow.data import frames
+from ettflow.data.arrays import without_runs
 from ettflow.data.columns import Columns
+from ettflow.data.derived import with_derived
 from ettflow.data.files.log import Log
 from ettflow.errors import DataError
 from ettflow.support.wording import listed
@@ -60,20 +62,22 @@ def _holds_streams(data: Mapping[str, Any], columns: Columns) -> bool:
 
 def _table(data: Any, columns: Columns, partial: bool = False) -> pa.Table:
     """With `partial`, this is one stream of several, and need not have every column."""
-    if isinstance(data, pa.Table):
-        return data
-    if isinstance(data, pa.RecordBatch):
-        return pa.Table.from_batches([data])
-    if isinstance(data, Mapping):
-        return frames.from_columns(data.items())
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
         data = Log(*data)
     if isinstance(data, Log):
         return data.table(columns, partial=partial)
-    return (
-        frames.from_records(data, columns.names)
-        if isinstance(data, list | tuple)
-        else frames.from_frame(data)
-    )
+    return with_derived(without_runs(_in_memory(data, columns)), columns.names)
+
+
+def _in_memory(data: Any, columns: Columns) -> pa.Table:
+    if isinstance(data, pa.Table):
+        return data
+    if isinstance(data, pa.RecordBatch):
+        return pa.Table.from_batches([data])
+    if isinstance(data, Mapping):
+        return frames.from_columns(data.items())
+    if isinstance(data, list | tuple):
+        return frames.from_records(data, columns.names)
+    return frames.from_frame(data)

@@ -1,5 +1,6 @@
 """The table of commands."""
 
+from collections import Counter
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -7,7 +8,8 @@ import typer
 from typer.core import TyperGroup
 
 from ettflow._core import VERSION
-from ettflow.cli.console import reporting
+from ettflow.cli.console import noting_warnings, reporting
+from ettflow.errors import OptionError
 
 # The commands of each module, which is loaded only when one of them is asked for.
 _MODULES = {
@@ -30,9 +32,24 @@ class _Commands(TyperGroup):
             self.commands.update(typer.main.get_group(import_module(f"{__package__}.{module}").app).commands)
         return self.commands.get(cmd_name)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            _refuse_repeats(command, rest)
+        return name, command, rest
+
     def invoke(self, ctx: Any) -> Any:
-        with reporting():
+        with reporting(), noting_warnings():
             return super().invoke(ctx)
+
+
+def _refuse_repeats(command: Any, args: list[str]) -> None:
+    """The parser would keep the last value, and say nothing. It tells of other mistakes itself, later."""
+    parser = command.make_parser(command.context_class(command, resilient_parsing=True))
+    for option, count in Counter(parser.parse_args(list(args))[2]).items():
+        if count > 1 and not option.multiple:
+            names = " or ".join((*option.opts, *option.secondary_opts))
+            raise OptionError(f"{names} is given {count} times, and may be given only once")
 
 
 app = typer.Typer(

@@ -2,10 +2,11 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ettflow.errors import Error
+from ettflow.errors import Error, ReadingWarning
 from ettflow.support.wording import printable
 
 _BAD_INPUT = 2
@@ -14,6 +15,14 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 def note(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[None]:
+    """Warnings become notes, with no line of source."""
+    with warnings.catch_warnings(action="always", category=ReadingWarning):
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+        yield
 
 
 @contextmanager

@@ -83,6 +83,8 @@ def learn(
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     decimal: o.DecimalMark = None,
+    explode: o.Explode = None,
+    skip: o.Skip = None,
     max_states: Annotated[
         int | None, option(o.LIMITS, "N", "The most states that the model may have.", min=1)
     ] = None,
@@ -92,7 +94,14 @@ def learn(
     """Learn the sequences in logs, each of whose runs is taken to be complete."""
     o.protect(logs, output)
     log = Log(
-        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+        *logs,
+        paired=paired or None,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        explode=explode,
+        skip=skip,
     )
     options = given(
         key=key,

@@ -39,7 +39,8 @@ Format = Annotated[
 Key = Annotated[list[str] | None, option(COLUMNS, "COL", "The device or case. Repeat it to join columns.")]
 Symbol = Annotated[list[str] | None, option(COLUMNS, "COL", "What happened. Repeat it to join columns.")]
 Time = Annotated[
-    str | None, option(COLUMNS, "COL", "When it happened or began. With none, row order counts.")
+    list[str] | None,
+    option(COLUMNS, "COL", "When it happened or began. Repeat it to join a date and a clock."),
 ]
 End = Annotated[str | None, option(COLUMNS, "COL", "When it ended, for activities that last and overlap.")]
 
@@ -65,6 +66,12 @@ Separator = Annotated[
 ]
 DecimalMark = Annotated[
     str | None, option(FILES, "MARK", "The decimal mark, . or , where numbers such as 1,234 leave it open.")
+]
+Explode = Annotated[
+    str | None, option(FILES, "PATH", "A list in each JSON message, whose elements are the events.")
+]
+Skip = Annotated[
+    list[str] | None, option(FILES, "TEXT", "Pass over the rows that have this text. It may be repeated.")
 ]
 
 KeyEvents = Annotated[

@@ -16,6 +16,7 @@ from ettflow.cli.console import note
 from ettflow.cli.feeding import given
 from ettflow.cli.options import option
 from ettflow.cli.progress import progress
+from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.engines import RuleResult, Rules
 from ettflow.engines.rule_result import TIME_COLUMN
@@ -36,7 +37,10 @@ def query(
             metavar="STREAM=FILE...", help="A stream's events. With one input, FILE alone will do."
         ),
     ],
-    time: Annotated[str, option(o.COLUMNS, "COL", "When each event happened.")],
+    times: Annotated[
+        list[str],
+        option(o.COLUMNS, "COL", "When each event happened. Repeat it to join a date and a clock.", "--time"),
+    ],
     output: o.Output = None,
     format: o.Format = None,
     stream: Annotated[
@@ -53,6 +57,8 @@ def query(
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.DecimalMark = None,
+    explode: o.Explode = None,
+    skip: o.Skip = None,
     max_partial_matches: Annotated[
         int | None, option(o.LIMITS, "N", "The most partial matches that a query may hold.", min=1)
     ] = None,
@@ -62,6 +68,7 @@ def query(
     ] = None,
 ) -> None:
     """Run written rules over logs, and list the rows of their output streams."""
+    time = joined_name(times)
     limits = given(max_partial_matches=max_partial_matches, max_keys=max_keys, max_burst=max_burst)
     rules = Rules.from_file(
         file, **limits, **given(time_unit=time_unit, time_format=time_format, timezone=timezone)
@@ -70,7 +77,7 @@ def query(
     o.protect([file, *(path for each in paths.values() for path in each)], output)
     end = None if until is None else TimeReader.of(rules.options).instant(until)
     logs = {
-        name: files.Log(*each, sheet=sheet, encoding=encoding, decimal=decimal)
+        name: files.Log(*each, sheet=sheet, encoding=encoding, decimal=decimal, explode=explode, skip=skip)
         for name, each in paths.items()
     }
     nothing = rules.process({}, time=time)

@@ -57,6 +57,8 @@ def detect(
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     decimal: o.DecimalMark = None,
+    explode: o.Explode = None,
+    skip: o.Skip = None,
     max_keys: o.MaxKeys = None,
     threads: o.Threads = None,
 ) -> None:
@@ -65,7 +67,14 @@ def detect(
     Options that are not given are the model's.
     """
     log = Log(
-        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+        *logs,
+        paired=paired or None,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        explode=explode,
+        skip=skip,
     )
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end)
@@ -123,6 +132,8 @@ def monitor(
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     decimal: o.DecimalMark = None,
+    explode: o.Explode = None,
+    skip: o.Skip = None,
     max_keys: o.MaxKeys = None,
     threads: o.Threads = None,
 ) -> None:
@@ -131,7 +142,14 @@ def monitor(
     Options that are not given are the model's.
     """
     log = Log(
-        *logs, paired=paired or None, sheet=sheet, encoding=encoding, separator=separator, decimal=decimal
+        *logs,
+        paired=paired or None,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        explode=explode,
+        skip=skip,
     )
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end, final=final)

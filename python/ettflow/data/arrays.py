@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ettflow import _core
@@ -63,8 +62,17 @@ def with_column(table: pa.Table, name: str, values: Column) -> pa.Table:
 
 def selectable(table: pa.Table) -> pa.Table:
     """The table in types whose rows Arrow can take, filter and sort. One from Polars needs this first."""
+    table = without_runs(table)
     schema = pa.schema([field.with_type(_without_views(field.type)) for field in table.schema])
     return table if schema == table.schema else table.cast(schema)
+
+
+def without_runs(table: pa.Table) -> pa.Table:
+    """The table with no run-end-encoded column, whose rows Arrow cannot take."""
+    for place, kind in enumerate(table.schema.types):
+        if isinstance(kind, pa.RunEndEncodedType):
+            table = table.set_column(place, table.schema.names[place], plain(table.column(place)))
+    return table
 
 
 def chunked(column: Column) -> pa.ChunkedArray:
@@ -92,10 +100,17 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(column: Column) -> pa.ChunkedArray:
-    """The same values with no dictionary or view, as every compute function takes them."""
+    """The same values with no dictionary, runs or view, as every compute function takes them."""
     column = chunked(column)
+    if pa.types.is_run_end_encoded(column.type):
+        pieces = [piece for chunk in column.chunks for piece in _expanded(chunk).chunks]
+        return pa.chunked_array(pieces, plain(pa.nulls(0, column.type.value_type)).type)
     if (kind := _without_views(column.type)) != column.type:
         column = column.cast(kind)
-    if pa.types.is_dictionary(kind):
-        return column.cast(kind.value_type)
-    return pc.run_end_decode(column) if pa.types.is_run_end_encoded(kind) else column
+    return column.cast(kind.value_type) if pa.types.is_dictionary(kind) else column
+
+
+def _expanded(runs: pa.RunEndEncodedArray) -> pa.ChunkedArray:
+    """Arrow's `run_end_decode` takes no views or dictionaries as values."""
+    rows = np.arange(runs.offset, runs.offset + len(runs))
+    return plain(runs.values).take(runs.run_ends.to_numpy().searchsorted(rows, "right"))

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
+from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.engines.decay import Decay
 from ettflow.engines.printout import printout
@@ -63,13 +64,14 @@ class Detector:
     Args:
         symbol: A column, several to join, a classifier such as `Bins`, or a function of the table.
         key: The column or columns that tell devices or cases apart. With None there is one context.
-        time: The column of start times. With None, rows are in order, and numbered on across calls.
+        time: The column of start times, or several to join, such as a date and a clock. With None, rows
+            are in order, and numbered on across calls.
         options: Such as `label`, `decay` and `preprocess`. docs/api.md says what each means, and
             `Detector("state").options` lists them all with their defaults.
     """
 
     def __init__(
-        self, symbol: Symbol, key: Names | None = None, time: str | None = None, **options: Any
+        self, symbol: Symbol, key: Names | None = None, time: Names | None = None, **options: Any
     ) -> None:
         self._build(_core.Detector, {"symbol": symbol, "key": key, "time": time, **options})
 
@@ -78,6 +80,7 @@ class Detector:
             options = options | {"decay": asdict(decay)}
         elif decay is not None:
             raise OptionError(f"decay must be an ettflow.Decay, not {quoted(decay)}")
+        options = options | {name: joined_name(options[name]) for name in ("time", "end") if name in options}
         translator = Translator()
         self._core = make(translator.to_json(options), translator)
         self._config: dict[str, Any] = translator.from_json(self._core.options)

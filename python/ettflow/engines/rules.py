@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
+from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.engines.rule_result import RuleResult
 from ettflow.errors import DataError, OptionError, RuleError
 from ettflow.shaping.specs import to_json
+from ettflow.shaping.steps import Names
 from ettflow.support.atomic import PathLike, write_atomically
 from ettflow.support.wording import listed, quoted
 
@@ -90,14 +92,14 @@ class Rules:
         except RuleError as error:
             raise RuleError(f"{path}: {error}") from None
 
-    def process(self, data: tables.Data, time: str | Mapping[str, str]) -> RuleResult:
+    def process(self, data: tables.Data, time: Names | Mapping[str, Names]) -> RuleResult:
         """Handles events in time order, and fires the timers between them.
 
         Args:
             data: A table for each stream, by name; events with one time follow the order of this dict.
                 An app with one input also takes a lone table. Columns are matched by name and cast to
                 the declared types, from text too.
-            time: The column that holds each event's time, or one for each stream.
+            time: The column that holds each event's time or a list to join, or that for each stream.
         """
         given = [self._given(name, events, time) for name, events in self._named(data).items()]
         return RuleResult(self._core.process(given))
@@ -209,12 +211,13 @@ class Rules:
         return self.streams[stream]
 
     def _given(
-        self, stream: str, events: Any, time: str | Mapping[str, str]
+        self, stream: str, events: Any, time: Names | Mapping[str, Names]
     ) -> tuple[str, pa.RecordBatch, str]:
-        schema, name = self._schema(stream), time.get(stream) if isinstance(time, Mapping) else time
+        schema = self._schema(stream)
+        name = joined_name(time.get(stream) if isinstance(time, Mapping) else time)
         if not isinstance(name, str):
             raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
-        if not isinstance(events, pa.Table):
+        if not isinstance(events, pa.Table) or name not in events.schema.names:
             try:
                 events = tables.to_table(events, self.columns(stream, name))
             except DataError as error:

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from ettflow import _core, tables
 from ettflow.data.arrays import selectable, to_batch
+from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.errors import OptionError
 from ettflow.shaping.specs import to_json
+from ettflow.shaping.steps import Names
 from ettflow.support.checks import whole_number
 from ettflow.support.wording import listed
 
@@ -50,14 +52,14 @@ class Slicer:
     {'ts': [16, 17, 20]}
     """
 
-    def __init__(self, streams: Mapping[str, Stream], time: str, **reading: Any) -> None:
+    def __init__(self, streams: Mapping[str, Stream], time: Names, **reading: Any) -> None:
         if not isinstance(streams, Mapping) or not streams:
             raise OptionError("streams must map at least one name to a Stream")
         for name, stream in streams.items():
             if not isinstance(stream, Stream):
                 raise OptionError(f"stream {name!r} must be a Stream, not {stream!r}")
-        self._time, self._reader = time, TimeReader(**reading)
-        self._columns = tables.Columns(times=(time,), reader=self._reader, all=True)
+        self._time, self._reader = joined_name(time), TimeReader(**reading)
+        self._columns = tables.Columns(times=(self._time,), reader=self._reader, all=True)
         self._core = _core.Slicer(to_json({name: asdict(stream) for name, stream in streams.items()}))
         self._arguments = dict(streams), time, reading
 

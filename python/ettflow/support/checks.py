@@ -18,6 +18,18 @@ def whole_number(value: object, option: str, least: int = 0, most: int = _LARGES
     return int(value)
 
 
+def some_text(value: object, option: str) -> str:
+    if not isinstance(value, str) or not value.strip() or "\n" in value:
+        raise OptionError(f"{option} must be a line of text that is not blank, not {quoted(value)}")
+    return value
+
+
+def some_texts(value: object, option: str) -> tuple[str, ...]:
+    """From none, one or a list."""
+    values = () if value is None else value if isinstance(value, list | tuple) else (value,)
+    return tuple(some_text(each, option) for each in values)
+
+
 def finite(value: object, option: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not -_HUGE <= cast(float, value) <= _HUGE:
         raise OptionError(f"{option} must be a finite number, not {quoted(value)}")

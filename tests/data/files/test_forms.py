@@ -117,15 +117,6 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="log"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_rows(save, form):
     path = save(FORMS[form])

@@ -1,6 +1,7 @@
 import pytest
+from inputs import INPUTS, events
 
-from ettflow import DataError
+from ettflow import DataError, ReadingWarning
 from ettflow.files import Log
 from ettflow.tables import Columns, to_table
 
@@ -39,6 +40,7 @@ def test_standard_attributes_go_by_short_names_or_their_own(path):
     assert Log(path).standard_columns() == {"key": "case", "symbol": "activity", "time": "time"}
 
 
+@pytest.mark.filterwarnings("ignore::ettflow.ReadingWarning")
 def test_asking_for_the_end_pairs_starts_with_completions(path):
     rows = to_table(path, Columns(text=("activity",), times=("time", "end"))).to_pylist()
     spans = [(row["activity"], row["time"].second, row["end"].second) for row in rows]
@@ -59,6 +61,34 @@ def test_refusals(path, text, message):
     path.write_text(text, "utf-8")
     with pytest.raises(DataError, match=message):
         to_table(path, Columns(times=("time",)))
+
+
+def test_traces_with_one_name_are_cases_of_their_own(save):
+    with pytest.warns(ReadingWarning, match="several traces have the name 'order'"):
+        found = events(INPUTS / "xes-same-name.xes", "case", "activity")
+    assert found == ["order placed", "order paid", "order (2) placed", "order (2) paid"]
+    names = ["a (2)", "a", "a ", "a (3)"]
+    traces = (f'<trace><string key="concept:name" value="{name}"/>{event("x", 0)}</trace>' for name in names)
+    with pytest.warns(ReadingWarning):
+        assert len(set(events(save(f"<log>{''.join(traces)}</log>"), "case", "activity"))) == len(names)
+
+
+def test_global_defaults_fill_all_but_the_time(save):
+    found = events(INPUTS / "xes-globals.xes", "case", ["activity", "lifecycle"])
+    assert found == ["1 check|start", "1 check|complete", "1 unnamed|complete", "1 send|complete"]
+    path = save(
+        '<log><global scope="trace"><string key="site" value="north"/></global>'
+        '<global><date key="time:timestamp" value="1970-01-01T00:00:00Z"/></global>'
+        f"<trace>{event('a', 1)}<event/></trace></log>"
+    )
+    table = to_table(path, Columns(text=("case:site",), times=("time",)))
+    assert (table["case:site"].to_pylist(), table["time"].null_count) == (["north"] * 2, 1)
+
+
+def test_pairing_tells_what_it_left_out():
+    with pytest.warns(ReadingWarning, match="3 events.*1 'schedule', 1 'withdraw', 1 'ate_abort'"):
+        found = events(INPUTS / "xes-unmatched.xes", "case", "activity", "time", end="end")
+    assert found == ["1 check 08:00:00", "1 send 08:05:00"]
 
 
 def test_a_real_log(real_data):

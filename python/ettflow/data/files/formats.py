@@ -20,7 +20,7 @@ from ettflow.errors import DataError
 
 Reader = Callable[[IO[bytes], Request], Batches]
 
-XES = "xes.read"
+XES, JSON = "xes.read", "records.read"
 
 _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -34,7 +34,7 @@ _BINARY = {
     b"PK\x03\x04": "sheets.read",
     b"\xd0\xcf\x11\xe0": "sheets.read",
 }
-_TEXT = {rb'\{\s*["}]|\[\s*[{\]]': "records.read", rb"<[?!]|<(\w+:)?log\b": XES}
+_TEXT = {rb'\{\s*["}]|\[[\s\[]*[{\]]': JSON, rb"<[?!]|<(\w+:)?log\b": XES}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException, UnicodeError)
 
 
@@ -94,5 +94,5 @@ def _format(head: bytes, name: str) -> str:
         if re.match(start, text):
             return format
     if text and re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name):
-        return "records.read"
+        return JSON
     return "delimited.read"

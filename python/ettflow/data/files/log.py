@@ -3,10 +3,11 @@
 import os
 import re
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial as bind
 from itertools import islice, pairwise
 from pathlib import Path
@@ -18,12 +19,13 @@ import pyarrow as pa
 from ettflow import _core
 from ettflow.data.arrays import Ints
 from ettflow.data.columns import Columns
-from ettflow.data.files import formats, xes
+from ettflow.data.files import deriving, formats, xes
 from ettflow.data.files.ordering import Block, Direction, Spool, Stored, blocks_of, merged, nanos_of
 from ettflow.data.files.part import PLACE, ROW, Part, as_string
 from ettflow.data.files.source import Batch, Request
-from ettflow.errors import CellError, DataError, OptionError
+from ettflow.errors import CellError, DataError, OptionError, ReadingWarning
 from ettflow.support.atomic import PathLike
+from ettflow.support.checks import some_text, some_texts
 
 Progress = Callable[[float], object]
 """Is told the share of the work that is done, from 0 to 1."""
@@ -60,6 +62,8 @@ class Log:
         encoding: For text that is not in UTF-8, UTF-16 or Windows-1252.
         separator: The character between cells, if it is not a comma, semicolon, tab or bar, or is mistaken.
         decimal: "." or ",", where numbers such as 1,234 leave it open.
+        explode: The dotted path of a list in each JSON message, whose elements are the events.
+        skip: A text, or several. A row that has one is passed over.
     """
 
     def __init__(
@@ -70,6 +74,8 @@ class Log:
         encoding: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
+        explode: str | None = None,
+        skip: str | Sequence[str] | None = None,
     ) -> None:
         if not paths:
             raise OptionError("a log needs at least one file")
@@ -85,6 +91,8 @@ class Log:
         self.paths = tuple(os.fspath(path) for path in paths)
         self._paired, self._sheet, self._encoding, self._decimal = paired, sheet, encoding, decimal
         self._separator = separator
+        self._explode = None if explode is None else some_text(explode, "explode")
+        self._skip = some_texts(skip, "skip")
         self._pipes: dict[str, IO[bytes]] = {}
         self._opened: set[str] = set()
 
@@ -155,7 +163,9 @@ class Log:
         return {"key": xes.CASE, "symbol": xes.ACTIVITY} | {o: n for o, n in times.items() if n in present}
 
     def _request(self, columns: Columns, *, paired: bool, partial: bool = False) -> Request:
-        return Request(columns, partial, self._encoding, self._separator, self._sheet, paired)
+        return Request(
+            columns, partial, self._encoding, self._separator, self._sheet, paired, self._explode, self._skip
+        )
 
     def _survey(
         self, columns: Columns, partial: bool, put: Callable[[pa.Table], Stored], progress: Progress
@@ -175,8 +185,11 @@ class Log:
             with self._content(path) as (file, stream, format):
                 if self._paired and format != formats.XES:
                     raise DataError("it is not XES, so it has no start and complete events to pair")
-                with closing(formats.reader(format)(stream, request)) as batches:
-                    part.survey(watched(batches, file), put)
+                if self._explode and format != formats.JSON:
+                    _note(part.name, "it is not JSON, so it has no messages to explode")
+                noting = replace(request, note=bind(_note, part.name))
+                with closing(formats.reader(format)(stream, noting)) as batches:
+                    part.survey(watched(deriving.completed(batches, request), file), put)
             parts.append(part)
         for name in columns.times:
             _core.Survey.agree([part.times[name] for part in parts])
@@ -209,6 +222,10 @@ class Log:
 
 def _name(path: str) -> str:
     return "standard input" if path == "-" else path
+
+
+def _note(name: str, text: str) -> None:
+    warnings.warn(f"{name}: {text}", ReadingWarning, stacklevel=1)
 
 
 def _arranged(parts: list[Part]) -> list[Part]:

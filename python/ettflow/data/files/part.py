@@ -12,7 +12,7 @@ from ettflow import _core
 from ettflow.data.arrays import Column, Ints, alone, as_names, is_text, plain, selectable
 from ettflow.data.columns import Columns
 from ettflow.data.files.ordering import Direction, Stored, nanos_of
-from ettflow.data.files.source import Batch
+from ettflow.data.files.source import SKIP_ADVICE, Batch
 from ettflow.data.times import TIMESTAMP
 from ettflow.errors import CellError, DataError
 from ettflow.support.wording import quoted
@@ -38,7 +38,7 @@ class Part:
         """How many of the log's rows come before this file's."""
         self.times = {name: _core.Survey(columns.reader.core) for name in columns.times}
         self._columns, self._decimal = columns, decimal
-        self._unit = "line"
+        self._unit, self._can_skip = "line", False
         self._types: dict[str, pa.DataType] = {}
         self._inferences: dict[str, _core.Inference] = {}
         self._surveyed: list[Stored] = []
@@ -47,7 +47,7 @@ class Part:
         """The first pass. Errors name a place in the file, but not the file."""
         usual_decimal = None
         for batch in batches:
-            self._unit, usual_decimal = batch.unit, batch.decimal
+            self._unit, self._can_skip, usual_decimal = batch.unit, not batch.typed, batch.decimal
             columns = zip(batch.table.column_names, selectable(batch.table).columns, strict=True)
             cells = {name: each if batch.typed else _core.tidy(alone(each, name)) for name, each in columns}
             table = pa.table(cells | {PLACE: batch.places})
@@ -127,4 +127,14 @@ class Part:
         try:
             yield
         except CellError as error:
-            raise DataError(prefix + self.describe(error, table[PLACE][error.row].as_py())) from None
+            message = prefix + self.describe(error, table[PLACE][error.row].as_py())
+            raise DataError(message + self._odd_row(table, error)) from None
+
+    def _odd_row(self, table: pa.Table, error: CellError) -> str:
+        """A bad time below good ones is often in a row of totals or of status, which its id shows."""
+        ids = [name for name in (*self._columns.key, *self._columns.text) if name in table.column_names]
+        if not (self._can_skip and error.row and error.column in self.times and ids):
+            return ""
+        cell = table[ids[0]][error.row].as_py()
+        is_new = cell is not None and pc.index(table[ids[0]], cell).as_py() == error.row
+        return f". Its {ids[0]!r} is {quoted(cell)}. {SKIP_ADVICE}" if is_new else ""

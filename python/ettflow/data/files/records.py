@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ettflow import _core
-from ettflow.data.files import headers
+from ettflow.data import derived
+from ettflow.data.arrays import with_column
+from ettflow.data.files import exploding, headers
 from ettflow.data.files.source import (
     BATCH_CHARACTERS,
     BATCH_ROWS,
@@ -24,32 +28,101 @@ from ettflow.errors import DataError
 from ettflow.support.wording import quoted
 
 _SPACE = re.compile(r"\s*")
+_MESSAGES_SEARCHED = 50_000
+
+Unit = Literal["line", "record"]
+Placed = tuple[int, str]
+"""The place of a record, and its JSON."""
 
 
-def batches(records: Iterable[tuple[int, str]], unit: Literal["line", "record"], request: Request) -> Batches:
-    """From the place and the JSON of each record. The core flattens them, as it does the daemon's events."""
-    columns, records = request.columns, iter(records)
+def batches(records: Iterable[Placed], unit: Unit, request: Request) -> Batches:
+    """The core flattens the records, as it does the daemon's events."""
+    columns = request.columns
     reader = _core.Records(list(columns.names), list(columns.times), columns.all or not columns.names)
-    while some := list(islice(records, BATCH_ROWS // 4)):
+    derivers = [derived.Deriver(name) for name in columns.names if derived.may_be_derived(name)]
+    made: dict[str, None] = {}
+    for some in _gathered(_unskipped(records, request) if request.skip else records):
         places, texts = zip(*some, strict=True)
-        yield Batch(reader.read(texts, unit, places), np.array(places), unit)
+        table = reader.read(texts, unit, places)
+        for deriver in derivers:
+            table = _with_derived(table, deriver, reader.present(), texts, unit, places)
+        made.update(dict.fromkeys(table.column_names))
+        yield Batch(table, np.array(places), unit)
     # A field may first appear in any record, so only the end shows one missing.
     if present := reader.present():
-        headers.require(present, present, request)
+        inner = (path for deriver in derivers for path in deriver.met)
+        headers.require(made, dict.fromkeys([*present, *inner]), request)
 
 
 def read(stream: IO[bytes], request: Request) -> Batches:
     try:
         with decoded(stream, request.encoding) as text:
-            is_lines = _is_lines(text.read(BATCH_CHARACTERS))
-        with decoded(stream, request.encoding) as text:
-            if is_lines:
-                lines = (line for block in whole_lines(text) for line in block[:-1].split("\n"))
-                yield from batches((pair for pair in enumerate(lines, 1) if pair[1].strip()), "line", request)
-            else:
-                yield from batches(enumerate(_Document(text, request).records(), 1), "record", request)
+            unit: Unit = "line" if _is_lines(text.read(BATCH_CHARACTERS)) else "record"
+        try:
+            with decoded(stream, request.encoding) as text:
+                records = _records(text, unit, request, unwraps=not request.explode)
+                records = exploding.exploded(records, unit, request) if request.explode else records
+                yield from batches(records, unit, request)
+        except headers.MissingColumnsError as error:
+            with decoded(stream, request.encoding) as text:
+                messages = islice(_records(text, unit, request, unwraps=False), _MESSAGES_SEARCHED)
+                advice = exploding.advice((message for _, message in messages), error.missing)
+            raise DataError(f"{error}{advice}") from None
     except RecursionError:
         raise DataError("its JSON is nested too deeply") from None
+
+
+def _records(text: IO[str], unit: Unit, request: Request, *, unwraps: bool) -> Iterator[Placed]:
+    if unit == "record":
+        return enumerate(_Document(text, request).records(unwraps=unwraps), 1)
+    lines = (line for block in whole_lines(text) for line in block[:-1].split("\n"))
+    return (pair for pair in enumerate(lines, 1) if pair[1].strip())
+
+
+def _unskipped(records: Iterable[Placed], request: Request) -> Iterator[Placed]:
+    skipped = 0
+    for record in records:
+        if request.skips(record[1]):
+            skipped += 1
+        else:
+            yield record
+    request.note_skipped(skipped)
+
+
+def _gathered(records: Iterable[Placed]) -> Iterator[list[Placed]]:
+    """Batches are bounded in characters too, since each element of a list repeats its message."""
+    some: list[Placed] = []
+    size = 0
+    for record in records:
+        some.append(record)
+        if (size := size + len(record[1])) > 4 * BATCH_CHARACTERS or len(some) == BATCH_ROWS // 4:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def _with_derived(
+    table: pa.Table,
+    deriver: derived.Deriver,
+    present: list[str],
+    texts: Sequence[str],
+    unit: Unit,
+    places: Sequence[int],
+) -> pa.Table:
+    """Fills the gaps in a named field from the fields that it joins, or from JSON inside a string."""
+    name = deriver.name
+    if name in table.column_names and not table[name].null_count:
+        return table
+    present = [path for path in present if path != name]
+    if not (sources := list({present[at] for at, _ in derived.sources(name, present)})):
+        return table
+    cells = _core.Records(sources, sources, False).read(texts, unit, places)
+    if (column := deriver.column(cells, unit, np.array(places))) is None:
+        return table
+    return with_column(
+        table, name, pc.coalesce(table[name], column) if name in table.column_names else column
+    )
 
 
 def _is_lines(head: str) -> bool:
@@ -63,25 +136,49 @@ class _Document:
     def __init__(self, text: IO[str], request: Request) -> None:
         self._text, self._request = text, request
         self._buffer, self._at, self._lines_before = "", 0, 0
-        self._decode = json.JSONDecoder().raw_decode
+        self._decode = exploding.DECODER.raw_decode
 
-    def records(self) -> Iterator[str]:
+    def records(self, *, unwraps: bool) -> Iterator[str]:
         while mark := self._peek():
             if mark != "[":
-                yield from map(json.dumps, self._unwrap(self._value()[0]))
+                value, text = self._value()
+                yield from map(json.dumps, self._unwrap(value, text)) if unwraps else [text]
                 continue
             self._at += 1
             while self._peek() != "]":
-                yield self._value()[1]
+                value, text = self._value()
+                is_series = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+                yield from map(json.dumps, self._series(value)) if is_series else [text]
                 if self._peek() == ",":
                     self._at += 1
                 elif self._peek() != "]":
                     raise self._error("Expecting ',' or ']'", self._at)
             self._at += 1
 
-    def _unwrap(self, value: Any) -> list[Any]:
+    def _series(self, records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """An array in the array is one thing's history, and its first record may name the thing for all."""
+        own = {_core.folded(name) for name in self._request.columns.times}
+        later = {name for record in records[1:] for name in record}
+        shared = {
+            name: value
+            for name, value in (records[0].items() if records else ())
+            if name not in later
+            and isinstance(value, str | int)
+            and name.isprintable()
+            and _core.folded(name) not in own
+        }
+        return (shared | record for record in records)
+
+    def _is_one_event(self, value: dict[str, Any], text: str) -> bool:
+        """Whether it has every named field, and some lie inside it, as `values.0.v` does."""
+        names = self._request.columns.names
+        if not any("." in name and name not in value for name in names):
+            return False
+        return bool(_core.Records(names, [], False).read([text], "record", [1]).num_columns == len(names))
+
+    def _unwrap(self, value: Any, text: str) -> list[Any]:
         """The events in `{"events": [...]}` or in an object of columns; any other object is one event."""
-        if not isinstance(value, dict) or not value:
+        if not isinstance(value, dict) or not value or self._is_one_event(value, text):
             return [value]
         named = {_core.folded(name) for name in self._request.columns.names}
         if not named & {_core.folded(name) for name in value}:

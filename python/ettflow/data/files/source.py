@@ -1,7 +1,7 @@
 """What the reader of a format is given, and what it gives."""
 
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Literal
@@ -11,10 +11,12 @@ import pyarrow as pa
 from ettflow.data.arrays import Ints
 from ettflow.data.columns import Columns
 from ettflow.errors import DataError
+from ettflow.support.wording import counted, listed
 
 BATCH_ROWS = 32_768
 BATCH_CHARACTERS = 2**21
 LONGEST_RECORD = 2**26
+SKIP_ADVICE = "If such rows are no events, give skip a text that only they have (--skip)"
 
 # Left to choose among all one-byte encodings, a detector often takes the wrong one, and nothing shows it.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -30,6 +32,17 @@ class Request:
     separator: str | None = None
     sheet: str | None = None
     paired: bool = False
+    explode: str | None = None
+    skip: tuple[str, ...] = ()
+    note: Callable[[str], object] = lambda _: None
+    """Tells the user of something in the file that is no error."""
+
+    def skips(self, text: str) -> bool:
+        return any(map(text.__contains__, self.skip))
+
+    def note_skipped(self, rows: int) -> None:
+        if rows:
+            self.note(f"passed over {counted(rows, 'row')} with {listed(self.skip)}")
 
 
 @dataclass(frozen=True)
