@@ -84,6 +84,10 @@ def _top(head: list[str], request: Request) -> tuple[str, list[list[str]], list[
     return separator, rows, ends, Header.find(rows, request.columns.names)
 
 
+def _has_blank(cells: pa.ChunkedArray) -> bool:
+    return bool(pc.min(pc.binary_length(cells)).as_py() == 0 or pc.any(pc.ascii_is_space(cells)).as_py())
+
+
 class _Grid:
     """Splits the blocks of text below a header, in turn, into the chosen columns and their line numbers."""
 
@@ -121,7 +125,7 @@ class _Grid:
         layout, last_line = self._layout, block[block.rfind("\n", 0, -1) + 1 :]
         if self._misfit or last_line.count('"') % 2 or ('"' in block and f'{self._separator} "' in block):
             return None
-        if self._extra or self._empty_row.search(f"\n{block}") or self._request.skips(block):
+        if self._extra or self._request.skips(block):
             return None
         if layout.expects_units or (layout.has_annotations and (block[:1] == "#" or "\n#" in block)):
             return None
@@ -144,6 +148,9 @@ class _Grid:
         if table.num_rows != block.count("\n") + (not block.endswith("\n")):
             return None
         table = pa.table({name: table[names[position]] for name, position in layout.positions.items()})
+        # The search is slow, and only a column with a blank cell calls for it.
+        if all(_has_blank(column) for column in table.columns[:1]) and self._empty_row.search(f"\n{block}"):
+            return None
         if (repeats := self._repeated_headers(table, block)) is None:
             return None
         self._extra = 0

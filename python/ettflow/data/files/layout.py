@@ -26,6 +26,7 @@ class Layout:
     def __init__(self, rows: Sequence[Row], header: Header, request: Request, unit: str) -> None:
         self._request, self._unit = request, unit
         self._names: set[str] = set()
+        self.positions: dict[str, int] = {}
         self.spellings: set[str] = set()
         """A row with none of these cells is no header."""
         self._adopt(header.cells)
@@ -98,7 +99,14 @@ class Layout:
         return self.opens_as_title(row) and (row[0].startswith("#") or _filled(row) in self._titles)
 
     def _adopt(self, header: Row) -> None:
-        self.cells, self.positions = list(header), headers.select(header, self._request)
+        chosen = headers.select(header, self._request)
+        # A column keeps the name that it had in the export before, in whatever case this one spells it.
+        earlier = {folded(name): name for name in self.positions if name not in chosen}
+        self.positions = {
+            name if name in self.positions else earlier.pop(folded(name), name): at
+            for name, at in chosen.items()
+        }
+        self.cells = list(header)
         self._names.update(map(folded, _filled(header)))
         for name in filter(str.strip, (*header, *self._request.columns.names)):
             for word in (name.strip(), name.strip().replace("_", " "), name.strip().replace(" ", "_")):
@@ -117,11 +125,12 @@ class Layout:
             for at, cells in enumerate(columns)
             if 2 * sum(bool(_NUMBER_OR_TIME.search(cell)) for cell in cells) > len(cells)
         }
+        named = self.places_of(self._request.columns.names) or set(range(len(columns)))
         times = valued & self.places_of(self._request.columns.times[:1])
 
         def is_units(row: Row) -> bool:
             words = {at: cell.strip() for at, cell in enumerate(row) if cell.strip(" -")}
-            if any(at < len(columns) and word in columns[at] for at, word in words.items()):
+            if any(at < len(columns) and words[at] in columns[at] for at in named & words.keys()):
                 return False
             # With no time to tell by, a word above text may be an event's.
             return bool(times & words.keys()) or (len(valued) > 1 and words.keys() <= valued)
