@@ -35,7 +35,7 @@ class _Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None:
-            _refuse_repeats(command, rest)
+            _refuse_repeats(command, ctx, rest)
         return name, command, rest
 
     def invoke(self, ctx: Any) -> Any:
@@ -43,9 +43,9 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
 
 
-def _refuse_repeats(command: Any, args: list[str]) -> None:
+def _refuse_repeats(command: Any, parent: Any, args: list[str]) -> None:
     """The parser would keep the last value, and say nothing. It tells of other mistakes itself, later."""
-    parser = command.make_parser(command.context_class(command, resilient_parsing=True))
+    parser = command.make_parser(command.context_class(command, parent, resilient_parsing=True))
     for option, count in Counter(parser.parse_args(list(args))[2]).items():
         if count > 1 and not option.multiple:
             names = " or ".join((*option.opts, *option.secondary_opts))

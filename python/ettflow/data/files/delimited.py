@@ -29,7 +29,7 @@ _BYTE_ORDER_MARK = "\ufeff"  # each of several joined files may begin with one
 # The detector's time grows much faster than its sample.
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 8, 2048
 # A later header has a known name in nearly every column, so a few show it.
-_COLUMNS_WATCHED = 3
+_COLUMNS_WATCHED, _MOST_LONE_NAMES = 3, 500
 
 
 def read(stream: IO[bytes], request: Request) -> Batches:
@@ -167,8 +167,10 @@ class _Grid:
         masks = [pc.is_in(table[name], layout.spelled) for name in self._watched]
         if not any(pc.any(mask).as_py() for mask in masks):
             return []
-        lines = block.split("\n")
-        for at in np.flatnonzero(np.any(masks, axis=0)).tolist():
+        lines, hits = block.split("\n"), np.sum(masks, axis=0)
+        # One name alone in many rows is a value, such as the tag `state`.
+        least = min(2, len(masks)) if np.count_nonzero(hits == 1) > _MOST_LONE_NAMES else 1
+        for at in np.flatnonzero(hits >= least).tolist():
             try:
                 row = next(self._rows([lines[at].lstrip(_BYTE_ORDER_MARK)]))
             except csv.Error:

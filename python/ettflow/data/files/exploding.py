@@ -16,8 +16,8 @@ _ELEMENTS_SEARCHED = 100
 
 
 def _exact(number: str) -> float | str:
-    """A long number stays text, since a float would round a time's last digits."""
-    return float(number) if len(number) < 17 else number
+    """A number that may be a time stays text, if a float would round its last digits."""
+    return number if len(number) > 16 and abs(float(number)) > 1e8 else float(number)
 
 
 DECODER = json.JSONDecoder(parse_float=_exact)
