@@ -1,4 +1,4 @@
-"""Counts the messages that people get in a simulated week of the recipe for shifts, at the pace of real time."""
+"""Counts the messages in a simulated week of the recipe for shifts, at the pace of real time."""
 
 import sys
 import tempfile

@@ -84,6 +84,7 @@ HOOK = '[sinks.x]\ntype = "webhook"\nurl = "http://127.0.0.1:1"\n'
         (f'{BARE}mode = "detect"\nmodel = "normal.ett"', "no output to detect"),
         (f'{PAIRS}{HOOK}outputs = ["piar"]', "its output 'piar' is none of its sources': 'pair'"),
         (f'{PAIRS}severity = {{ piar = "critical" }}', "severity names 'piar'"),
+        (f'{PAIRS}{HOOK}severity = "critical"', "no source of it has"),
         (f'{PAIRS}severity = "high"', "one of 'info', 'warning', 'critical'"),
         (f'{PAIRS}cleared_by = {{ pair = "ok" }}', "cleared_by names 'ok'"),
         (f'{PAIRS}working_hours = {{ days = "mon-fri" }}', "'timezone'"),

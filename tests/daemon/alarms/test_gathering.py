@@ -13,11 +13,11 @@ from ettflow.daemon.state.alarms import Alarm, Notice
 def told(*happenings):
     """Each is a time, an event, a key, and for a stop how long it took to notice."""
     gathering, messages, due = Gathering(None), [], sorted(happenings, reverse=True)
-    for now in range(round(due[0][0]) + 400):
+    for now in range(round(due[0][0]) + 700):
         while due and due[-1][0] <= now:
             time, event, key, waited = due.pop()
             alarm = Alarm(*[None] * len(Alarm._fields))._replace(
-                source="d", key=key, subject="", waited=waited
+                source="d", key=key, subject="", waited=waited, longest_wait=waited and max(waited, 300)
             )
             gathering.add(Notice(-len(due), event, round(time * SECOND), alarm), now)
         for batch in gathering.due(now, {"d": now * SECOND}):
@@ -26,10 +26,10 @@ def told(*happenings):
     return messages
 
 
-def test_one_alarm_waits_only_seconds_and_a_stop_no_more_than_half_a_minute():
+def test_one_alarm_waits_only_seconds_and_a_stop_no_more_than_most_of_a_minute():
     assert told((0, "raised", "a", None), (100, "raised", "b", 3600)) == [
         (3, "raised", 1),
-        (130, "raised", 1),
+        (145, "raised", 1),
     ]
 
 
@@ -50,7 +50,7 @@ def test_the_last_word_on_an_alarm_is_what_holds_now():
 
 
 def test_an_endless_flood_is_still_told():
-    assert told(*((second, "raised", f"k{second}", None) for second in range(1000)))[0][0] == 300
+    assert told(*((second, "raised", f"k{second}", None) for second in range(1000)))[0][0] == 600
 
 
 @pytest.mark.parametrize("limit", [1, 3, 20])
@@ -62,3 +62,9 @@ def test_no_hour_has_more_than_the_limit_and_the_default_is_never_mute_for_long(
             sent.append(now)
     assert max(sum(start <= time < start + 3600 for time in sent) for start in sent) == limit
     assert max(map(int.__sub__, sent[1:], sent)) <= (900 if limit == 20 else 3600)
+
+
+def test_what_is_critical_does_not_wait_its_turn_but_keeps_to_the_limit():
+    assert [
+        (Pace(20, [0] * sent).room(1), Pace(20, [0] * sent).room(1, is_urgent=True)) for sent in (15, 20)
+    ] == [(0, 1), (0, 0)]

@@ -7,6 +7,8 @@ from daemon_rig import PAIRS
 from engine_rig import DEFINED, RULES, T, at
 from presses import CYCLE, HEALTH, RECORDED, cycling, merged, normal
 
+import ettflow
+
 OVEN = f"""{DEFINED}
 from s[state == 'hot'] select device insert into Hot;
 from s[state == 'cool'] select device insert into Cool;
@@ -257,3 +259,46 @@ def test_on_a_live_clock_a_lone_machine_stalls_in_a_backlog_as_it_would_have_in_
     engine = plant(streams='[streams.s]\ntime = "ts"\n')
     engine.turn(500, s=cycling("m", 0, 330) + cycling("m", 400, 500, 3))
     assert [change[::2] for change in engine.told()] == [("raised", "stalled"), ("cleared", "stalled")]
+
+
+def test_the_oddity_that_a_jam_begins_with_gives_way_to_its_stall(plant):
+    engine = plant()
+    engine.turn(
+        s=merged(cycling("m", 0, 330), cycling("m", 330, 3000, cycle=["press"]), cycling("clock", 0, 3000))
+    )
+    assert [change[::2] for change in engine.told()] == [
+        ("raised", "unexpected"),
+        ("superseded", "unexpected"),
+        ("raised", "stalled"),
+    ]
+
+
+def test_a_machine_that_was_cleared_by_hand_raises_nothing_until_it_is_heard(plant):
+    engine = plant()
+    engine.turn(s=merged(cycling("m", 0, 330), cycling("clock", 0, 400)))
+    engine.revise("clear_alarm", "health", "m", "stalled")
+    engine.turn(s=cycling("clock", 400, 3000))
+    assert [change[0] for change in engine.told()] == ["raised", "cleared"]
+    engine.turn(s=merged(cycling("m", 3000, 3100, 3), cycling("clock", 3000, 3200)))
+    assert list(engine.active()) == [("m", "stalled")]
+
+
+def test_without_a_key_one_oven_could_clear_the_alarm_of_another(bench, tmp_path):
+    (tmp_path / "r.siddhi").write_text(OVEN)
+    with pytest.raises(ettflow.OptionError, match="give the column that is its key, such as 'device'"):
+        bench(RECORDED + RULES + 'cleared_by = { Hot = "Cool" }')
+
+
+def test_learning_that_begins_as_work_ends_goes_on_after_the_weekend(bench):
+    hours = 'working_hours = { days = "mon-fri", times = "00:00-08:01", timezone = "UTC" }'
+    engine = bench(f'{RECORDED}[detectors.d]\nstreams = "s"\nsymbol = "state"\nlearn_for = "24h"\n{hours}')
+    engine.turn(s=[at(0), at(1)])
+    assert engine.summary("d")["learning_until"] == "2027-01-18T02:59:00.000000Z"
+
+
+def test_a_state_in_which_no_stall_is_found_is_named(bench):
+    engine = bench(
+        f'{RECORDED}[detectors.d]\nstreams = "s"\nkey = "device"\nsymbol = "state"\nlearn_for = "3000s"'
+    )
+    engine.turn(s=merged(*(cycling(f"m{n}", 0, 330 if n < 3 else 3100) for n in range(8))))
+    assert engine.summary("d")["rests_in"] == ["press"] and "rest in 'press'" in engine.log

@@ -150,3 +150,12 @@ def test_a_mistyped_column_shows_in_the_log_and_the_status(daemon):
     wait_for(lambda: words in daemon.log)
     assert [field["message"] for field in daemon.get("/v1/status").json()["missing_fields"]] == [words]
     assert daemon.metric("missing_fields") == 1
+
+
+def test_whoever_was_told_hears_that_it_is_over_though_it_was_silenced_since(daemon, webhook):
+    daemon.start(RECORDED + PAIRS + chat(webhook))
+    daemon.post("s", pair(0, "m1"))
+    said(webhook, 1)
+    daemon.order("/v1/silences", {"key": "m1", "for": "2h", "reason": "on it"})
+    daemon.post("s", at(2000, "clock", "z"))
+    assert said(webhook, 2) == [("raised", "m1"), ("cleared", "m1")]

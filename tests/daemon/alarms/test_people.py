@@ -210,7 +210,7 @@ def test_a_test_goes_through_every_sink_and_each_answer_is_told(daemon, broker, 
         "file": 'path = "alerts.jsonl"',
         "mqtt": "",
         "homeassistant": "",
-        "notify": f'url = "{ntfy.url()}"\nseverity = "critical"',
+        "notify": f'url = "{ntfy.url()}"\nseverity = "warning"',
         "webhook": f'url = "{webhook.url}"',
     }
     sound = "".join(f'[sinks.{kind}]\ntype = "{kind}"\n{keys}\n' for kind, keys in sinks.items())

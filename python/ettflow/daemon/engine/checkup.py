@@ -14,9 +14,16 @@ def outputs_of(summaries: str) -> dict[str, list[str] | None]:
 
 
 def deaf_sinks(options: Config, summaries: str) -> Iterator[str]:
-    """Those that ask for an output which never comes."""
+    """Those that ask for an output or a severity which never comes."""
     outputs = outputs_of(summaries)
     for name, sink in options.sinks.items():
+        sections = [
+            (options.detectors | options.rules)[source]
+            for source in sink.sources or (*options.detectors, *options.rules)
+        ]
+        rated = {severity for section in sections for severity in section["severity"].values()}
+        if sink.severity == "critical" and "critical" not in rated:
+            yield f'sinks.{name}: it takes what is critical, and no source of it has severity = "critical"'
         lists = [outputs.get(source) for source in sink.sources or outputs]
         known = dict.fromkeys(output for each in lists for output in each or ())
         if None not in lists and (

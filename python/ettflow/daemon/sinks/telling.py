@@ -13,6 +13,7 @@ from ettflow.daemon.sinks.messages.pacing import Pace
 from ettflow.daemon.sinks.messages.wording import Message, Wording
 from ettflow.daemon.state.alarms import Notice
 from ettflow.daemon.state.database import STORAGE_ERRORS
+from ettflow.daemon.system.logs import log
 
 PER_HOUR = 20
 # While anything waits, it looks this often at how far the events have come.
@@ -30,6 +31,7 @@ class Telling(Courier[Outlet]):
         """Past `done`: the kind, and the first and last notice, of each message that has gone."""
         self._gathering = Gathering(None if options.group_wait is None else options.group_wait / SECOND)
         self._wording = Wording(self._ledger.instance, options.timezone)
+        self._is_held = False
         self._read, self._refusals, self._failing_since = self.done, 0, 0.0
 
     @property
@@ -51,7 +53,12 @@ class Telling(Courier[Outlet]):
                 due = gathering.due(
                     time.monotonic(), {source: self._around.reached(source) for source in sources}
                 )
-                if not due or not (room := self._pace.room(time.time())):
+                is_urgent = any((it.kind[0], it.last.alarm.severity) == ("raised", "critical") for it in due)
+                room = self._pace.room(time.time(), is_urgent=is_urgent)
+                if due and not room and not self._is_held:
+                    log.warning("sink %s holds messages back, to keep to max_per_hour", self.name)
+                self._is_held = bool(due) and not room
+                if not (due and room):
                     await self._rest(_LOOK_EVERY if gathering.batches else None)
                 elif gathering.is_summed or sum(batch.messages for batch in due) > room:
                     await self._sum_up(send)
@@ -68,7 +75,7 @@ class Telling(Courier[Outlet]):
     def _is_news(self, notice: Notice) -> bool:
         kind = list(kind_of(notice))
         is_told = any(its == kind and first <= notice.seq <= last for its, first, last in self._told)
-        return notice.event != "silenced" and not is_told
+        return notice.event != "hidden" and not is_told
 
     async def _tell(self, send: Send, batch: Batch) -> None:
         is_flood, first = batch.count >= FLOOD, batch.first[0]

@@ -26,13 +26,15 @@ _UPDATES = {
     "renewed": "latest = :latest, alerts = :count, severity = :severity, message = :message, "
     "alert = :alert, acknowledged = NULL",
     "cleared": "cleared = :time, why = :why",
+    "superseded": "cleared = :time, why = :why, is_latest = 0",
 }
 _INSERT = """
 INSERT INTO alarms (
-    stored, source, key, subject, output, severity, since, latest, alerts, message, alert, waited, is_device
+    stored, source, key, subject, output, severity, since, latest, alerts, message, alert, waited,
+    longest_wait, is_device
 ) VALUES (
     :stored, :source, :key, :subject, :output, :severity, :since, :latest, :count, :message, :alert, :waited,
-    :is_device
+    :longest_wait, :is_device
 )"""
 _UNSEEN = "is_latest AND acknowledged IS NULL"
 
@@ -52,11 +54,13 @@ class Alarm(NamedTuple):
     message: str
     alert: int | None
     waited: float | None
+    longest_wait: float | None
     is_device: bool
     cleared: int | None
     why: str | None
     acknowledged: int | None
     silenced: str | None
+    was_shown: bool
 
     @property
     def is_stop(self) -> bool:
@@ -70,7 +74,7 @@ class Alarm(NamedTuple):
 
 class Notice(NamedTuple):
     seq: int
-    event: str  # "raised", "cleared", or "silenced" for one that is still active
+    event: str  # "raised", "cleared", or "hidden" where there is nothing to tell people
     time: int
     alarm: Alarm
 
@@ -107,7 +111,7 @@ class Alarms:
             for change in map(json.loads, active):
                 earlier = known.pop((change["source"], change["key"], change["subject"]), None)
                 if earlier and earlier.severity != change["severity"]:
-                    _notify(ledger, "silenced", now, earlier, steady)
+                    _notify(ledger, "hidden", now, earlier, steady)
                     _apply(ledger, change | {"event": "renewed", "alert": earlier.alert}, steady)
                 elif not earlier:
                     _apply(ledger, change | {"event": "raised"}, steady)
@@ -127,7 +131,7 @@ class Alarms:
             for alarm in _select(ledger, f"cleared IS NULL AND silenced IS NOT {COVERING}", {"now": now}):
                 covered = _cover(ledger, alarm.seq, now)
                 if (alarm.silenced is None) != (covered.silenced is None):
-                    event = "raised" if covered.silenced is None else "silenced"
+                    event = "raised" if covered.silenced is None else "hidden"
                     _notify(ledger, event, alarm.since, covered._replace(silenced=None), steady)
             ledger.execute("DELETE FROM silences WHERE ends <= ?", (now,))
 
@@ -222,22 +226,27 @@ def _select(ledger: sqlite3.Connection, where: str, values: Mapping[str, Any] | 
 
 
 def _apply(ledger: sqlite3.Connection, change: dict[str, Any], steady: int) -> None:
-    event = change["event"]
+    event, when = change["event"], change["time"]
+    before = _select(ledger, _LATEST, change) if event == "superseded" else []
     ledger.execute(f"UPDATE alarms SET {_UPDATES[event]} WHERE {_LATEST}", change)
     if event == "raised":
         seq = ledger.execute(_INSERT, change | {"stored": steady}).lastrowid
-        _notify(ledger, event, change["time"], _cover(ledger, seq, time.time_ns()), steady)
+        _notify(ledger, event, when, _cover(ledger, seq, time.time_ns()), steady)
     elif event != "repeated":
-        for alarm in _select(ledger, _LATEST, change):
-            _notify(ledger, "cleared" if event == "cleared" else "raised", change["time"], alarm, steady)
+        for alarm in before or _select(ledger, _LATEST, change):
+            _notify(
+                ledger, {"renewed": "raised", "superseded": "hidden"}.get(event, event), when, alarm, steady
+            )
 
 
 def _cover(ledger: sqlite3.Connection, seq: int | None, now: int) -> Alarm:
-    ledger.execute(f"UPDATE alarms SET silenced = {COVERING} WHERE seq = :seq", {"seq": seq, "now": now})
+    covering = f"silenced = {COVERING}, was_shown = was_shown OR {COVERING} IS NULL"
+    ledger.execute(f"UPDATE alarms SET {covering} WHERE seq = :seq", {"seq": seq, "now": now})
     return _select(ledger, "seq = :seq", {"seq": seq})[0]
 
 
 def _notify(ledger: sqlite3.Connection, event: str, time: int, alarm: Alarm, steady: int) -> None:
-    if alarm.silenced is None:
+    # Whoever was told of it should hear that it is over, though it has been silenced since.
+    if alarm.silenced is None or (event == "cleared" and alarm.was_shown):
         row = steady, event, time, json.dumps(alarm)
         ledger.execute("INSERT INTO notices (stored, event, time, alarm) VALUES (?, ?, ?, ?)", row)

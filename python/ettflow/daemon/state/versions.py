@@ -69,10 +69,12 @@ CREATE TABLE alarms (
     alert INTEGER,           -- the one that raised it
     since INTEGER NOT NULL, latest INTEGER NOT NULL, alerts INTEGER NOT NULL,
     waited REAL,             -- the seconds that it took to notice a stop
+    longest_wait REAL,       -- and may take for another key
     is_device INTEGER NOT NULL,
     cleared INTEGER, why TEXT,
     acknowledged INTEGER,    -- on the gateway's clock, while the times above are those of events
     silenced TEXT,           -- the reason of a silence that covers it
+    was_shown INTEGER NOT NULL DEFAULT 0,
     is_latest INTEGER NOT NULL DEFAULT 1  -- of its source, key and subject
 );
 CREATE UNIQUE INDEX latest_alarms ON alarms (source, key, subject) WHERE is_latest;

@@ -117,7 +117,7 @@ class AlarmsApi:
             )
         starts = asking.instant(given["from"], "from") if given.get("from") else now
         if not now < starts + span <= now + _LONGEST_SILENCE:
-            raise RefusalError(400, f"a silence must end within a year from now, which is {iso(now)}")
+            raise RefusalError(400, f"a silence must end after now, which is {iso(now)}, and within a year")
         return Silence(
             key, source, output, starts, starts + span, reason.strip().encode(errors="replace").decode()
         )

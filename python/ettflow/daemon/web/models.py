@@ -40,8 +40,9 @@ class ModelsApi:
     async def rule(self, request: web.Request) -> web.Response:
         id, ruling = request.match_info["id"], request.match_info.get("ruling", "accept")
         is_for_key = asking.choice(request, "for", ("key", "all")) == "key"
-        # One that names a key there would be taken for all.
-        await asking.order(request, self._bodies, ())
+        # Or one that names a key there would be taken for all.
+        if request.body_exists and (await request.content.read(64)).strip() not in (b"", b"{}"):
+            raise RefusalError(400, "it takes no body. To accept for one key, add ?for=key")
         if (alert := await asyncio.to_thread(self._ledger.alert, id)) is None:
             raise RefusalError(404, "there is no such alert")
         if alert["kind"] != "anomaly" or (name := alert["source"]) not in self._service.options.detectors:

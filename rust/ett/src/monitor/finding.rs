@@ -75,6 +75,8 @@ pub struct Finding {
     pub value: Name,
     /// Its key is a device, as against a case.
     pub is_of_device: bool,
+    /// For a stall, the longest that it takes to notice one in any state where keys spend much of their time.
+    pub longest_wait: Time,
     /// It says that a change has ended.
     pub is_over: bool,
 }
@@ -119,6 +121,7 @@ impl Finding {
             facts: Vec::new(),
             value: value.clone(),
             is_of_device: false,
+            longest_wait: 0,
             is_over: false,
         }
     }

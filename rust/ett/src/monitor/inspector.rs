@@ -247,6 +247,7 @@ impl<'a> Inspector<'a> {
             format!("stalled in {name} for over {}; expected {}", duration(gap as f64), expected.wording);
         let mut finding = self.finding(slot, Kind::Stalled, When::by_clock(due), state, &message);
         (finding.gap, finding.facts) = (Some(gap), vec![Fact::new(Shape::Stalled, [name])]);
+        finding.longest_wait = self.norm.standard(slot).longest_wait;
         let notice =
             if slot.run.stalls == 0 { Notice::Found(finding) } else { Notice::StillStalled(finding) };
         (slot.run.stalls, slot.run.trail.calm) = (slot.run.stalls + 1, 0);

@@ -47,6 +47,8 @@ pub struct Standard {
     pub timing: Timing,
     pub slow: ReadinessRow,
     pub stalled: ReadinessRow,
+    /// See [`super::Finding::longest_wait`].
+    pub longest_wait: Time,
     /// Its keys are devices rather than cases.
     pub keep_talking: bool,
     /// How long one of them may be silent.
@@ -83,6 +85,7 @@ impl Standard {
             has_trails: counts || !habits.paces.all.is_empty(),
             is_recorded: learned.is_none() && newcomer.is_none_or(Newcomer::is_growing),
             keep_talking,
+            longest_wait: timing.longest_wait(&norm.model),
             silence: options.silent_after.or(limit.filter(|_| options.timed)).unwrap_or(Time::MAX),
             value,
             habits,

@@ -1,6 +1,11 @@
 //! One model takes the watch over from another, and no key goes unwatched meanwhile.
 
+use std::{collections::BTreeSet, sync::Arc};
+
+use ettflow_values::time::Calendar;
+
 use super::{
+    Watch,
     inspector::{MonitoredRun, RunSlot, Voice},
     notice::Observed,
 };
@@ -90,6 +95,21 @@ impl Transducer {
     /// Whether it would find a key that stops.
     pub fn watches_for_stops(&self) -> bool {
         self.readiness(0).iter().any(|row| ["stalled", "silent"].contains(&row.name) && row.is_active())
+    }
+
+    /// The states in which a machine is never found stalled, since the history has shown machines resting there.
+    pub fn resting_states(&self) -> Vec<&str> {
+        let Some(Watch { norm, .. }) = &self.watch else { return Vec::new() };
+        let of_devices = norm.standards.iter().filter(|standard| standard.keep_talking);
+        let states = of_devices.flat_map(|standard| standard.timing.patience.iter().zip(&norm.model.states));
+        let resting = states.filter(|(patience, state)| patience.rests && state.count > 0);
+        BTreeSet::from_iter(resting.map(|(_, state)| norm.model.symbol_name(state.symbol)))
+            .into_iter()
+            .collect()
+    }
+
+    pub fn working_hours(&self) -> Option<Arc<Calendar>> {
+        self.options.hours.clone()
     }
 
     /// With all that users have said to `other`.

@@ -192,6 +192,16 @@ impl Timing {
         Patience { limit: whole_microseconds(limit), on_silence, rests, is_regular: is_regular(&gaps) }
     }
 
+    /// The longest limit of a state that holds a fiftieth of all time or more, going by the limits.
+    pub fn longest_wait(&self, model: &Model) -> Time {
+        let limited =
+            self.patience.iter().zip(&model.states).filter(|(patience, _)| patience.limit < NO_LIMIT);
+        let times =
+            limited.map(|(patience, state)| (patience.limit, patience.limit as f64 * state.count as f64));
+        let all: f64 = times.clone().map(|(_, time)| time).sum();
+        times.filter(|&(_, time)| 50.0 * time >= all).map(|(limit, _)| limit).max().unwrap_or(0)
+    }
+
     pub fn silence_slow(&mut self, spares_regular: bool) {
         let silenced = self.spans.iter_mut().filter(|span| !(spares_regular && span.is_regular));
         silenced.for_each(|span| span.limit = NO_LIMIT);

@@ -186,7 +186,16 @@ impl Alerting {
         let stop = |stuck_at: Option<&str>| {
             let (is_silent, waited) = (stuck_at.is_none(), finding.gap.unwrap_or(0));
             let (stuck_at, is_device) = (stuck_at.map(String::from), finding.is_of_device || is_silent);
-            Cause::Stop(Stop { stuck_at, is_silent, waited, is_device, steps_since: 0 })
+            let longest_wait = finding.longest_wait.max(waited);
+            Cause::Stop(Stop {
+                stuck_at,
+                is_silent,
+                waited,
+                longest_wait,
+                is_device,
+                steps_since: 0,
+                is_dismissed: false,
+            })
         };
         match finding.cause() {
             Some(ett::Cause::Stall(state)) => stop(Some(state)),

@@ -1,12 +1,19 @@
 //! When a detector's `learn_for` is over.
 
-use ettflow_store::latest::checkpoint as stored;
-use ettflow_values::shift::Shift;
+use std::sync::Arc;
 
-#[derive(Clone, Copy)]
+use ettflow_ett::Transducer;
+use ettflow_store::latest::checkpoint as stored;
+use ettflow_values::{shift::Shift, time::Calendar};
+
+/// It goes on until this part of its span was working time, or a weekend would leave it with nothing.
+const LEAST_WORKED: i64 = 8;
+
+#[derive(Clone)]
 pub struct Learning {
     /// `learn_for`, if it is set.
     span: Option<i64>,
+    hours: Option<Arc<Calendar>>,
     /// The time of its first event.
     since: Option<i64>,
     /// When the first event of a live device's clock arrived.
@@ -18,12 +25,13 @@ pub struct Learning {
 impl Learning {
     pub fn new(
         span: Option<i64>,
+        model: &Transducer,
         stored::Learning { since, first_heard, reached, is_over }: stored::Learning,
     ) -> Self {
-        Self { span, since, first_heard, reached, is_over }
+        Self { span, hours: model.working_hours(), since, first_heard, reached, is_over }
     }
 
-    pub fn store(self) -> stored::Learning {
+    pub fn store(&self) -> stored::Learning {
         stored::Learning {
             since: self.since,
             first_heard: self.first_heard,
@@ -37,7 +45,9 @@ impl Learning {
     }
 
     pub fn until(&self) -> Option<i64> {
-        Some(self.since?.saturating_add(self.span?)).filter(|_| !self.is_over)
+        let (since, span) = self.since.zip(self.span).filter(|_| !self.is_over)?;
+        let worked = self.hours.as_ref().map_or(since, |hours| hours.due(since, 0, span / LEAST_WORKED, 0));
+        Some(since.saturating_add(span).max(worked))
     }
 
     pub fn hear(&mut self, now: i64) {

@@ -210,6 +210,15 @@ impl Matcher {
                 "its key {key} is none of the columns that it selects: {columns}"
             )));
         }
+        let is_paired = |stream: &&engine::Stream| self.alarms.policy.cleared_by.contains_key(&stream.name);
+        let fields = self.outputs().into_iter().filter(is_paired).flat_map(|stream| &stream.fields);
+        let has_keys = self.key.is_some() || self.rules.engine().plan().has_partitions();
+        if let Some(text) = fields.into_iter().find(|field| field.ty == Type::String && !has_keys) {
+            let example = quoted(&text.name);
+            return Err(Error::Option(format!(
+                "with cleared_by, give the column that is its key, such as {example}, or one device would clear the alarm of all"
+            )));
+        }
         self.alarms.policy.check(&self.alert_outputs())
     }
 

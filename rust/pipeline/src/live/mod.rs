@@ -318,9 +318,7 @@ impl Pipeline {
             Some(matching) => &mut matching.matcher.alarms,
             None => &mut self.watcher(source)?.alerting.alarms,
         };
-        alarms.review("cleared by hand", outputs, |alarm| {
-            alarm.key.as_deref() == key && alarm.output == output
-        });
+        alarms.dismiss(key, output, outputs);
         Ok(())
     }
 

@@ -27,7 +27,7 @@ impl Apprentice {
         let transducer = detector.transducer_of(open::detector(&stored.detector)?.transducer)?;
         Ok(Self {
             transducer,
-            learning: Learning::new(Some(stored.span), stored.learning),
+            learning: Learning::new(Some(stored.span), &detector.transducer, stored.learning),
             span: stored.span,
         })
     }
@@ -85,7 +85,7 @@ impl Watcher {
                 if output == "stalled" && (is_own || !is_for_key) {
                     stop.stuck_at.take_if(|stuck| is_own || Some(stuck.as_str()) == symbol);
                 }
-                stop.is_silent &= !(is_own && output == "silent");
+                stop.is_silent &= !(is_own && ["stalled", "silent"].contains(&&*output));
                 false
             });
         }
@@ -142,7 +142,7 @@ impl Watcher {
             .iter()
             .try_for_each(|lesson| self.detector.teach(&lesson.sequence, &lesson.output));
         let transducer = std::mem::replace(&mut self.detector.transducer, own);
-        let learning = Learning::new(Some(span), stored::Learning::default());
+        let learning = Learning::new(Some(span), &self.detector.transducer, stored::Learning::default());
         taught.map(|()| self.apprentice = Some(Apprentice { transducer, learning, span }))
     }
 
@@ -176,7 +176,8 @@ impl Watcher {
                 self.name
             );
             outputs.warn("relearn", &self.name, text);
-            let learning = Learning::new(Some(apprentice.span), stored::Learning::default());
+            let learning =
+                Learning::new(Some(apprentice.span), &self.detector.transducer, stored::Learning::default());
             self.apprentice = Some(Apprentice { learning, ..apprentice });
         } else if let Err(error) = self.replace(next, "another model was learned", outputs) {
             let text = format!("detector {} keeps its old model, which cannot be saved: {error}", self.name);

@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use ettflow_ett::{Kind, Monitoring};
 use ettflow_store::{latest::checkpoint as stored, open};
-use ettflow_values::{shift::Shift, time::iso};
+use ettflow_values::{shift::Shift, time::iso, wording::listed};
 use indexmap::IndexSet;
 use serde_json::json;
 
@@ -75,6 +75,7 @@ impl Watcher {
             running: running.clone(),
             learning: Learning::new(
                 running.learn_for.as_ref().map(|span| span.nanos),
+                &detector.transducer,
                 stored::Learning::default(),
             ),
             alerting: Alerting::new(detector.presenter(), stored::Trails::default(), alarms),
@@ -113,7 +114,7 @@ impl Watcher {
         let was_monitoring = was_in(Mode::Monitor);
         if goes_on {
             let span = self.running.learn_for.as_ref().map(|span| span.nanos);
-            self.learning = Learning::new(span, earlier.state.learning.clone());
+            self.learning = Learning::new(span, &self.detector.transducer, earlier.state.learning.clone());
             if !was_in(self.mode()) {
                 self.detector.reset_tokens();
             }
@@ -219,6 +220,14 @@ impl Watcher {
             self.name,
             self.mode().name()
         ));
+        if let resting @ [_, ..] = &self.detector.transducer.resting_states()[..] {
+            let (name, states) = (&self.name, listed(resting.iter().copied()));
+            outputs.warn(
+                "rests",
+                name,
+                format!("detector {name} has seen machines rest in {states}, and finds no stall there"),
+            );
+        }
     }
 
     /// The rows with their times under the detector's name for them, as one stream unless several are told apart.
@@ -320,7 +329,7 @@ impl Watcher {
         let (streams, (rulings, relearning)) = (&self.running.streams.0, self.revisions());
         json!({
             "type": "detector", "mode": mode, "streams": streams, "outputs": self.outputs(), "learning_until": until,
-            "relearning": relearning, "changes": changes, "rulings": rulings,
+            "relearning": relearning, "rests_in": self.detector.transducer.resting_states(), "changes": changes, "rulings": rulings,
         })
     }
 

@@ -102,6 +102,10 @@ pub(crate) struct Select {
 }
 
 impl Plan {
+    pub fn has_partitions(&self) -> bool {
+        !self.partitions.is_empty()
+    }
+
     pub fn new(text: &str) -> Result<Plan, Error> {
         let plan = syntax::parse_app(text).and_then(|app| app::plan(&app, text));
         plan.map_err(|mistake| mistake.shown_in(text))

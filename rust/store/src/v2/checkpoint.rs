@@ -155,10 +155,13 @@ stored! {
     Stop {
         stuck_at: Option<String>,
         is_silent: bool,
-        /// How long it took to notice.
+        /// How long it took to notice, and may take for a key that stopped at the same time.
         waited: i64,
+        longest_wait: i64,
         is_device: bool,
         steps_since: u8,
+        /// It was cleared by hand, and has not been heard since.
+        is_dismissed: bool,
     }
 
     /// The latest events, oldest first.

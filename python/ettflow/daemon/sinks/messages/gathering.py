@@ -9,7 +9,11 @@ from ettflow.daemon.state.alarms import Notice
 FLOOD = 4
 NAMED = 10
 # In seconds: how long the next of a kind is waited for, and how long in all.
-_LEAST_WAIT, _WAIT_FOR_A_SECOND, _LONGEST_WAIT, _LONGEST_HOLD = 3.0, 30.0, 60.0, 300.0
+_LEAST_WAIT, _WAIT_FOR_A_SECOND, _LONGEST_WAIT, _LONGEST_HOLD = 3.0, 45.0, 60.0, 600.0
+# Those noticed so far only roughly tell when all of them stopped.
+_LEEWAY = 1.1
+# Further apart than this, two alarms are of no one flood.
+_APART = 300.0
 # Once events show that the wait is over, their notices take this long at most to be read.
 _SETTLING = 1.0
 _MOST_BATCHES, _LARGEST_BATCH = 200, 10_000
@@ -55,9 +59,16 @@ class Batch:
 
     @property
     def wait(self) -> float:
-        """Machines that stop together are noticed one by one, each after its own limit."""
-        wait = max(_LEAST_WAIT, self.last.alarm.waited or 0, 4 * self.longest_gap)
-        return min(wait, _LONGEST_WAIT if self.count > 1 else _WAIT_FOR_A_SECOND)
+        """From its last notice. Machines that stop together are noticed one by one, each by its own limit."""
+        alarm = self.last.alarm
+        if self.count == 1:
+            return min(max(_LEAST_WAIT, alarm.longest_wait or 0), _WAIT_FOR_A_SECOND)
+        if not alarm.longest_wait:
+            return min(max(_LEAST_WAIT, 4 * self.longest_gap), _LONGEST_WAIT)
+        # When the last of them was heard, or the first came back.
+        stops = [notice.time / SECOND - (notice.alarm.waited or 0) for notice in (*self.first, self.last)]
+        together = max(stops) if self.kind[0] == "raised" else self.first[0].time / SECOND
+        return _LEAST_WAIT + max(together + _LEEWAY * alarm.longest_wait - self.last.time / SECOND, 0)
 
 
 class Gathering:
@@ -86,9 +97,7 @@ class Gathering:
             if batch.kind[1:] == kind[1:] and notice.alarm.key in batch.keys:
                 return None  # what is said of one alarm stays in order
             if batch.kind == kind:
-                is_near = batch.gap_to(notice) <= max(
-                    _LONGEST_HOLD, self._wait or 0, notice.alarm.waited or 0
-                )
+                is_near = batch.gap_to(notice) <= max(_APART, self._wait or 0, notice.alarm.longest_wait or 0)
                 return batch if self.is_summed or (is_near and batch.count < _LARGEST_BATCH) else None
         return None
 

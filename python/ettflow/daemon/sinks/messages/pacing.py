@@ -12,9 +12,11 @@ class Pace:
         """`sent` has the times of earlier messages, in seconds."""
         self.per_hour, self.sent = per_hour, sent
 
-    def room(self, now: float) -> int:
-        """How many may go now."""
-        return 0 if self.wait(now) else max(math.ceil(_AT_ONCE * self.per_hour) - len(self.sent), 1)
+    def room(self, now: float, *, is_urgent: bool = False) -> int:
+        """How many may go now. What is urgent does not wait for its turn, while the hour has any room."""
+        if self.wait(now):
+            return int(is_urgent and len(self.sent) < self.per_hour)
+        return max(math.ceil(_AT_ONCE * self.per_hour) - len(self.sent), 1)
 
     def wait(self, now: float) -> float:
         # The clock may have been set back.

@@ -85,7 +85,7 @@ class Wording:
         title = f"Held back: {counted(raised, 'alarm')} raised and {cleared:,} cleared"
         lines = [f"{title}. Active now: {active:,}."]
         for batch in [] if is_bare else worst:
-            line = f"{self._headline(batch)}: {_keys(batch)} ({batch.kind[1]})"
+            line = (self.flood(batch) if batch.count > 1 else self.single(batch.last))["message"]
             if len("\n".join([*lines, line])) > _LONGEST_SUMMARY:
                 lines.append(f"And {counted(len(worst) - len(lines) + 1, 'kind')} more.")
                 break

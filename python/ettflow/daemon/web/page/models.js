@@ -23,7 +23,8 @@ export function showSources(sources) {
     mode.className = `badge ${source.mode ?? ""}`;
     const live = source.type === "rules" ? counted(source.partial_matches, "partial match", "es") : counted(source.live_keys, "live key");
     const until = source.learning_until && `learning until ${clock(source.learning_until).textContent}`;
-    about.textContent = [source.streams.join(", "), live, counted(source.alerts, "alert"), until].filter(Boolean).join(" · ");
+    const rests = source.rests_in?.length && `finds no stall in ${source.rests_in.join(", ")}`;
+    about.textContent = [source.streams.join(", "), live, counted(source.alerts, "alert"), until, rests].filter(Boolean).join(" · ");
     changes.replaceChildren(...(source.changes ?? []).map(changeItem));
     showList(rulings, (source.rulings ?? []).map((ruled) => ({ ...ruled, id: ruled.alert })).slice(-RULINGS_LISTED).reverse(), rulingItem);
     if (revising) showList(revising, [source], () => relearning(cards.get(name), source), () => [source.mode, source.relearning]);

@@ -71,6 +71,15 @@ impl Board {
         self.take(&subject)
     }
 
+    /// Those of a key that will pass by themselves, and began at this time or later.
+    pub fn take_passing(&mut self, key: &str, since: i64) -> Vec<Alarm> {
+        let own = self.alarms.range((key.to_owned(), String::new())..).take_while(|((its, _), _)| its == key);
+        let passing =
+            own.filter(|(_, alarm)| alarm.ends_at.is_some() && alarm.stop.is_none() && alarm.since >= since);
+        let subjects: Vec<_> = passing.map(|(subject, _)| subject.clone()).collect();
+        subjects.iter().filter_map(|subject| self.take(subject)).collect()
+    }
+
     pub fn take_all(&mut self) -> impl Iterator<Item = Alarm> + use<> {
         std::mem::take(self).alarms.into_values()
     }

@@ -14,6 +14,7 @@ use ettflow_values::{
 use serde_json::json;
 
 use self::board::{Board, MOST_ALARMS, subject, subject_of};
+use self::policy::STOPS;
 pub use self::policy::{Policy, Severities};
 use super::{
     cooldown::Cooldown,
@@ -133,10 +134,12 @@ impl Alarms {
 
     /// Comes before the alert of a stop. Says whether the key had stopped already, which it has now in this way too.
     pub fn adds_to_stop(&mut self, key: Option<&str>, new: &Stop) -> bool {
-        let Some(mut alarm) = self.board.take(&subject(key, "", true)).filter(|alarm| !is_back(alarm)) else {
+        let Some(mut alarm) =
+            self.board.take(&subject(key, "", true)).filter(|alarm| !is_back(alarm) || is_dismissed(alarm))
+        else {
             return false;
         };
-        if let Some(stop) = &mut alarm.stop {
+        if let Some(stop) = alarm.stop.as_mut().filter(|stop| !stop.is_dismissed) {
             (stop.stuck_at, stop.is_silent) =
                 (new.stuck_at.clone().or(stop.stuck_at.take()), stop.is_silent || new.is_silent);
         }
@@ -190,6 +193,15 @@ impl Alarms {
         }
         if event == "raised" {
             outputs.count(&["alarms", &self.source], 1);
+            // A machine that jams and keeps talking is odd first. Nobody should be told that this has cleared.
+            let stopped_at = alarm.stop.as_ref().map(|stop| time.saturating_sub(stop.waited));
+            for passing in
+                stopped_at.map(|at| self.board.take_passing(key.unwrap_or_default(), at)).unwrap_or_default()
+            {
+                let mut record = self.record("superseded", &passing, time.max(passing.since));
+                record["why"] = format!("it is now {output}").into();
+                outputs.alarms.push(record.to_string());
+            }
             if let Some(surplus) = self.board.take_surplus() {
                 let why = format!(
                     "no longer followed, as {} has over {} alarms",
@@ -220,13 +232,14 @@ impl Alarms {
         let (was_back, since) = (is_back(&alarm), alarm.since);
         let Some(stop) = &mut alarm.stop else { return self.board.put(alarm) };
         let began = since.saturating_sub(stop.waited);
+        let was_dismissed = std::mem::take(&mut stop.is_dismissed);
         stop.is_silent = false;
         stop.stuck_at.take_if(|stuck| match sign {
             Sign::Heard | Sign::Stranger(_) => false,
             Sign::Symbol(symbol) => symbol != stuck,
             Sign::Paused => true,
         });
-        stop.steps_since += u8::from(was_back && !matches!(sign, Sign::Heard));
+        stop.steps_since += u8::from(was_back && !was_dismissed && !matches!(sign, Sign::Heard));
         if stop.steps_since >= STEPS_OF_A_RETURN {
             return;
         }
@@ -238,9 +251,20 @@ impl Alarms {
                 Sign::Paused => format!("in a planned stop, after {after}"),
             };
             outputs.alarms.push(self.cleared(&alarm, time, &why));
-            alarm.ends_at = self.end_of(&alarm, time);
         }
-        self.board.put(alarm);
+        let ends_at = alarm.ends_at.or(self.end_of(&alarm, time));
+        self.board.put(Alarm { ends_at, ..alarm });
+    }
+
+    /// Clears an alarm by hand. If its key has stopped, nothing more is raised of that.
+    pub fn dismiss(&mut self, key: Option<&str>, output: &str, outputs: &mut Outputs) {
+        let is_stop = STOPS.contains(&output) && self.has_stopped(key.unwrap_or_default());
+        let Some(mut alarm) = self.board.take(&subject(key, output, is_stop)) else { return };
+        self.clear(&alarm, self.reached, "cleared by hand", outputs);
+        if let Some(stop) = &mut alarm.stop {
+            (stop.stuck_at, stop.is_silent, stop.is_dismissed) = (None, false, true);
+            self.board.put(alarm);
+        }
     }
 
     /// Clears the alarms that `is_over` holds for, which may first take a cause away from each.
@@ -258,7 +282,7 @@ impl Alarms {
     /// When an alarm ends if nothing follows on `time`. None while its cause is known to stand.
     fn end_of(&self, alarm: &Alarm, time: i64) -> Option<i64> {
         let stands = match alarm.stop {
-            Some(_) => !is_back(alarm),
+            Some(_) => !is_back(alarm) || is_dismissed(alarm),
             None => !alarm.changes.is_empty() || self.policy.cleared_by.contains_key(&alarm.output),
         };
         (!stands).then(|| time.saturating_add(self.policy.clear_after.nanos))
@@ -282,6 +306,7 @@ impl Alarms {
             "severity": self.policy.severity(output, stop.is_some()),
             "since": since, "latest": latest, "count": count, "message": message, "alert": null,
             "waited": stop.as_ref().map(|stop| stop.waited as f64 / SECOND as f64),
+            "longest_wait": stop.as_ref().map(|stop| stop.longest_wait as f64 / SECOND as f64),
             "is_device": stop.as_ref().is_some_and(|stop| stop.is_device),
         })
     }
@@ -290,4 +315,8 @@ impl Alarms {
 /// It has been cleared, and is only kept to count what its key's return leads to.
 fn is_back(alarm: &Alarm) -> bool {
     alarm.stop.as_ref().is_some_and(|stop| stop.stuck_at.is_none() && !stop.is_silent)
+}
+
+fn is_dismissed(alarm: &Alarm) -> bool {
+    alarm.stop.as_ref().is_some_and(|stop| stop.is_dismissed)
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The outputs that tell of a key that has stopped. They make one alarm.
-const STOPS: [&str; 2] = ["stalled", "silent"];
+pub const STOPS: [&str; 2] = ["stalled", "silent"];
 const DEFAULT: &str = "default";
 
 /// From the least.
