@@ -13,7 +13,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Ca
 demo: .venv/built
 	$(BIN)/ettflow demo --seconds 20
 
-test: .venv/built .venv/group-test mosquitto
+test: .venv/built .venv/sparkplug mosquitto
 	cargo test --workspace --exclude ettflow-bindings --profile checked
 	$(BIN)/pytest -rs
 
@@ -64,6 +64,11 @@ mosquitto:
 
 .venv/group-%: .venv/ready pyproject.toml
 	$(BIN)/pip install -q --group $*
+	touch $@
+
+# An encoder to test against. It asks for an older paho than ours, and encodes without any.
+.venv/sparkplug: .venv/group-test
+	$(BIN)/pip install -q --no-deps pysparkplug
 	touch $@
 
 .venv/extra-%: .venv/built

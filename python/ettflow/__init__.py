@@ -18,7 +18,21 @@ from ettflow.errors import (
 if TYPE_CHECKING:
     from ettflow import files, signals, tables
     from ettflow.engines import Decay, Detector, Result, RuleResult, Rules, load, loads
-    from ettflow.shaping import Bins, Carry, Changes, Joined, Keep, Lookup, Slicer, Stream
+    from ettflow.shaping import (
+        Bins,
+        Carry,
+        Changes,
+        Joined,
+        Keep,
+        Lookup,
+        Pattern,
+        Pivot,
+        Runs,
+        Slicer,
+        Stream,
+        TimeOfDay,
+        Unpivot,
+    )
 
 __all__ = [
     "Bins",
@@ -35,14 +49,19 @@ __all__ = [
     "Lookup",
     "ModelFileError",
     "OptionError",
+    "Pattern",
+    "Pivot",
     "ReadingWarning",
     "Result",
     "RuleError",
     "RuleResult",
     "Rules",
+    "Runs",
     "SkippedRowsWarning",
     "Slicer",
     "Stream",
+    "TimeOfDay",
+    "Unpivot",
     "files",
     "load",
     "loads",

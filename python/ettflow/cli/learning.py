@@ -33,6 +33,14 @@ def learn(
     label: Annotated[
         str | None, option(o.COLUMNS, "COL", "Its values become the outputs that detect reports.")
     ] = None,
+    pattern: Annotated[
+        str | None,
+        option(
+            o.COLUMNS,
+            "REGEX",
+            "For a raw log: its named groups are the columns. Or syslog, apache or apache_error.",
+        ),
+    ] = None,
     merge: Annotated[
         bool, option(None, None, "Merge the learned machines into one graph.", "--merge")
     ] = False,
@@ -116,7 +124,7 @@ def learn(
         by=by,
         silent_after=silent_after,
         **stops_of(working_hours, pause_when),
-        preprocess=[json_of(text, "--step") for text in step] if step else None,
+        preprocess=[*_raw_steps(pattern, symbol), *(json_of(text, "--step") for text in step or ())] or None,
         time_unit=time_unit,
         time_format=time_format,
         timezone=timezone,
@@ -141,6 +149,13 @@ def learn(
             detector.merge()
         scratch.write_bytes(detector.to_bytes())
     note(f"Learned {counted(feed.events, 'event')}. {output}: {size(detector)}")
+
+
+def _raw_steps(pattern: str | None, symbol: list[str] | None) -> list[dict[str, str]]:
+    if pattern is None:
+        return []
+    needs_template = "template" in (symbol or ()) and "<template>" not in pattern
+    return [{"type": "pattern", "pattern": pattern}, *([{"type": "template"}] if needs_template else [])]
 
 
 def _new(log: Log, options: dict[str, Any]) -> Detector:

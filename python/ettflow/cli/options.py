@@ -20,7 +20,7 @@ Logs = Annotated[
     list[str],
     typer.Argument(
         metavar="LOG",
-        help="CSV, TSV, JSON, JSON lines, Parquet, Arrow, xlsx or XES, gzipped or not; - is standard input.",
+        help="CSV, JSON, Parquet, Arrow, xlsx, XES, Influx or a raw log, perhaps gzipped; - is stdin.",
     ),
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]

@@ -139,6 +139,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stopping.set)
         self.worker.recorder.on_alerts = lambda: loop.call_soon_threadsafe(self._wake_deliveries)
+        self.worker.on_request = lambda *request: loop.call_soon_threadsafe(self.source.ask, *request)
         self._enrol(self.options)
         async with self._group:
             self._start("intake", self.intake.run())

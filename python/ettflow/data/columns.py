@@ -24,6 +24,8 @@ class Columns:
     """Whether a file may lack any of them, as when a user's callable may be the one to make them."""
     keeps_names: bool = False
     """Whether a column stays text if a number would respell any of its cells, as it would `1.10`."""
+    pattern: str | None = None
+    """With one, a text file is a raw log, whose columns are the pattern's groups and the line as `value`."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -250,10 +250,14 @@ class Detector:
         needs = columns_for(self._core.needs(bool(learning)))
         key = config["key"] if isinstance(config["key"], list) else [config["key"]]
         times = () if reshapes else tuple(n for n in (config["time"], config["end"]) if n in needs.other)
+        first = config["preprocess"][0] if isinstance(config["preprocess"], list) else None
+        is_raw = isinstance(first, dict) and (first.get("type"), first.get("column")) == ("pattern", "value")
         return replace(
             needs,
+            pattern=first["pattern"] if first and is_raw else None,
             key=tuple(name for name in key if name in needs.text),
-            times=times,
+            # The reader of a raw log takes its times too, to put its lines in order.
+            times=(config["time"],) if is_raw and config["time"] else times,
             other=tuple(name for name in needs.other if name not in times),
             reader=TimeReader.of(config),
             all=has_hook,

@@ -52,6 +52,22 @@ class Bins(Classifier):
         super().__init__(column=column, **options)
 
 
+class TimeOfDay(Classifier):
+    """The part of the day that an event falls in, by the clocks of a zone.
+
+    `starts` says when each part begins: by default "day" at 06:00 and "night" at 22:00. In a detector it
+    reads the events' times, and elsewhere the column `time`.
+
+    >>> TimeOfDay("Europe/Berlin", time="t")({"t": ["2026-01-15T04:59Z", "2026-01-15T05:00Z"]}).to_pylist()
+    ['night', 'day']
+    """
+
+    kind = "time_of_day"
+
+    def __init__(self, timezone: str, **options: Any) -> None:
+        super().__init__(timezone=timezone, **options)
+
+
 class Joined(Classifier):
     """Several columns or classifiers as one symbol, which is null if any part is. A list stands for this.
 
@@ -67,5 +83,9 @@ class Joined(Classifier):
 
     def __repr__(self) -> str:
         parts = self._config["parts"]
-        shown = [Bins.from_config(p) if isinstance(p, dict) and p["type"] == Bins.kind else p for p in parts]
+        kinds = {each.kind: each for each in (Bins, TimeOfDay)}
+        shown = [
+            kinds[p["type"]].from_config(p) if isinstance(p, dict) and p["type"] in kinds else p
+            for p in parts
+        ]
         return f"Joined({shown!r}, separator={self._config['separator']!r})"

@@ -3,11 +3,27 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ettflow.shaping.classifiers import Bins, Joined
+from ettflow.shaping.classifiers import Bins, Joined, TimeOfDay
 from ettflow.shaping.signals import Forecast, Outlier, PredicateWindow, Regression
-from ettflow.shaping.steps import Carry, Changes, Keep, Lookup
+from ettflow.shaping.steps import Carry, Changes, Keep, Lookup, Pattern, Pivot, Runs, Unpivot
 
-_CLASSES = (Bins, Joined, Keep, Changes, Lookup, Carry, Regression, Forecast, Outlier, PredicateWindow)
+_CLASSES = (
+    Bins,
+    Joined,
+    Keep,
+    Changes,
+    Lookup,
+    Carry,
+    Regression,
+    Forecast,
+    Outlier,
+    PredicateWindow,
+    TimeOfDay,
+    Pattern,
+    Pivot,
+    Unpivot,
+    Runs,
+)
 _KINDS = {each.kind: each for each in _CLASSES}
 
 

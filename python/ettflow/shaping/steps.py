@@ -136,3 +136,66 @@ class Carry(Step):
 
     def __init__(self, column: Names, *, key: Names | None, **options: Any) -> None:
         super().__init__(column=column, key=key, **options)
+
+
+class Pivot(Step):
+    """Makes a column of each tag that `into` names, from rows that hold a tag in `column` and its `value`.
+
+    Each such row then has its key's latest value of every tag. Rows of other tags are dropped.
+
+    >>> pivot = Pivot("tag", into=["state", "celsius"], key="device")
+    >>> rows = {"device": ["a", "a"], "tag": ["state", "celsius"], "value": ["run", "71"]}
+    >>> pivot(rows).select(["state", "celsius"]).to_pydict()
+    {'state': ['run', 'run'], 'celsius': [None, '71']}
+    """
+
+    kind = "pivot"
+
+    def __init__(self, column: str, *, into: Names, key: Names | None, **options: Any) -> None:
+        super().__init__(column=column, into=into, key=key, **options)
+
+
+class Unpivot(Step):
+    """Makes a row of each value in a table with a column for each series, with its `name` and its `value`.
+
+    The series are those in `column`, or else all but the time, those in `keep`, and those read later.
+
+    >>> Unpivot(keep="t")({"t": [1, 2], "a": ["run", None], "b": ["idle", "run"]}).to_pydict()
+    {'t': [1, 1, 2], 'name': ['a', 'b', 'b'], 'value': ['run', 'idle', 'run']}
+    """
+
+    kind = "unpivot"
+
+    def __init__(self, column: Names = (), **options: Any) -> None:
+        super().__init__(column=column, **options)
+
+
+class Pattern(Step):
+    """Takes columns from lines of text in `column`, by named groups. Lines that do not match are counted.
+
+    `pattern` is a regular expression, or "syslog", "apache" or "apache_error".
+
+    >>> Pattern(r"(?P<user>\\w+) logged (?P<way>in|out)")({"value": ["root logged in"]}).to_pylist()
+    [{'value': 'root logged in', 'user': 'root', 'way': 'in'}]
+    """
+
+    kind = "pattern"
+
+    def __init__(self, pattern: str, **options: Any) -> None:
+        super().__init__(pattern=pattern, **options)
+
+
+class Runs(Step):
+    """Cuts each key's events into runs: `after` a pause, or `at` some values of `column`.
+
+    It adds the column "run", which serves as a detector's key.
+
+    >>> runs = Runs(key="device", column="state", at="start")
+    >>> runs({"device": ["a", "a", "a"], "state": ["start", "stop", "start"]})["run"].to_pylist()
+    ['a#1', 'a#1', 'a#2']
+    """
+
+    kind = "runs"
+
+    def __init__(self, *, key: Names | None, **options: Any) -> None:
+        super().__init__(key=key, **options)

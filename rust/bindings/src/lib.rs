@@ -3,6 +3,7 @@
 //! Options cross as JSON text, and tables as Arrow batches, uncopied. Only a call with a table loads pyarrow.
 
 mod columns;
+mod decoder;
 mod detector;
 mod errors;
 mod held;
@@ -23,10 +24,9 @@ mod _core {
         columns::{
             Inference, Records, Survey, TimeReader, find_column, folded, names, no_such_column, stack, tidy,
         },
+        decoder::Decoder,
         detector::{Detector, decay_limits, differences},
-        live::{
-            Checkpoint, Outputs, Pipeline, Topic, check_spec, count_events, differences_json, plain_name,
-        },
+        live::{Checkpoint, Outputs, Pipeline, Topic, check_spec, differences_json, plain_name},
         report::Report,
         rules::{Output, Rules},
         slicer::Slicer,

@@ -8,8 +8,7 @@ use std::{
 };
 
 use ettflow_pipeline::{
-    Error, Later, Reason,
-    decode::{self, payload},
+    Error, Later, decode,
     detector::differences,
     live::{self, DeadLetter, Lapses, Moment, Spec},
     spec::{Json, Name},
@@ -44,12 +43,6 @@ pub fn plain_name(value: &str, name: &str) -> Outcome<Option<String>> {
     Ok(spec::read::<Name>(value, name)?.plain())
 }
 
-#[pyfunction]
-pub fn count_events(py: Python, payload: &[u8]) -> Outcome<(usize, usize)> {
-    let refused = |fault: payload::Fault| if fault.reason() == Reason::TooLarge { Error::Limit } else { Error::Data }(fault.to_string());
-    Ok(py.detach(|| payload::count_events(payload)).map_err(refused)?)
-}
-
 #[pyclass(frozen, module = "ettflow._core")]
 pub struct Topic(decode::Topic);
 
@@ -78,13 +71,14 @@ pub struct Outputs {
     dead_letters: Vec<Letter>,
     replayed: Vec<u64>,
     notes: Vec<(bool, &'static str, String, String)>,
+    requests: Vec<(String, Vec<u8>)>,
     /// Whether there is anything to commit.
     is_due: bool,
 }
 
 impl From<live::Outputs> for Outputs {
     fn from(
-        live::Outputs { alerts, alarms, replaced, dead_letters, replayed, notes, .. }: live::Outputs,
+        live::Outputs { alerts, alarms, replaced, dead_letters, replayed, notes, requests, .. }: live::Outputs,
     ) -> Self {
         let letter = |DeadLetter { stream, topic, payload, reason, detail, source }| {
             (stream, topic, payload, reason, detail, source)
@@ -100,6 +94,7 @@ impl From<live::Outputs> for Outputs {
             replaced,
             dead_letters: dead_letters.into_iter().map(letter).collect(),
             replayed,
+            requests,
             notes: notes
                 .into_iter()
                 .map(|note| (note.is_warning, note.kind, note.subject, note.text))

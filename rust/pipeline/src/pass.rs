@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use ettflow_values::{interrupt, wording::quoted};
+use arrow_array::Int64Array;
+use ettflow_values::{interrupt, time::TimeReader, wording::quoted};
 
 use crate::{
     Error, Result,
     hook::{Hook, Role},
     limits::{self, LONGEST_NAME},
+    spec::time_reader,
     table::{Column, Origins, Streams, Table},
 };
 
@@ -23,10 +25,11 @@ pub enum Reason {
     HookError,
     Limit,
     UnknownStream,
+    NoBirth,
 }
 
 impl Reason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::BadPayload,
         Self::TooLarge,
         Self::BadTime,
@@ -36,6 +39,7 @@ impl Reason {
         Self::HookError,
         Self::Limit,
         Self::UnknownStream,
+        Self::NoBirth,
     ];
 
     pub fn name(self) -> &'static str {
@@ -49,6 +53,7 @@ impl Reason {
             Self::HookError => "hook_error",
             Self::Limit => "limit",
             Self::UnknownStream => "unknown_stream",
+            Self::NoBirth => "no_birth",
         }
     }
 }
@@ -80,6 +85,8 @@ pub struct Pass<'a> {
     hooks: Vec<(Arc<dyn Hook>, Vec<u8>)>,
     /// The latest time among the rows given to steps, by which they later tell which keys are silent.
     pub clock: Option<i64>,
+    /// The column of the rows' times, and how to read it.
+    pub(crate) time: Option<(String, TimeReader)>,
     /// The rows that steps have left out for lack of a time or a key.
     pub(crate) skipped: usize,
     /// Whether any step on the way remembers what it sees.
@@ -98,6 +105,7 @@ impl<'a> Pass<'a> {
             faults: Vec::new(),
             hooks: Vec::new(),
             clock: None,
+            time: None,
             skipped: 0,
             is_remembered: false,
             is_alone: false,
@@ -138,6 +146,21 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn warn(&self, message: impl FnOnce() -> String) -> Result<()> {
         if let Manner::Strict(warn) = self.manner { warn(&message()) } else { Ok(()) }
+    }
+
+    pub(crate) fn time_column(&self) -> Option<&String> {
+        self.time.as_ref().map(|(name, _)| name)
+    }
+
+    /// The rows' times, or those in another column, whose times with no offset are of `zone`.
+    pub(crate) fn times_of(&mut self, table: &Table, column: Option<&str>, zone: &str) -> Result<Int64Array> {
+        match (self.time.clone().filter(|(name, _)| column.is_none_or(|column| column == name)), column) {
+            (Some((name, reader)), _) => table.column(&name)?.times(&reader, self),
+            (None, Some(name)) => table.column(name)?.times(&time_reader("s", &None, zone)?, self),
+            (None, None) => {
+                Err(Error::Option("the rows' times are needed: give time, the column that holds them".into()))
+            }
+        }
     }
 
     /// Notes a value that cannot be read. Its reader then goes on as if it were null.

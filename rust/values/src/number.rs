@@ -20,6 +20,22 @@ const NO_READING: [&str; 14] = [
     "unknown",
 ];
 
+/// Parts of the words that historians and drivers write in place of a number, such as "I/O Timeout".
+const STATUS: [&str; 12] = [
+    "bad",
+    "timeout",
+    "timed out",
+    "fail",
+    "err",
+    "fault",
+    "invalid",
+    "uncertain",
+    "offline",
+    "connect",
+    "no data",
+    "shutdown",
+];
+
 /// The text is not of the type that is needed.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Misfit;
@@ -30,6 +46,18 @@ pub fn reading(text: &str) -> Option<&str> {
     let is_missing = !text.starts_with(|letter: char| letter.is_ascii_digit())
         && NO_READING.iter().any(|word| word.eq_ignore_ascii_case(text));
     (!is_missing).then_some(text)
+}
+
+/// Text with no digit is no number that was written oddly, as `20,5` and `12 kg` are.
+pub fn is_word(text: &str) -> bool {
+    !text.contains(|letter: char| letter.is_numeric())
+}
+
+/// Whether it says by itself why there is no number. A spreadsheet's errors begin with `#`.
+pub fn is_status(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    text::trimmed(&text).starts_with('#') && text.ends_with(['!', '?'])
+        || is_word(&text) && STATUS.iter().any(|part| text.contains(part))
 }
 
 /// A truth value counts as 1 or 0.

@@ -56,6 +56,7 @@ class Worker:
         self.recovered: Future[None] = Future()
         self.stopped: Future[None] = Future()
         self.backlog = 0
+        self.on_request: Callable[[str, bytes], object] = lambda topic, payload: None
         self._journal, self._ledger, self._host, self._config = journal, ledger, host, config
         self._queue: deque[_Due | _Call] = deque()
         self._changed = threading.Condition()
@@ -253,6 +254,8 @@ class Worker:
             keep = partial(self._ledger.shelf.keep, name, why, model, self._config.limits.keep_models)
             path = self.recorder.insist("a replaced model cannot be kept", keep)
             log.info("detector %s: %s, and the new one takes over. The old is in %s", name, why, path)
+        for request in outputs.requests:
+            self.on_request(*request)
         for is_warning, kind, subject, text in outputs.notes:
             log.log(
                 logging.WARNING if is_warning else logging.INFO,

@@ -218,7 +218,7 @@ class Connection(aiomqtt.Client):
     def _takes_ids(self) -> bool:
         return self.version_5 and bool(self.terms.SubscriptionIdentifierAvailable)
 
-    def offer(self, topic: str, payload: str, qos: int, retain: bool) -> asyncio.Future[str | None]:
+    def offer(self, topic: str, payload: str | bytes, qos: int, retain: bool) -> asyncio.Future[str | None]:
         """Publishes. The future gives the broker's reason if it says no, and never ends if it hangs up."""
         answer = self._loop.create_future()
         self._publishing[self._client.publish(topic, payload, qos, retain).mid] = answer

@@ -91,6 +91,12 @@ class MqttSource:
         if self._connection:
             self._connection.resume()
 
+    def ask(self, topic: str, payload: bytes) -> None:
+        """Sends a command to the plant if it can. While it is needed, it is asked for again."""
+        if self._connection:
+            log.info("asking for a rebirth on %s", topic)
+            self._connection.offer(topic, payload, qos=0, retain=False)
+
     async def run(self, broker: Broker) -> None:
         backoff, self._fault = Backoff(longest=5), "not yet connected to the broker"
         while True:

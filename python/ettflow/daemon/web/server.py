@@ -11,7 +11,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ettflow._core import count_events
+from ettflow._core import Decoder
 from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.sinks.base import Sink
 from ettflow.daemon.sinks.courier import Courier
@@ -139,10 +139,9 @@ class _Api:
             raise RefusalError(429, "the backlog has reached max_backlog", Retry_After="1")
         async with self._bodies.received(request, service.options.http.max_body) as body:
             try:
+                counted = Decoder(json.dumps(service.options.streams[stream])).count
                 inline = len(body) < _CHECKED_INLINE
-                count, unreadable = (
-                    count_events(body) if inline else await asyncio.to_thread(count_events, body)
-                )
+                count, unreadable = counted(body) if inline else await asyncio.to_thread(counted, body)
                 await service.intake.post(journal.pack(stream.encode(), b"", body))
             except (LimitError, DataError) as error:
                 status = 413 if isinstance(error, LimitError) else 400

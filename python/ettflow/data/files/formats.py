@@ -20,7 +20,8 @@ from ettflow.errors import DataError
 
 Reader = Callable[[IO[bytes], Request], Batches]
 
-XES, JSON = "xes.read", "records.read"
+XES, JSON, DELIMITED = "xes.read", "records.read", "delimited.read"
+INFLUX, RAW_LOG = "lines.read_influx", "lines.read_log"
 
 _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -34,6 +35,8 @@ _BINARY = {
     b"PK\x03\x04": "sheets.read",
     b"\xd0\xcf\x11\xe0": "sheets.read",
 }
+# A measurement, its tags, and a field with a value of one of the protocol's types.
+_POINT = rb'N(,N=N)* N=("|[-+.\deE]+[iu]?\b|(?i:t|f|true|false)\b)'.replace(b"N", rb"(\\.|[^\s,=\\])+")
 _TEXT = {rb'\{\s*["}]|\[[\s\[]*[{\]]': JSON, rb"<[?!]|<(\w+:)?log\b": XES}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException, UnicodeError)
 
@@ -95,4 +98,6 @@ def _format(head: bytes, name: str) -> str:
             return format
     if text and re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name):
         return JSON
-    return "delimited.read"
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(b"#")]
+    is_influx = lines and all(re.match(_POINT, line) for line in lines[:-1] or lines)  # the last may be cut
+    return INFLUX if is_influx else DELIMITED

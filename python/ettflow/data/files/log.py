@@ -54,8 +54,8 @@ class Log:
     """Files to read as one log, wherever `data` is taken. A plain path stands for `Log(path)`.
 
     Args:
-        paths: CSV, TSV, JSON, JSON lines, Parquet, Arrow, spreadsheet or XES files, perhaps compressed.
-            "-" is standard input.
+        paths: CSV, TSV, JSON, JSON lines, Parquet, Arrow, spreadsheet, XES or Influx files, or raw logs,
+            perhaps compressed. "-" is standard input.
         paired: Join the start and complete events of XES into activities with a `time` and an `end`.
             By default they are joined when the column `end` is asked for as a time.
         sheet: The sheet to read, where several have the named columns.
@@ -183,6 +183,8 @@ class Log:
         for path in self.paths:
             part = Part(_name(path), columns, self._decimal)
             with self._content(path) as (file, stream, format):
+                if columns.pattern and format in (formats.DELIMITED, formats.INFLUX):
+                    format = formats.RAW_LOG
                 if self._paired and format != formats.XES:
                     raise DataError("it is not XES, so it has no start and complete events to pair")
                 if self._explode and format != formats.JSON:

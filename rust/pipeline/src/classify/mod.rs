@@ -2,6 +2,7 @@
 
 mod bins;
 mod joined;
+mod time_of_day;
 
 use std::sync::Arc;
 
@@ -16,8 +17,11 @@ use crate::{
     table::{Table, Texts},
 };
 
-const KINDS: [Kind<Box<dyn Classifier>>; 2] =
-    [Kind::of::<bins::Options>("bins"), Kind::of::<joined::Options>("joined")];
+const KINDS: [Kind<Box<dyn Classifier>>; 3] = [
+    Kind::of::<bins::Options>("bins"),
+    Kind::of::<joined::Options>("joined"),
+    Kind::of::<time_of_day::Options>("time_of_day"),
+];
 
 pub trait Classifier: Send + Sync {
     /// A null stands for a row that has no symbol.

@@ -4,7 +4,7 @@ use ettflow_values::field::folded;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{Cell, json};
+use super::{Cell, VALUE, json};
 
 const MAX_PATH: usize = 256;
 const MAX_DEPTH: usize = 32;
@@ -75,7 +75,7 @@ impl Fields {
         if event.starts_with('{') {
             self.read_members(None, event, 0, finding);
         } else {
-            self.read_member("value", event, true, 0, finding);
+            self.read_member(VALUE, event, true, 0, finding);
         }
     }
 

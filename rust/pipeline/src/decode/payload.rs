@@ -1,6 +1,5 @@
-//! Finds the events in a payload: an object, an array, JSON lines, SenML or a bare value.
+//! Finds the events in a payload: an object, an array, JSON lines, SenML or bare values.
 
-use ettflow_values::number;
 use serde_json::value::RawValue;
 
 use super::{json, senml};
@@ -8,6 +7,8 @@ use crate::Reason;
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_EVENTS: usize = 200_000;
+/// Of the events of one message together, which may each repeat a part of it.
+pub const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -21,13 +22,36 @@ pub enum Fault {
     TooMany,
     #[error("it is larger than max_payload, and only its start was kept")]
     TooLarge,
+    #[error("its events add up to more than {} MB", MAX_BYTES >> 20)]
+    TooWordy,
+    #[error("its stream would know more than {0} metrics, aliases and devices")]
+    TooManyMetrics(usize),
+    #[error("it does not match the pattern")]
+    Unmatched,
+    #[error("it is not Influx line protocol: {0}")]
+    NotInflux(String),
+    #[error("it is not Sparkplug B: {0}")]
+    NotSparkplug(String),
+    #[error("it is SenML that must not be read here: {0} (RFC 8428, 4.4)")]
+    Unknowable(String),
+    #[error("no birth has said what its aliases stand for. Replay it after the next, or set rebirth = true")]
+    NoBirth,
+}
+
+impl From<prost::DecodeError> for Fault {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::NotSparkplug(error.to_string())
+    }
 }
 
 impl Fault {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::Binary | Self::Malformed(_) => Reason::BadPayload,
-            Self::TooDeep(_) | Self::TooMany | Self::TooLarge => Reason::TooLarge,
+            Self::TooDeep(_) | Self::TooMany | Self::TooLarge | Self::TooWordy | Self::TooManyMetrics(_) => {
+                Reason::TooLarge
+            }
+            Self::NoBirth => Reason::NoBirth,
+            _ => Reason::BadPayload,
         }
     }
 }
@@ -39,23 +63,14 @@ pub enum Part<'a> {
     Bad(&'a [u8], Fault),
 }
 
-/// The numbers of events and of bad lines in a payload that has any event, or else what is wrong with it.
-pub fn count_events(payload: &[u8]) -> Result<(usize, usize), Fault> {
-    let (mut events, mut bad, mut first_fault) = (0, 0, None);
-    split(payload, 0, &mut |part| match part {
-        Part::Event(_) => events += 1,
-        Part::Bad(_, fault) => {
-            bad += 1;
-            first_fault.get_or_insert(fault);
-        }
-    });
-    first_fault.filter(|_| events == 0).map_or(Ok((events, bad)), Err)
+/// Without a byte order mark or padding.
+pub fn body(payload: &[u8]) -> &[u8] {
+    unpadded(payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload))
 }
 
 /// Hands each part of a payload to `visit`. A bad line among JSON lines spoils no other.
 pub fn split(payload: &[u8], arrival: i64, visit: &mut impl FnMut(Part)) {
-    let body = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
-    let body = unpadded(body).trim_ascii_start();
+    let body = body(payload).trim_ascii_start();
     let mut room = MAX_EVENTS;
     let Err(fault) = split_whole(body, arrival, &mut room, visit) else { return };
     let lines = || body.split(|&byte| byte == b'\n').map(unpadded).filter(|line| !line.is_empty());
@@ -95,16 +110,17 @@ fn split_whole(
     visit: &mut impl FnMut(Part),
 ) -> Result<(), Fault> {
     let text = str::from_utf8(body).map_err(|_| Fault::Binary)?;
-    if !text.starts_with(['{', '[']) && !text.contains('\n') {
-        visit(Part::Event(&bare(text)?));
+    if text.is_empty() {
+        visit(Part::Event("null"));
         return Ok(());
     }
-    // Lines of bare numbers are each what they would be alone.
-    if text.lines().all(|line| matches!(number::float(line), Ok(Some(_))) || line.trim().is_empty()) {
-        let lines: Vec<_> =
-            text.lines().map(str::trim).filter(|line| !line.is_empty()).take(*room + 1).collect();
-        *room = room.checked_sub(lines.len()).ok_or(Fault::TooMany)?;
-        return lines.into_iter().try_for_each(|line| bare(line).map(|event| visit(Part::Event(&event))));
+    // Lines of bare values are each what they would be alone.
+    if !text.lines().any(is_json) {
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take(*room + 1);
+        let events = lines.map(bare).collect::<Result<Vec<_>, _>>()?;
+        *room = room.checked_sub(events.len()).ok_or(Fault::TooMany)?;
+        events.iter().for_each(|event| visit(Part::Event(event)));
+        return Ok(());
     }
     // Sound JSON needs no tidying, and an event with few brackets cannot be deep. So most take one pass.
     let is_shallow = |event: &&str| event.bytes().filter(|byte| byte | 0x20 == b'{').count() < MAX_DEPTH;
@@ -117,11 +133,24 @@ fn split_whole(
         }
     };
     *room -= events.len();
-    match text.starts_with('[').then(|| senml::parse(&events)).flatten() {
+    match text.starts_with('[').then(|| senml::parse(&events)).flatten().transpose()? {
         Some(pack) => senml::resolve(pack, arrival).for_each(|event| visit(Part::Event(&event))),
         None => events.into_iter().for_each(|event| visit(Part::Event(event))),
     }
     Ok(())
+}
+
+/// Whether a line opens or closes an object or an array, as `[warn] door open` does not.
+fn is_json(line: &str) -> bool {
+    let line = line.trim_ascii();
+    let is_tag = |(tag, rest): (&str, &str)| {
+        !tag.contains(['{', '[', '"'])
+            && !rest.is_empty()
+            && !rest.starts_with(',')
+            && !rest.ends_with([']', '}'])
+    };
+    line.starts_with(['{', '}'])
+        || line.strip_prefix('[').is_some_and(|inner| !inner.split_once(']').is_some_and(is_tag))
 }
 
 /// The elements of an array, or of several one after another, and any other value itself.
@@ -145,7 +174,7 @@ fn events_in(text: &str, room: usize) -> Result<Vec<&str>, Fault> {
 fn bare(text: &str) -> Result<String, Fault> {
     if text.contains(|letter: char| letter.is_control() && letter != '\t') {
         Err(Fault::Binary)
-    } else if text.is_empty() || text == "null" {
+    } else if text == "null" {
         Ok("null".into())
     } else if text.starts_with('"') && serde_json::from_str::<&RawValue>(text).is_ok() {
         Ok(text.into())
@@ -169,7 +198,9 @@ mod tests {
 
     #[test]
     fn each_form_gives_its_events() {
-        let rows: [(&[u8], &[&str]); 11] = [
+        let rows: [(&[u8], &[&str]); 13] = [
+            (b"run\r\n\nstop", &["\"run\"", "\"stop\""]),
+            (b"[warn] door open", &["\"[warn] door open\""]),
             (b"ON", &["\"ON\""]),
             (b" 21.5\r\n", &["\"21.5\""]),
             (b"007\0\0 \0", &["\"007\""]),
@@ -192,12 +223,5 @@ mod tests {
         let pack = parts(br#"[{"bn": "a:", "n": "t", "vs": "on", "ct": "0"}]"#);
         assert_eq!(pack, [r#"{"ct":"0","bn":"a:","n":"a:t","t":0.0,"vs":"on","value":"on"}"#]);
         assert_eq!(parts(br#"[{"n":"t","v":1,"room":2}]"#), [r#"{"n":"t","v":1,"room":2}"#]);
-    }
-
-    #[test]
-    fn limits_refuse_the_whole_payload() {
-        assert!(matches!(count_events("[".repeat(1 << 20).as_bytes()), Err(Fault::TooDeep(_))));
-        assert!(matches!(count_events("{}\n".repeat(MAX_EVENTS + 1).as_bytes()), Err(Fault::TooMany)));
-        assert_eq!(count_events("{}\n".repeat(MAX_EVENTS).as_bytes()).unwrap(), (MAX_EVENTS, 0));
     }
 }

@@ -145,11 +145,7 @@ impl FieldReader {
         self.fields.read(event.payload, cells, other);
         for (place, source) in &self.elsewhere {
             let text = match source {
-                Elsewhere::Level(topic, level) => event
-                    .topic
-                    .split('/')
-                    .nth(*level)
-                    .filter(|_| !event.topic.is_empty() && topic.matches(event.topic)),
+                Elsewhere::Level(topic, level) => topic.level(*level, event.topic),
                 Elsewhere::Topic => Some(event.topic),
                 Elsewhere::Payload => Some(event.payload),
             };

@@ -2,19 +2,25 @@
 
 use std::borrow::Cow;
 
+use ettflow_store::latest::checkpoint::Autumn;
 use ettflow_values::{
     time::{SECOND, TimeReader, Unreadable},
     wording::{quoted, shortened},
 };
 
 use super::{
+    autumn,
     census::Census,
     event::{Event, FieldReader, Gathered, events, senders},
     outputs::Outputs,
     seen::Seen,
     spec::{Clock, StreamSpec},
 };
-use crate::{Reason, Result, decode::Cell, slicer::Timed};
+use crate::{
+    Reason, Result,
+    decode::{Cell, explode},
+    slicer::Timed,
+};
 
 const MAX_IDS: usize = 1_000_000;
 /// Clocks that were never set start at 1970, 1980 or 2000. This is 2001.
@@ -34,6 +40,7 @@ pub struct Gate {
     pub spec: StreamSpec,
     pub seen: Seen,
     pub census: Census,
+    pub autumn: Autumn,
     /// The fields that name a device, for the log.
     pub keys: Vec<String>,
     times: TimeReader,
@@ -51,6 +58,7 @@ impl Gate {
             name: name.to_owned(),
             seen: Seen::default(),
             census: Census::default(),
+            autumn: Autumn::default(),
             keys: spec.topic_fields().map(String::from).chain(spec.id.clone()).collect(),
             times: spec.reader()?,
             fields: FieldReader::new(&named, Some(&spec), false),
@@ -73,15 +81,14 @@ impl Gate {
         if self.spec.time.is_some() || !self.spec.id.is_empty() {
             self.fields.read(event, &mut cells, &mut |_| ());
         }
-        let sent =
-            match self.spec.time.as_ref().map(|name| self.sent_time(name, cells.pop().flatten(), event.time))
-            {
-                Some(Err(detail)) => {
-                    return outputs.reject_event(&self.name, event, Reason::BadTime, &detail, replayed_for);
-                }
-                Some(Ok(sent)) => Some(sent),
-                None => None,
-            };
+        let sent = match self.spec.time.is_some().then(|| self.sent_time(cells.pop().flatten(), event)) {
+            Some(Err(detail)) => {
+                let detail = detail + &explode::advice(event.payload, self.spec.time.as_slice());
+                return outputs.reject_event(&self.name, event, Reason::BadTime, &detail, replayed_for);
+            }
+            Some(Ok(sent)) => Some(sent),
+            None => None,
+        };
         if replayed_for.is_none() && self.is_retry(&cells, sent, now) {
             self.duplicates += 1;
             return;
@@ -100,17 +107,29 @@ impl Gate {
     }
 
     /// The time that an event says, or why it is a dead letter. On a live stream any that can be read will do.
-    fn sent_time(&self, name: &str, cell: Option<Cell>, arrival: i64) -> Result<Option<i64>, String> {
+    fn sent_time(&mut self, cell: Option<Cell>, event: Event) -> Result<Option<i64>, String> {
         let is_live = self.spec.clock == Clock::Live;
-        let near = if is_live { arrival } else { i64::MIN };
         let written = match cell.map(|cell| (cell, cell.number())) {
             Some((_, Some(digits))) => self.times.read_number(digits).map(Some),
-            Some((cell, None)) => cell.text().map_or(Ok(None), |text| self.times.read_text(&text)),
+            Some((cell, None)) => {
+                cell.text().map_or(Ok(None), |text| self.times.read_text_at(&text, event.time))
+            }
             None => Ok(None),
         };
-        let problem = match written
-            .and_then(|written| written.map(|written| self.times.place_near(written, near)).transpose())
-        {
+        let place = |written| match is_live {
+            true => self.times.place_near(written, event.time),
+            false => {
+                let sender = || senders([event].into_iter(), &self.keys, Some(&self.spec));
+                Ok(autumn::settle(
+                    &mut self.autumn,
+                    self.times.place(written)?,
+                    sender,
+                    self.spec.lateness.nanos,
+                ))
+            }
+        };
+        let name = self.spec.time.as_deref().unwrap_or_default();
+        let problem = match written.and_then(|written| written.map(place).transpose()) {
             Ok(time) if is_live || time.is_some_and(|time| time.abs() < FARTHEST) => return Ok(time),
             Err(Unreadable { nearest: Some(time), .. }) if is_live => return Ok(Some(time)),
             Ok(None) => {

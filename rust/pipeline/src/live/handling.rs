@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Error, Pass, Reason, Result,
+    decode::explode,
     pass::Reject,
     slicer::Slices,
     table::{Streams, Table},
@@ -61,9 +62,12 @@ impl Inlet {
             };
             rejects.sort_by_key(|reject| reject.origin);
             rejects.dedup_by_key(|reject| reject.origin);
-            for Reject { origin, reason, detail } in rejects {
+            for Reject { origin, reason, mut detail } in rejects {
                 let (input, event) = events[range.start + origin as usize];
-                let stream = self.inputs.get_index(input).map_or("", |(name, _)| name);
+                let Some((stream, input)) = self.inputs.get_index(input) else { continue };
+                if matches!(reason, Reason::NoKey | Reason::NoSymbol) && input.spec.is_some() {
+                    detail += &explode::advice(event.payload, input.named());
+                }
                 outputs.reject_event(stream, event, reason, &detail, Some(&self.name));
             }
         }

@@ -32,6 +32,8 @@ pub struct Wanted {
     pub needs: Vec<Need>,
     /// A hook of its own may read any field.
     pub has_hook: bool,
+    /// Whether it takes each event for a change of state, as a detector does.
+    pub only_changes: bool,
     /// Those of `pause_when`.
     pub pause_fields: Vec<String>,
     /// The field with each event's end, and how to read it.
@@ -64,7 +66,7 @@ impl Input {
         earlier: stored::Input,
     ) -> Result<Self> {
         let (steps, own_times) = (
-            spec.map_or_else(|| Ok(Preprocess::default()), StreamSpec::steps)?,
+            spec.map_or_else(|| Ok(Preprocess::default()), |spec| spec.steps(wanted.only_changes))?,
             time_reader("ns", &None, "UTC")?,
         );
         let chain = Chain::new(&steps, Some((TIME_COLUMN.into(), own_times.clone())), hooks)
@@ -75,7 +77,8 @@ impl Input {
         let sent_times = clocked.and_then(|spec| Some((spec.time.clone()?, spec.reader().ok()?)));
         let needs = wanted.needs.into_iter().chain(sent_times.iter().map(|(time, _)| Need::any(time)));
         let needs: Vec<_> = needs.collect();
-        let chain = chain.followed_by(needs.clone());
+        let own = spec.into_iter().flat_map(StreamSpec::named_fields).map(Need::any);
+        let chain = chain.followed_by(needs.iter().cloned().chain(own).collect());
         let mut named: IndexSet<String> =
             chain.needs(needs, false).into_iter().map(|need| need.name).collect();
         named.shift_remove(TIME_COLUMN);

@@ -95,6 +95,7 @@ impl Matching {
             let wanted = Wanted {
                 needs: read[name].iter().map(|field| Need::any(&field.name)).collect(),
                 has_hook: false,
+                only_changes: false,
                 pause_fields: Vec::new(),
                 end: None,
             };

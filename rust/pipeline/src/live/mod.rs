@@ -5,6 +5,7 @@
 
 mod alarms;
 mod alerting;
+mod autumn;
 mod census;
 mod checkup;
 mod cooldown;
@@ -51,14 +52,15 @@ pub use self::{
     guard::{Guard, Verdict},
     moment::{Lapses, Moment},
     outputs::{DeadLetter, Figure, Note, Outputs},
-    spec::Spec,
+    spec::{Spec, decoder_of},
     watcher::Watcher,
 };
 use crate::{
     Error, Later, Reason, Result,
     decode::{
-        Message, messages,
-        payload::{self, Fault, Part},
+        Decoder, Message, messages,
+        payload::{Fault, Part},
+        sparkplug::Sparkplug,
     },
     hook::Hooks,
     slicer::Slices,
@@ -74,6 +76,8 @@ pub trait Host: Hooks {
 pub struct Pipeline {
     spec: Spec,
     gates: IndexMap<String, Gate>,
+    /// One for each gate, in their order.
+    decoders: Vec<Decoder>,
     matchings: IndexMap<String, Matching>,
     detections: IndexMap<String, Detection>,
     counts: BTreeMap<Figure, u64>,
@@ -107,11 +111,15 @@ impl Pipeline {
         outputs: &mut Outputs,
     ) -> Result<Self> {
         let (mut gates, mut matchings, mut detections) = (IndexMap::new(), IndexMap::new(), IndexMap::new());
+        let mut decoders = Vec::new();
         for (name, stream) in &spec.streams {
+            let sparkplug = Sparkplug::restore(state.nodes.remove(name).unwrap_or_default());
+            decoders.push(Decoder { sparkplug, ..stream.decoder() });
             let mut gate = Gate::new(name, stream.clone())?;
             gate.seen =
                 Seen::restore(state.seen.remove(name).filter(|_| !stream.id.is_empty()).unwrap_or_default())?;
             gate.census = Census::new(state.carried.remove(name).unwrap_or_default());
+            gate.autumn = state.autumns.remove(name).unwrap_or_default();
             gates.insert(name.clone(), gate);
         }
         for (name, rules) in &spec.rules {
@@ -133,7 +141,7 @@ impl Pipeline {
             detections.insert(name.clone(), detection);
         }
         let counts = state.counts.into_iter().collect();
-        let mut this = Self { spec, gates, matchings, detections, counts, gauges: BTreeMap::new() };
+        let mut this = Self { spec, gates, decoders, matchings, detections, counts, gauges: BTreeMap::new() };
         for name in Vec::from_iter(this.gates.keys().cloned()) {
             let inputs = this.inlets().filter_map(|inlet| inlet.inputs.get(&name));
             let named: Vec<_> = inputs.flat_map(|input| input.named()).cloned().collect();
@@ -172,7 +180,10 @@ impl Pipeline {
     /// Takes in journal entries, each with the arrival of its first message, and lets time pass.
     pub fn turn(&mut self, entries: &[(i64, &[u8])], mut moment: Moment) -> Result<Outputs> {
         let mut outputs = Outputs::default();
-        let all = entries.iter().flat_map(|&(arrival, entry)| messages(arrival, entry));
+        let all = entries
+            .iter()
+            .flat_map(|&(arrival, entry)| messages(arrival, entry))
+            .map(|message| Ok((message?, false)));
         let arrived = self.admit(all, &mut moment, None, &mut outputs)?;
         for (stream, rows) in &arrived {
             let lag = rows.times.last().map_or(0, |&last| moment.now.saturating_sub(last));
@@ -196,8 +207,9 @@ impl Pipeline {
         for (source, letters) in by_source {
             let (sent, produced): (Vec<_>, Vec<_>) =
                 letters.into_iter().partition(|letter| self.gates.contains_key(&letter.stream));
-            let sent = sent.into_iter().map(|DeadLetter { stream, topic, payload, .. }| {
-                Ok(Message { cut: false, stream, topic, payload, arrival: now })
+            let sent = sent.into_iter().map(|letter| {
+                let DeadLetter { stream, topic, payload, .. } = letter;
+                Ok((Message { cut: false, stream, topic, payload, arrival: now }, letter.is_decoded()))
             });
             let mut arrived = self.admit(sent, &mut moment, source, &mut outputs)?;
             arrived.extend(as_produced(&produced, now)?);
@@ -214,17 +226,18 @@ impl Pipeline {
             && source.as_ref().map_or(self.gates.contains_key(stream), is_read_by)
     }
 
-    /// Each stream's new events. With `only`, they are replayed for that one source.
+    /// Each stream's new events, from messages and whether each was decoded before.
+    /// With `only`, they are replayed for that one source.
     fn admit<'a>(
         &mut self,
-        messages: impl Iterator<Item = Result<Message<'a>>>,
+        messages: impl Iterator<Item = Result<(Message<'a>, bool)>>,
         moment: &mut Moment,
         only: Option<&str>,
         outputs: &mut Outputs,
     ) -> Result<Slices> {
         let (mut opened, now) = (vec![false; self.gates.len()], moment.steady());
         for message in messages {
-            let Message { cut, stream, topic, payload, arrival } = message?;
+            let (Message { cut, stream, topic, payload, arrival }, is_decoded) = message?;
             let Some((at, _, gate)) = self.gates.get_full_mut(stream) else {
                 outputs.reject(
                     (stream, topic, payload),
@@ -245,11 +258,15 @@ impl Pipeline {
                     outputs.reject((stream, topic, sent), fault.reason(), &fault.to_string(), only)
                 }
             };
+            let decoder = &mut self.decoders[at];
             if cut {
                 take(Part::Bad(payload, Fault::TooLarge))
+            } else if is_decoded {
+                decoder.split_again(topic, payload, arrival, &mut take)
             } else {
-                payload::split(payload, arrival, &mut take)
+                decoder.split(topic, payload, arrival, &mut take)
             }
+            outputs.requests.extend(decoder.sparkplug.requests.drain(..).filter(|_| gate.spec.rebirth));
             if let Some(time) = gate.own_time().filter(|&time| moment.is_catching_up && time < arrival) {
                 let latest = moment.landmarks.last().map_or(time, |&(_, latest)| latest.max(time));
                 moment.landmarks.push((arrival, latest));
@@ -384,6 +401,9 @@ impl Pipeline {
             .iter()
             .map(|(name, gate)| (name.clone(), gate.census.carried.iter().cloned().collect()))
             .collect();
+        let autumns = self.gates.iter().map(|(name, gate)| (name.clone(), gate.autumn.clone())).collect();
+        let nodes =
+            self.gates.keys().cloned().zip(self.decoders.iter().map(|it| it.sparkplug.store())).collect();
         let (spec, counts) = (self.spec.clone(), self.counts.clone().into_iter().collect());
         Ok(Box::new(move || {
             Ok(Checkpoint {
@@ -392,6 +412,8 @@ impl Pipeline {
                     counts,
                     seen,
                     carried,
+                    autumns,
+                    nodes,
                     rules: all(rules)?,
                     detectors: all(detectors)?,
                 },

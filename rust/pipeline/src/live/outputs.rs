@@ -36,6 +36,14 @@ pub struct DeadLetter {
     pub source: Option<String>,
 }
 
+impl DeadLetter {
+    /// Whether its payload is an event as JSON, and not what was sent.
+    pub fn is_decoded(&self) -> bool {
+        let undecoded = [Reason::BadPayload, Reason::NoBirth, Reason::UnknownStream];
+        self.source.is_some() || !undecoded.map(Reason::name).contains(&&*self.reason)
+    }
+}
+
 /// A line for the log. Those of one `kind` and `subject` share a limit on their rate.
 pub struct Note {
     pub is_warning: bool,
@@ -56,6 +64,8 @@ pub struct Outputs {
     /// The dead letters that these outputs replace.
     pub replayed: Vec<u64>,
     pub notes: Vec<Note>,
+    /// The topic and the payload of each request for a rebirth.
+    pub requests: Vec<(String, Vec<u8>)>,
     pub(super) counts: BTreeMap<Figure, u64>,
 }
 

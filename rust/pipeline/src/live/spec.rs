@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Error, Result,
     classify::Symbol,
-    decode::Topic,
+    decode::{Decoder, Format, Pattern, TIME, Topic, sparkplug},
     detector::{self, Mode},
     rules::{Limit, TIME_COLUMN},
     spec::{
@@ -35,6 +35,10 @@ options! {
     pub struct StreamSpec {
         topics: Vec<Topic> = [],
         retained: bool = false,
+        format: Format = "json",
+        pattern: Option<Pattern>,
+        explode: Option<String>,
+        rebirth: bool = false,
         fields: IndexMap<String, String> = {},
         time: Option<String>,
         time_unit: String = "s",
@@ -174,6 +178,11 @@ impl StreamSpec {
         time_reader(&self.time_unit, &self.time_format, &self.timezone)
     }
 
+    pub fn decoder(&self) -> Decoder {
+        let (pattern, explode) = (self.pattern.clone(), self.explode.clone());
+        Decoder { pattern, explode, is_live: self.clock == Clock::Live, ..Decoder::new(self.format) }
+    }
+
     pub fn idle_after(&self) -> i64 {
         self.idle_after.as_ref().map_or(self.lateness.nanos.max(5 * SECOND), |after| after.nanos)
     }
@@ -203,12 +212,17 @@ impl StreamSpec {
         self.time.iter().chain(&self.id).chain(self.fields.keys())
     }
 
-    /// Its steps and hooks, and then its classifier.
-    pub fn steps(&self) -> Result<Preprocess> {
+    /// Its steps and hooks, and then its classifier. With `only_changes`, what a birth repeats is dropped first.
+    pub fn steps(&self, only_changes: bool) -> Result<Preprocess> {
         let steps =
             self.preprocess.as_ref().map(|steps| Vec::<Json>::read(&steps.0, "preprocess")).transpose()?;
         let classifier = self.classifier.as_ref().map(|code| json!({"classifier": code.write()}));
-        Preprocess::read(&steps.into_iter().flatten().chain(classifier).collect(), "preprocess")
+        let changes = (only_changes && self.format == Format::Sparkplug)
+            .then(|| json!({"type": "keep", "column": sparkplug::CHANGED, "values": [true]}));
+        Preprocess::read(
+            &changes.into_iter().chain(steps.into_iter().flatten()).chain(classifier).collect(),
+            "preprocess",
+        )
     }
 }
 
@@ -217,9 +231,27 @@ impl Section for StreamSpec {
         Self::names()
     }
 
-    fn of(given: Object) -> Result<Self> {
+    fn of(mut given: Object) -> Result<Self> {
+        if given.get("pattern").is_some_and(Json::is_string) {
+            given.entry("format").or_insert(Format::Text.write());
+        }
+        if given.get("format").is_some_and(|format| *format == "influx" || *format == "sparkplug") {
+            given.entry("time").or_insert(TIME.into());
+        }
         let stream = Self::read(&given.into(), "it")?;
         stream.reader()?;
+        require(
+            stream.pattern.is_none() || stream.format == Format::Text,
+            r#"pattern is for format = "text""#,
+        )?;
+        require(
+            stream.explode.is_none() || stream.format == Format::Json,
+            r#"explode is for format = "json""#,
+        )?;
+        require(
+            !stream.rebirth || stream.format == Format::Sparkplug,
+            r#"rebirth is for format = "sparkplug""#,
+        )?;
         if let Some(own) = stream.named_fields().find(|name| OWN_FIELDS.contains(name)) {
             return Err(Error::Option(format!(
                 "the daemon keeps the field name {} for itself: send another",
@@ -234,6 +266,11 @@ impl Section for StreamSpec {
     fn written(&self) -> Json {
         Self { idle_after: Some(Duration::of(self.idle_after())), ..self.clone() }.write()
     }
+}
+
+/// That of a stream's section, with nothing learned from its messages.
+pub fn decoder_of(stream: &Json) -> Result<Decoder> {
+    Ok(StreamSpec::configured(stream)?.decoder())
 }
 
 const FORGET_AFTER: &str = "forget_after must be a second or more";

@@ -140,9 +140,9 @@ impl Chain {
         self.links.iter().any(|(_, link)| matches!(link, Link::Hook(..)))
     }
 
-    /// Whether a hook in it may read any column.
+    /// Whether a hook or a step in it may read any column.
     pub fn has_hook(&self) -> bool {
-        self.reshapes() || self.steps().any(|step| step.uses().has_hook)
+        self.reshapes() || self.steps().map(Step::uses).any(|uses| uses.has_hook || uses.reads_all)
     }
 
     pub fn takes_named_streams(&self) -> bool {
@@ -171,7 +171,7 @@ impl Chain {
 
     /// After an error, the built-in steps are as they were.
     pub fn apply(&mut self, streams: Streams, pass: &mut Pass) -> Result<Table> {
-        (self.ran, self.reached) = (0, None);
+        (self.ran, self.reached, pass.time) = (0, None, self.clock.clone());
         // As when a slicer releases nothing.
         if streams.iter().all(|(_, table)| table.is_empty() && table.columns.is_empty()) {
             return Ok(Table::default());

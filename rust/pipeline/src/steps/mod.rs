@@ -8,8 +8,12 @@ mod formula;
 mod keep;
 mod latest;
 mod lookup;
+mod pattern;
+mod pivot;
 mod regression;
+mod runs;
 mod signal;
+mod unpivot;
 mod window;
 
 use ettflow_values::{joined::Shape, shift::Shift};
@@ -22,7 +26,11 @@ use crate::{
     table::Table,
 };
 
-const KINDS: [Kind<Box<dyn Step>>; 8] = [
+const KINDS: [Kind<Box<dyn Step>>; 12] = [
+    Kind::of::<pattern::Options>("pattern"),
+    Kind::of::<pivot::Options>("pivot"),
+    Kind::of::<unpivot::Options>("unpivot"),
+    Kind::of::<runs::Options>("runs"),
     Kind::of::<keep::Options>("keep"),
     Kind::of::<changes::Options>(changes::KIND),
     Kind::of::<lookup::Options>("lookup"),
@@ -96,6 +104,8 @@ pub struct Uses {
     pub key: Option<Vec<String>>,
     /// It gives the table to a hook, which may read any column.
     pub has_hook: bool,
+    /// It reads every column that there is.
+    pub reads_all: bool,
 }
 
 impl Uses {

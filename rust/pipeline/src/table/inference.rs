@@ -9,7 +9,7 @@ use ettflow_values::{
     text,
 };
 
-use super::Column;
+use super::{Column, Texts};
 use crate::{Error, Pass, Result};
 
 const POINT: Notation = Notation::Decimal('.');
@@ -24,6 +24,8 @@ pub struct Inference {
     has_text: bool,
     has_readings: bool,
     has_commas: bool,
+    /// Words keep a column as text, and whatever needs its numbers judges them.
+    has_words: bool,
 }
 
 impl Inference {
@@ -31,7 +33,14 @@ impl Inference {
         let is_open =
             |notation: &Notation| !matches!((notation, decimal), (Notation::Decimal(a), Some(b)) if *a != b);
         let notations = Notation::ALL.into_iter().filter(is_open).collect();
-        Self { notations, keeps_names, has_text: false, has_readings: false, has_commas: false }
+        Self {
+            notations,
+            keeps_names,
+            has_text: false,
+            has_readings: false,
+            has_commas: false,
+            has_words: false,
+        }
     }
 
     pub fn survey(&mut self, piece: &Column) -> Result<()> {
@@ -39,6 +48,12 @@ impl Inference {
             self.has_text = true;
             let Some(cell) = reading(cell) else { continue };
             self.has_readings = true;
+            if (number::is_word(cell) || cell.starts_with('#') && number::is_status(cell))
+                && !self.notations.iter().any(|notation| notation.fits(cell))
+            {
+                self.has_words = true;
+                continue;
+            }
             self.has_commas |= cell.contains(',');
             // An integer fits the decimals too.
             if self.notations.first() == Some(&Notation::Integer) && Notation::Integer.fits(cell) {
@@ -77,6 +92,13 @@ impl Inference {
         Ok(match self.notations[..] {
             _ if !self.has_text => Arc::new(NullArray::new(piece.len())),
             _ if !self.has_readings => piece.values.clone(),
+            [COMMA] if self.has_words && is_needed => {
+                let pointed = |cell: &str| {
+                    COMMA.float(cell).and_then(text::of_float).unwrap_or_else(|| cell.to_owned())
+                };
+                cells.iter().map(|cell| cell.map(pointed)).collect::<Texts>().plain()?
+            }
+            _ if self.has_words => piece.values.clone(),
             [] => piece.values.clone(),
             [POINT, COMMA] if !is_needed => piece.values.clone(),
             [Notation::Integer, ..] => {

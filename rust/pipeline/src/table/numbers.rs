@@ -1,6 +1,6 @@
 //! Columns as numbers and truth values. No value is changed to make it fit.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use arrow_array::{
     BooleanArray, Float64Array, Int64Array,
@@ -13,6 +13,7 @@ use ettflow_rules::{self as rules, Type};
 use ettflow_values::{
     number::{self, Misfit},
     time::SECOND,
+    wording::quoted,
 };
 
 use super::Column;
@@ -69,9 +70,28 @@ impl Column {
             return self.each_row(pass, |_| Err(format!("is not {what}: it is a {}", self.kind())));
         }
         let texts = self.written(pass)?;
-        self.each_row(pass, |row| {
-            texts.get(row).map_or(Ok(None), &parse).map_err(|_| format!("is not {what}"))
-        })
+        // A stream's batches are of any size, so there a value is judged by itself.
+        let (is_whole, mostly_fits) = (pass.is_strict(), OnceCell::new());
+        let mostly_fits = || {
+            let score = |text| parse(text).map_or(-1, |value| i64::from(value.is_some()));
+            *mostly_fits.get_or_init(|| {
+                texts.iter().flatten().filter(|text| !number::is_status(text)).map(score).sum::<i64>() > 0
+            })
+        };
+        let (mut gaps, mut example) = (0, "");
+        let all = self.each_row(pass, |row| {
+            let Some(text) = texts.get(row) else { return Ok(None) };
+            parse(text).or_else(|_| {
+                let is_gap = number::is_status(text) || (is_whole && number::is_word(text) && mostly_fits());
+                (gaps, example) = (gaps + usize::from(is_gap), text);
+                is_gap.then_some(None).ok_or_else(|| format!("is not {what}"))
+            })
+        })?;
+        if gaps > 0 {
+            let (name, example) = (quoted(&self.name), quoted(example));
+            pass.warn(|| format!("{gaps} of {} values of {name} are words such as {example}, and count as missing readings", self.len()))?;
+        }
+        Ok(all)
     }
 
     /// As a field of a rule's stream. There, a time is its milliseconds since 1970.

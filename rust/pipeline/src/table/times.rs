@@ -138,7 +138,7 @@ impl Column {
         if let Some((ticks, nanos)) = self.ticks()? {
             let is_zoned = self.is_zoned();
             return Ok(Box::new(move |row| {
-                Written::new(i128::from(ticks.value(row)) * i128::from(nanos), is_zoned).map(Some)
+                Written::new(i128::from(ticks.value(row)) * i128::from(nanos), is_zoned)
             }));
         }
         let written = || self.written(&mut Pass::plain());

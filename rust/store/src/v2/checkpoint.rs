@@ -49,8 +49,35 @@ stored! {
         seen: BTreeMap<String, Seen>,
         /// By stream, the named fields that an event has had.
         carried: BTreeMap<String, Vec<String>>,
+        /// By stream.
+        autumns: BTreeMap<String, Autumn>,
+        /// Sparkplug's edge nodes, by stream and then by group and name.
+        nodes: BTreeMap<String, BTreeMap<(String, String), Node>>,
         rules: BTreeMap<String, (Source, Matching)>,
         detectors: BTreeMap<String, (Source, Detection)>,
+    }
+
+    /// How far a recorded stream is into the hour that its clocks repeat.
+    Autumn {
+        /// The time of its latest event, if that was in the hour.
+        previous: Option<i64>,
+        by_sender: BTreeMap<String, i64>,
+    }
+
+    Node {
+        /// The `bdSeq` of its birth.
+        session: Option<u64>,
+        /// The time of its latest message, in milliseconds.
+        latest: Option<u64>,
+        /// Its own metrics are under the empty name.
+        devices: BTreeMap<String, Born>,
+    }
+
+    /// What a birth has said.
+    Born {
+        aliases: BTreeMap<u64, String>,
+        /// Each one's data type, and a digest of its latest value.
+        metrics: BTreeMap<String, (u32, u64)>,
     }
 
     /// What detectors and rules have in common.

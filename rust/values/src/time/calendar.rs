@@ -154,17 +154,19 @@ fn read_days(text: &str) -> Result<Days, String> {
     Ok(days)
 }
 
+/// Of a clock such as `06:30`.
+pub fn minute_of_day(clock: &str) -> Option<i64> {
+    let (hours, minutes) = clock.split_once(':')?;
+    let (hours, minutes) = (i64::from(hours.parse::<u8>().ok()?), i64::from(minutes.parse::<u8>().ok()?));
+    Some(60 * hours + minutes).filter(|&minute| minutes < 60 && minute <= MINUTES_A_DAY)
+}
+
 fn read_shift(text: &str, usual: Days) -> Result<Shift, String> {
-    let minute = |clock: &str| {
-        let (hours, minutes) = clock.split_once(':')?;
-        let (hours, minutes) = (i64::from(hours.parse::<u8>().ok()?), i64::from(minutes.parse::<u8>().ok()?));
-        Some(60 * hours + minutes).filter(|&minute| minutes < 60 && minute <= MINUTES_A_DAY)
-    };
     let (days, clocks) = text.split_at(text.find(|letter: char| letter.is_ascii_digit()).unwrap_or(0));
     let (start, end) =
-        ends(clocks).and_then(|(start, end)| minute(start).zip(minute(end))).ok_or_else(|| {
-            format!("times must be like '06:00-22:00' or 'sat 08:00-12:00', not {}", quoted(text))
-        })?;
+        ends(clocks).and_then(|(start, end)| minute_of_day(start).zip(minute_of_day(end))).ok_or_else(
+            || format!("times must be like '06:00-22:00' or 'sat 08:00-12:00', not {}", quoted(text)),
+        )?;
     let days = if days.trim().is_empty() { usual } else { read_days(days)? };
     Ok(Shift { days, minutes: start..if end > start { end } else { end + MINUTES_A_DAY } })
 }

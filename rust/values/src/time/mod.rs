@@ -13,7 +13,7 @@ mod zone;
 use jiff::Timestamp;
 
 pub use self::{
-    calendar::Calendar,
+    calendar::{Calendar, minute_of_day},
     reader::{TimeReader, Unreadable, Written},
     survey::Survey,
     zone::{Placed, Zone, settle_by_order},

@@ -1,6 +1,6 @@
 //! Reads a time that is text or a number.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{
     DAY, FARTHEST, Placed, SECOND, Zone, count,
@@ -13,8 +13,14 @@ const OUT_OF_RANGE: &str = "is outside the years 1678 to 2261";
 pub(super) const FORMAT_OPTION: &str = "time_format (--time-format)";
 const ZONE_ADVICE: &str =
     "Give times with their offsets, or a fixed offset such as '+01:00' as timezone (--timezone)";
+const NO_DATE: &str = "has no date. If another column has it, name both, as in --time Date --time Time";
 /// The day number of 1970-01-01 in a spreadsheet.
 const EXCEL_1970: i128 = 25_569;
+
+/// The days since 1970 around 0001-01-01 and 9999-12-31.
+const PLACEHOLDERS: [Range<i128>; 2] = [-719_164..-719_160, 2_932_894..2_932_899];
+/// How far a date with no year may be ahead, by a fast clock or another zone.
+pub(super) const AHEAD: i64 = 2 * DAY;
 
 /// Why a value is no time.
 #[derive(Debug, PartialEq, Eq)]
@@ -23,11 +29,13 @@ pub struct Unreadable {
     pub problem: String,
     /// If it is only too far off to be held, the nearest that can be: the mark of a bad clock.
     pub nearest: Option<i64>,
+    /// It is in the year 1 or 9999, which programs write for no time at all.
+    is_placeholder: bool,
 }
 
 impl From<String> for Unreadable {
     fn from(problem: String) -> Self {
-        Self { problem, nearest: None }
+        Self { problem, nearest: None, is_placeholder: false }
     }
 }
 
@@ -39,10 +47,21 @@ pub enum Written {
 }
 
 impl Written {
-    pub fn new(nanos: i128, is_zoned: bool) -> Result<Self, Unreadable> {
-        let nanos = held(nanos, || OUT_OF_RANGE.to_owned())?;
+    /// None in the year 1 or 9999.
+    pub fn new(nanos: i128, is_zoned: bool) -> Result<Option<Self>, Unreadable> {
+        unless_placeholder(Self::dated(nanos, is_zoned))
+    }
+
+    fn dated(nanos: i128, is_zoned: bool) -> Result<Self, Unreadable> {
+        let is_placeholder = || PLACEHOLDERS.iter().any(|days| days.contains(&(nanos / i128::from(DAY))));
+        let nanos = held(nanos, || OUT_OF_RANGE.to_owned())
+            .map_err(|far| Unreadable { is_placeholder: is_placeholder(), ..far })?;
         Ok(if is_zoned { Self::Instant(nanos) } else { Self::Wall(nanos) })
     }
+}
+
+pub(super) fn unless_placeholder(read: Result<Written, Unreadable>) -> Result<Option<Written>, Unreadable> {
+    read.map(Some).or_else(|fault| if fault.is_placeholder { Ok(None) } else { Err(fault) })
 }
 
 fn held(nanos: i128, problem: impl FnOnce() -> String) -> Result<i64, Unreadable> {
@@ -50,7 +69,7 @@ fn held(nanos: i128, problem: impl FnOnce() -> String) -> Result<i64, Unreadable
     if i128::from(nearest) == nanos {
         Ok(nearest)
     } else {
-        Err(Unreadable { problem: problem(), nearest: Some(nearest) })
+        Err(Unreadable { problem: problem(), nearest: Some(nearest), is_placeholder: false })
     }
 }
 
@@ -84,6 +103,18 @@ impl Form {
     fn resembles(&self, text: &str) -> bool {
         if let Self::Spelled(spelling) = self { spelling.resembles(text) } else { self.fits(text) }
     }
+}
+
+/// What the rest of a column, or the time of arrival, says of a value.
+#[derive(Default)]
+pub(super) struct Context<'a> {
+    pub example: Option<&'a str>,
+    /// The latest that a date with no year may be, if the clock is not to say.
+    pub latest: Option<i64>,
+}
+
+pub(super) fn now() -> i64 {
+    jiff::Timestamp::now().as_second().saturating_mul(SECOND)
 }
 
 /// The options `time_unit`, `time_format` and `timezone`, ready for use.
@@ -134,21 +165,30 @@ impl TimeReader {
     /// A number that came typed, though in digits. It is a date only where it cannot be a count.
     pub fn read_number(&self, digits: &str) -> Result<Written, Unreadable> {
         match &self.format {
-            Some((_, form)) => self.read_as(form, digits, None),
-            None => self
-                .read_as(&Form::Count, digits, None)
-                .or_else(|far| self.read_as(&Form::Spelled(PACKED.clone()), digits, None).map_err(|_| far)),
+            Some((_, form)) => self.read_as(form, digits, &Context::default()),
+            None => self.read_as(&Form::Count, digits, &Context::default()).or_else(|far| {
+                self.read_as(&Form::Spelled(PACKED.clone()), digits, &Context::default()).map_err(|_| far)
+            }),
         }
     }
 
     /// Reads a text by itself, as a column that held nothing else would be read.
     pub fn read_text(&self, text: &str) -> Result<Option<Written>, Unreadable> {
+        self.read_alone(text, None)
+    }
+
+    /// Likewise, at a time that stands for now.
+    pub fn read_text_at(&self, text: &str, now: i64) -> Result<Option<Written>, Unreadable> {
+        self.read_alone(text, Some(now.saturating_add(AHEAD)))
+    }
+
+    fn read_alone(&self, text: &str, latest: Option<i64>) -> Result<Option<Written>, Unreadable> {
         let Some(text) = reading(text) else { return Ok(None) };
         let mut forms = self.forms_like(text);
         if forms.len() > 1 {
             forms.retain(|form| form.fits(text));
         }
-        self.read_by(&forms, text, None).map(Some)
+        unless_placeholder(self.read_by(&forms, text, &Context { example: None, latest }))
     }
 
     /// The forms that a text looks like, the likeliest first.
@@ -178,9 +218,9 @@ impl TimeReader {
         &self,
         forms: &[Form],
         text: &str,
-        example: Option<&str>,
+        context: &Context,
     ) -> Result<Written, Unreadable> {
-        let (form, rivals) = forms.split_first().ok_or_else(|| self.misfit(example))?;
+        let (form, rivals) = forms.split_first().ok_or_else(|| self.misfit(context.example))?;
         for rival in rivals {
             if let (Form::Spelled(one), Form::Spelled(other)) = (form, rival)
                 && one.read(text) != other.read(text)
@@ -188,11 +228,11 @@ impl TimeReader {
                 return Err(ambiguous(one, other, text).into());
             }
         }
-        self.read_as(form, text, example)
+        self.read_as(form, text, context)
     }
 
-    fn read_as(&self, form: &Form, text: &str, example: Option<&str>) -> Result<Written, Unreadable> {
-        let misfit = || self.misfit(example);
+    fn read_as(&self, form: &Form, text: &str, context: &Context) -> Result<Written, Unreadable> {
+        let misfit = || self.misfit(context.example);
         match form {
             Form::Count if may_be_grouped(text) => {
                 Err("may have a decimal comma or a thousands separator: write a point".to_owned().into())
@@ -201,13 +241,30 @@ impl TimeReader {
             // A spreadsheet keeps times on the wall clock, to the millisecond.
             Form::Days => {
                 let millis = count::scaled(text, DAY).ok_or_else(misfit)?.saturating_add(500_000) / 1_000_000;
-                Written::new((millis * 1_000_000).saturating_sub(EXCEL_1970 * i128::from(DAY)), false)
+                Written::dated((millis * 1_000_000).saturating_sub(EXCEL_1970 * i128::from(DAY)), false)
             }
             Form::Spelled(spelling) => {
-                let Spelled { nanos, is_zoned } = spelling.read(text).ok_or_else(misfit)?;
-                Written::new(nanos, is_zoned)
+                let mut spelled = spelling.read(text).ok_or_else(misfit)?;
+                if spelling.has_date && !spelling.has_year {
+                    let latest = context.latest.unwrap_or_else(|| now().saturating_add(AHEAD));
+                    spelled = spelling.read_up_to(text, latest).ok_or_else(misfit)?;
+                } else if !spelling.has_date {
+                    // On a live stream, it is the mark of a clock that was never set.
+                    return Err(Unreadable { nearest: Some(0), ..NO_DATE.to_owned().into() });
+                }
+                self.in_zone(spelled)
             }
         }
+    }
+
+    fn in_zone(&self, Spelled { nanos, is_zoned, letters }: Spelled) -> Result<Written, Unreadable> {
+        let written = Written::dated(nanos, is_zoned)?;
+        let (Written::Wall(wall), Some(letters)) = (written, letters) else { return Ok(written) };
+        let letters = String::from_utf8_lossy(letters.trim_ascii());
+        let offset = self.zone.offset_of(&letters, wall).ok_or_else(|| {
+            format!("has the letters {letters}, which {} does not use: give the zone that does as timezone (--timezone)", self.zone.name)
+        })?;
+        Ok(Written::Instant(wall - offset))
     }
 
     fn counted(&self, nanos: i128) -> Result<Written, Unreadable> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use jiff::civil::Date;
+use jiff::{civil::Date, tz::Offset};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::SECOND;
@@ -19,8 +19,7 @@ const HOUR: &str = r"(?P<hour>\d\d?)";
 const WEEKDAY: &str = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?";
 const FRACTION: &str = r"(?P<fraction>\d{1,9})\d*";
 const HALF: &str = r"(?P<half>[ap])\.?m\.?";
-const ZONE: &str =
-    r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)";
+const ZONE: &str = r"(?:(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)|(?P<letters>[a-z]{2,4}t|msk|wib|wita))";
 const SPACE: &str = "(?:[ \t]|\u{a0}|\u{202f})";
 const GAP: &str = r"(?:[-/]|\. ?)";
 
@@ -48,7 +47,7 @@ const DIRECTIVES: [(char, &str); 19] = [
 
 /// Only the order of year, month and day has to hold for a whole column. Programs drop a clock's zero seconds
 /// or fraction row by row, and no misreading can come of that. ISO 8601 is the first.
-pub static KNOWN: LazyLock<[Arc<Spelling>; 8]> = LazyLock::new(|| {
+pub static KNOWN: LazyLock<[Arc<Spelling>; 9]> = LazyLock::new(|| {
     let time = format!(r"{HOUR}(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,:]{FRACTION})?)?)?");
     let clock =
         format!(r"(?:(?:[t_:]|,?{SPACE}+(?:at |- )?){time}(?:{SPACE}*{HALF})?(?:{SPACE}*{ZONE})?|z)?");
@@ -66,6 +65,11 @@ pub static KNOWN: LazyLock<[Arc<Spelling>; 8]> = LazyLock::new(|| {
         Spelling::new(
             "%a %b %d %H:%M:%S %Y",
             format!("(?:{WEEKDAY} )?{MONTH_NAME} +{DAY} {time}(?: {ZONE})? {YEAR}"),
+        ),
+        // As syslog writes.
+        Spelling::new(
+            "%b %d %H:%M:%S",
+            format!(r"{MONTH_NAME} +{DAY} +{HOUR}:(?P<minute>\d\d):(?P<second>\d\d)(?:\.{FRACTION})?"),
         ),
     ]
     .map(Arc::new)
@@ -86,6 +90,9 @@ pub struct Spelling {
     /// Compiled when first needed, which for numbers and plain ISO 8601 is never.
     regex: OnceLock<Option<Regex>>,
     is_iso: bool,
+    pub has_year: bool,
+    /// More than a clock and a day of the month.
+    pub has_date: bool,
 }
 
 /// What a spelling makes of a text.
@@ -94,11 +101,22 @@ pub struct Spelled {
     /// Since 1970: in UTC if `is_zoned`, and otherwise on the wall clock.
     pub nanos: i128,
     pub is_zoned: bool,
+    /// Such as CEST, which only a zone can explain.
+    pub letters: Option<Letters>,
 }
+
+/// In capitals, and padded with spaces.
+pub type Letters = [u8; 5];
+
+/// The year that a date with none is first read in, since it has every day.
+const LEAP_YEAR: i32 = 2000;
 
 impl Spelling {
     fn new(name: &str, pattern: String) -> Self {
-        Self { name: name.to_owned(), pattern, regex: OnceLock::new(), is_iso: false }
+        let has = |groups: &[&str]| groups.iter().any(|group| pattern.contains(group));
+        let has_year = has(&["<year>", "<short_year>"]);
+        let has_date = has_year || has(&["<month", "<day_of_year>"]);
+        Self { name: name.to_owned(), pattern, regex: OnceLock::new(), is_iso: false, has_year, has_date }
     }
 
     /// The spelling that a `strptime` format describes.
@@ -148,6 +166,15 @@ impl Spelling {
         self.is_iso.then(|| plain_iso(text)).flatten().or_else(|| self.fields(text)?.spelled())
     }
 
+    /// Reads a date with no year as the latest that is not after an instant.
+    pub fn read_up_to(&self, text: &str, latest: i64) -> Option<Spelled> {
+        let fields = self.fields(text)?;
+        let year = i32::from(Offset::UTC.to_datetime(super::zone::timestamp(latest)).year());
+        // A leap day may be eight years back.
+        let mut readings = (year - 8..=year).rev().filter_map(|year| Fields { year, ..fields }.spelled());
+        readings.find(|spelled| spelled.nanos <= latest.into())
+    }
+
     fn fields(&self, text: &str) -> Option<Fields> {
         let regex = self.regex()?;
         let (groups, mut fields) = (regex.captures(text.as_bytes())?, Fields::default());
@@ -170,6 +197,10 @@ impl Spelling {
                 "second" => fields.second = number,
                 "fraction" => fields.nanos = fraction(word)?,
                 "half" => fields.is_afternoon = Some(word.eq_ignore_ascii_case(b"p")),
+                "letters" => {
+                    fields.letters =
+                        Some(std::array::from_fn(|at| word.get(at).map_or(b' ', u8::to_ascii_uppercase)))
+                }
                 "zone" => fields.offset = Some(0),
                 "sign" => sign = if word == b"-" { -1 } else { 1 },
                 "zone_hour" if number < 24 => fields.offset = Some(sign * number * 3600),
@@ -233,6 +264,7 @@ fn fraction(decimals: &[u8]) -> Option<i32> {
     Some(digits(decimals)? * 10i32.pow(9 - decimals.len() as u32))
 }
 
+#[derive(Clone, Copy)]
 struct Fields {
     year: i32,
     month: i32,
@@ -244,13 +276,14 @@ struct Fields {
     second: i32,
     nanos: i32,
     offset: Option<i32>,
+    letters: Option<Letters>,
 }
 
 impl Default for Fields {
     fn default() -> Self {
         let (day_of_year, is_afternoon, offset) = (None, None, None);
         Self {
-            year: 1970,
+            year: LEAP_YEAR,
             month: 1,
             day: 1,
             day_of_year,
@@ -260,6 +293,7 @@ impl Default for Fields {
             second: 0,
             nanos: 0,
             offset,
+            letters: None,
         }
     }
 }
@@ -279,8 +313,11 @@ impl Fields {
         let midnight = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
         let seconds = midnight + i64::from(of_day - self.offset.unwrap_or(0));
         let nanos = i128::from(seconds) * i128::from(SECOND) + i128::from(self.nanos);
-        (of_day <= 86_400 && self.minute < 60 && self.second <= 60)
-            .then_some(Spelled { nanos, is_zoned: self.offset.is_some() })
+        (of_day <= 86_400 && self.minute < 60 && self.second <= 60).then_some(Spelled {
+            nanos,
+            is_zoned: self.offset.is_some(),
+            letters: self.letters,
+        })
     }
 }
 

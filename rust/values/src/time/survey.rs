@@ -1,8 +1,10 @@
 //! Reads a column of text as times. One spelling must fit all of it.
 
+use std::collections::BTreeMap;
+
 use super::{
-    TimeReader, Unreadable, Written, count,
-    reader::{FORMAT_OPTION, Form},
+    DAY, TimeReader, Unreadable, Written, count,
+    reader::{AHEAD, Context, FORMAT_OPTION, Form, now, unless_placeholder},
 };
 use crate::number::reading;
 
@@ -18,11 +20,21 @@ pub struct Survey {
     example: Option<String>,
     /// Whether all its numbers could be a spreadsheet's days. None before the first.
     may_be_days: Option<bool>,
+    /// Of dates with no year: a text from each day, and the latest that any may be.
+    days: BTreeMap<i128, String>,
+    latest: Option<i64>,
 }
 
 impl Survey {
     pub fn new(reader: TimeReader) -> Self {
-        Self { reader, forms: None, example: None, may_be_days: Some(false) }
+        Self {
+            reader,
+            forms: None,
+            example: None,
+            may_be_days: Some(false),
+            days: BTreeMap::new(),
+            latest: None,
+        }
     }
 
     /// For a file, which may have come out of a spreadsheet.
@@ -60,7 +72,34 @@ impl Survey {
             let is_day = |(_, text)| count::scaled(text, 1).is_some_and(|day| LIKELY_DAYS.contains(&day));
             self.may_be_days = Some(texts.clone().all(is_day));
         }
+        if let [Form::Spelled(spelling)] = &forms[..]
+            && !spelling.has_year
+        {
+            for (spelled, text) in texts.filter_map(|(_, text)| Some((spelling.read(text)?, text))) {
+                self.days.entry(spelled.nanos / i128::from(DAY)).or_insert_with(|| text.to_owned());
+            }
+            self.latest = self.end_of_days();
+        }
         Ok(())
+    }
+
+    /// A log with no years ends where the longest gap in its calendar begins, as lately as it can have.
+    fn end_of_days(&self) -> Option<i64> {
+        let [Form::Spelled(spelling)] = self.forms.as_deref()? else { return None };
+        let following = self.days.keys().cycle().skip(1);
+        let gap = |((day, _), next): &((&i128, &String), &i128)| (*next - *day - 1).rem_euclid(366);
+        let ((_, last), _) = self.days.iter().zip(following).max_by_key(gap)?;
+        let mut ends = std::iter::successors(Some(now() + AHEAD), |end| Some(end - 365 * DAY))
+            .take(9)
+            .filter_map(|before| i64::try_from(spelling.read_up_to(last, before)?.nanos).ok())
+            .map(|end| end - end.rem_euclid(DAY) + DAY);
+        // Only some years have a leap day.
+        let is_near = |text: &String, end| {
+            spelling
+                .read_up_to(text, end)
+                .is_some_and(|read| i128::from(end) - read.nanos <= (366 * DAY).into())
+        };
+        ends.find(|&end| self.days.values().all(|text| is_near(text, end)))
     }
 
     /// Lets the files of one log that tell day from month do so for those that cannot.
@@ -68,7 +107,12 @@ impl Survey {
         let only_form = |survey: &&mut Self| survey.forms.clone().filter(|forms| forms.len() == 1);
         let settled: Vec<Form> = surveys.iter().filter_map(only_form).flatten().collect();
         let counts_seconds = surveys.iter().any(|survey| survey.may_be_days == Some(false));
+        let days: BTreeMap<_, _> = surveys.iter().flat_map(|survey| survey.days.clone()).collect();
         for survey in surveys {
+            if !survey.days.is_empty() {
+                survey.days.clone_from(&days);
+                survey.latest = survey.end_of_days().or(survey.latest);
+            }
             if let Some(forms) =
                 survey.forms.as_mut().filter(|forms| forms.iter().any(|form| settled.contains(form)))
             {
@@ -89,8 +133,7 @@ impl Survey {
             );
             return Err(problem.into());
         }
-        self.reader
-            .read_by(self.forms.as_deref().unwrap_or_default(), text, self.example.as_deref())
-            .map(Some)
+        let context = Context { example: self.example.as_deref(), latest: self.latest };
+        unless_placeholder(self.reader.read_by(self.forms.as_deref().unwrap_or_default(), text, &context))
     }
 }

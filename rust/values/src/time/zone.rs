@@ -54,6 +54,20 @@ impl Zone {
         }
     }
 
+    /// The offset in nanoseconds that it means by some letters, in the year around a time.
+    pub(super) fn offset_of(&self, letters: &str, near: i64) -> Option<i64> {
+        [0, -1, 1, -91, 91, -182, 182].into_iter().find_map(|days| {
+            let then = self.rules.to_offset_info(timestamp(near.saturating_add(days * DAY)));
+            (then.abbreviation() == letters).then(|| i64::from(then.offset().seconds()) * SECOND)
+        })
+    }
+
+    /// What its clocks showed at an instant, in minutes since midnight.
+    pub fn minute_of_day(&self, instant: i64) -> i64 {
+        let wall = self.rules.to_datetime(timestamp(instant));
+        i64::from(wall.hour()) * 60 + i64::from(wall.minute())
+    }
+
     /// When its clocks first showed a time, or would have. Past the range of times, it is the nearest end.
     pub(super) fn instant(&self, wall: DateTime) -> i64 {
         self.rules.to_timestamp(wall).map_or(i64::MAX, |time| time.as_second().saturating_mul(SECOND))
@@ -65,7 +79,7 @@ impl Zone {
     }
 }
 
-fn timestamp(nanos: i64) -> Timestamp {
+pub(super) fn timestamp(nanos: i64) -> Timestamp {
     Timestamp::from_second(nanos.div_euclid(SECOND)).unwrap_or_default()
 }
 
@@ -77,7 +91,8 @@ fn offset(text: &str) -> Option<Offset> {
     Offset::from_seconds(seconds).ok().filter(|_| hours < 24 && minutes < 60)
 }
 
-/// The one reading that puts rows in order, either way, if there is one: their clock steps back once a night.
+/// The one reading that puts rows in order, either way, if there is one: their clock steps back once in each
+/// unbroken row of such times. So a log may be in order as a whole, or device by device.
 ///
 /// `early` has each row's first possible time, and `twice` the place and the second time of those with two.
 pub fn settle_by_order(early: &[i64], twice: &[(usize, i64)]) -> Option<Vec<i64>> {
@@ -86,12 +101,18 @@ pub fn settle_by_order(early: &[i64], twice: &[(usize, i64)]) -> Option<Vec<i64>
         if backwards {
             rows.reverse();
         }
-        for night in rows.chunk_by(|a, b| early[a.0].abs_diff(early[b.0]) <= DAY as u64) {
+        let is_unbroken =
+            |a: usize, b: usize| a.abs_diff(b) == 1 && early[a].abs_diff(early[b]) <= DAY as u64;
+        for night in rows.chunk_by(|a, b| is_unbroken(a.0, b.0)) {
             let mut steps_back = (1..night.len()).filter(|&at| early[night[at].0] < early[night[at - 1].0]);
             let second_pass = steps_back.next().filter(|_| steps_back.next().is_none())?;
             night[second_pass..].iter().for_each(|&(row, late)| times[row] = late);
         }
-        times.is_sorted_by(|a, b| if backwards { a >= b } else { a <= b }).then_some(times)
+        let is_in_order = |&(row, _): &(usize, i64)| {
+            let around = &times[row.saturating_sub(1)..times.len().min(row + 2)];
+            around.is_sorted_by(|a, b| if backwards { a >= b } else { a <= b })
+        };
+        twice.iter().all(is_in_order).then_some(times)
     };
     settled(false).xor(settled(true))
 }

@@ -1,0 +1,43 @@
+//! A stream's decoder by itself, to check a body before it is stored, and for files of lines.
+
+use ettflow_pipeline::{
+    Error, Reason,
+    decode::{
+        self,
+        payload::{Fault, Part},
+    },
+    live,
+    spec::Json,
+};
+use pyo3::prelude::*;
+
+use crate::{errors::Outcome, spec};
+
+#[pyclass(module = "ettflow._core")]
+pub struct Decoder(decode::Decoder);
+
+#[pymethods]
+impl Decoder {
+    #[new]
+    fn new(stream: &str) -> Outcome<Self> {
+        Ok(Self(live::decoder_of(&spec::read::<Json>(stream, "it")?)?))
+    }
+
+    fn count(&mut self, py: Python, body: &[u8]) -> Outcome<(usize, usize)> {
+        let refused = |fault: Fault| if fault.reason() == Reason::TooLarge { Error::Limit } else { Error::Data }(fault.to_string());
+        Ok(py.detach(|| self.0.count(body)).map_err(refused)?)
+    }
+
+    /// The event or the fault of each line. A comment has neither.
+    fn each(&mut self, py: Python, lines: Vec<String>) -> Vec<(Option<String>, Option<String>)> {
+        let mut decoded = |line: &String| {
+            let mut made = (None, None);
+            self.0.split("", line.as_bytes(), 0, &mut |part| match part {
+                Part::Event(event) => made.0 = Some(event.to_owned()),
+                Part::Bad(_, fault) => made.1 = Some(fault.to_string()),
+            });
+            made
+        };
+        py.detach(|| lines.iter().map(&mut decoded).collect())
+    }
+}
