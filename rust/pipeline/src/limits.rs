@@ -11,6 +11,13 @@ pub const GATEWAY_STATES: u64 = 100_000;
 /// In the daemon, a key or a symbol has at most this many bytes.
 pub const LONGEST_NAME: usize = 512;
 
+/// A `template` step learns so many templates,
+pub const TEMPLATES: usize = 10_000;
+/// and so many with one length and first word, with all of which it may compare a line.
+pub const TEMPLATES_COMPARED: usize = 256;
+/// It looks at so many bytes of a line.
+pub const LONGEST_LINE: usize = 4096;
+
 /// The daemon's limit on keys, given one that may be a default of the library.
 pub fn keys_on_a_gateway(max_keys: u64) -> u64 {
     if [KEYS, HEAVY_KEYS].contains(&max_keys) { GATEWAY_KEYS } else { max_keys }

@@ -69,6 +69,10 @@ where
     }
 }
 
+pub fn templates(file: &[u8]) -> Result<latest::Templates, Error> {
+    latest::Templates::read(File::open_as(file, "template")?)
+}
+
 /// Its rows wait as they came, so they need no migration.
 pub fn slicer(file: &[u8]) -> Result<latest::Slicer, Error> {
     latest::Slicer::read(File::open_as(file, "slicer")?)

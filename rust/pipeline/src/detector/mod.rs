@@ -23,7 +23,7 @@ use crate::{
     classify::Classifier,
     hook::Hooks,
     spec::{Name, time_reader},
-    steps::{Chain, Need},
+    steps::{Chain, Lexicon, Need},
 };
 
 choice! {
@@ -68,6 +68,8 @@ pub struct Detector {
     pub options: Options,
     pub reader: TimeReader,
     pub transducer: Transducer,
+    /// Part of the model, since the transducer knows lines by the symbols that it gives.
+    pub(crate) lexicon: Lexicon,
     classifier: Box<dyn Classifier>,
     pauses: Pauses,
     lanes: [Lane; 3],
@@ -79,18 +81,18 @@ impl Detector {
     pub fn new(options: Options, hooks: &dyn Hooks, sheds_load: bool) -> Result<Self> {
         let reader = time_reader(&options.time_unit, &options.time_format, &options.timezone)?;
         let classifier = options.symbol.build(hooks)?;
-        let lane = |mode| {
+        let mut lexicon = Lexicon::default();
+        let mut lane = |mode| {
             let chain = Chain::new(
                 &options.preprocess,
                 options.time.clone().map(|time| (time, reader.clone())),
                 hooks,
             )?;
             Ok::<_, Error>(Lane {
-                chain: chain.watching(&options.pause_fields(), hooks)?.followed_by(own_needs(
-                    &options,
-                    &*classifier,
-                    mode,
-                )),
+                chain: chain
+                    .watching(&options.pause_fields(), hooks)?
+                    .learning_into(&mut lexicon)
+                    .followed_by(own_needs(&options, &*classifier, mode)),
                 rows: 0,
             })
         };
@@ -101,6 +103,7 @@ impl Detector {
             pauses: Pauses::new(&options.pause_when, &classifier.shape())?,
             options,
             reader,
+            lexicon,
             classifier,
             lanes,
             for_engine,
@@ -197,8 +200,17 @@ impl Detector {
                 "these detectors cannot be combined, since they differ in {name}"
             )));
         }
+        let mut lexicon = Lexicon::default();
+        if !(lexicon.absorb(&first.lexicon) && others.iter().all(|other| lexicon.absorb(&other.lexicon))) {
+            return Err(Error::Option(
+                "these detectors cannot be combined, since they give one kind of line different templates. \
+                 Run one Template over all the lines first"
+                    .into(),
+            ));
+        }
         self.transducer =
             first.transducer.combine(&others.iter().map(|other| &other.transducer).collect::<Vec<_>>())?;
+        self.lexicon.replace(&lexicon);
         for (at, lane) in self.lanes.iter_mut().enumerate() {
             lane.rows =
                 others.iter().fold(first.lanes[at].rows, |most, other| most.max(other.lanes[at].rows));

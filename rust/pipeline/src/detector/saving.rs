@@ -9,9 +9,11 @@ use super::{Detector, Mode, Options};
 use crate::{
     Error, Later, Result,
     spec::{Declared, Object, Setting},
+    steps::Lexicon,
 };
 
 const CLASSIFIER: &str = "classifier";
+const TEMPLATES: &str = "templates";
 /// Far above any real count, and low enough to add to.
 const MOST_ROWS: u64 = 1 << 62;
 
@@ -42,7 +44,7 @@ impl Detector {
         })
     }
 
-    /// The model alone, for the library: with no tokens, nothing that steps remember, and the default `late`.
+    /// The model alone, for the library: with no tokens, nothing of steps but templates, and the default `late`.
     pub fn save_model(&self) -> Result<stored::Detector> {
         let (header, mut transducer) = (self.portable_header(), self.transducer.clone());
         transducer.reset_tokens();
@@ -50,14 +52,16 @@ impl Detector {
         let states = hook
             .map(|hook| Ok((CLASSIFIER.to_owned(), hook.snapshot()?)))
             .into_iter()
+            .chain(self.save_templates())
             .collect::<Result<_>>()?;
         Ok(stored::Detector { header, states, transducer: transducer.snapshot() })
     }
 
     /// A file of another transducer with the same options.
     pub(crate) fn file_of(&self, transducer: Transducer) -> Later<Vec<u8>> {
-        let (header, states) = (self.portable_header(), BTreeMap::new());
+        let (header, templates) = (self.portable_header(), self.save_templates());
         Box::new(|| {
+            let states = templates.collect::<Result<_>>()?;
             Ok(stored::Detector { header, states, transducer: transducer.into_streamed() }.into_bytes()?)
         })
     }
@@ -84,6 +88,16 @@ impl Detector {
         }
     }
 
+    /// Their section, if there are any. It is encoded only once it is taken.
+    fn save_templates(&self) -> impl Iterator<Item = Result<(String, Vec<u8>)>> + use<> {
+        let later = (!self.lexicon.is_empty()).then(|| self.lexicon.save());
+        later.into_iter().map(|later| Ok((TEMPLATES.to_owned(), later()?)))
+    }
+
+    pub(crate) fn lexicon_of(states: &BTreeMap<String, Vec<u8>>) -> Result<Lexicon> {
+        states.get(TEMPLATES).map_or_else(|| Ok(Lexicon::default()), |saved| Lexicon::open(saved))
+    }
+
     /// Those of steps and hooks.
     fn save_states(&self) -> Result<Later<BTreeMap<String, Vec<u8>>>> {
         let chains = Mode::ALL.into_iter().filter(|&mode| !self.chain(mode).is_empty());
@@ -92,9 +106,10 @@ impl Detector {
             .collect::<Result<Vec<_>>>()?;
         let hook =
             self.classifier.hook().filter(|hook| hook.has_state()).map(|hook| hook.snapshot()).transpose()?;
+        let templates = self.save_templates();
         Ok(Box::new(move || {
             let chains = chains.into_iter().map(|(mode, state)| Ok((mode.to_owned(), state()?)));
-            chains.chain(hook.map(|state| Ok((CLASSIFIER.to_owned(), state)))).collect()
+            chains.chain(hook.map(|state| Ok((CLASSIFIER.to_owned(), state)))).chain(templates).collect()
         }))
     }
 
@@ -123,6 +138,7 @@ impl Detector {
         if learn.max(detect).max(monitor) > MOST_ROWS {
             return Err(Error::corrupted("a count is out of range"));
         }
+        self.lexicon.replace(&Self::lexicon_of(states)?);
         let paused_by =
             Options::from_stored(&header.options, &[("symbol".into(), "".into())].into_iter().collect());
         let has_same_steps = self.options.agree_with(&header.options, "preprocess")

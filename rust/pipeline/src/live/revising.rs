@@ -190,12 +190,16 @@ impl Watcher {
         let stored = open::detector(file)?;
         let unlike = self.detector.reads_otherwise(&stored);
         let transducer = self.detector.transducer_of(stored.transducer)?;
+        let mut lexicon = Detector::lexicon_of(&stored.states)?;
         if let Some(option) = unlike.or((self.running.mode(&transducer) != self.purpose).then_some("mode")) {
             return Err(Error::Option(format!(
                 "that model has another {option}, so go back in the configuration"
             )));
         }
         self.replace(transducer, "an earlier model was brought back", outputs)?;
+        // Its own templates come first, so that lines get the symbols that it knows.
+        lexicon.absorb(&self.detector.lexicon);
+        self.detector.lexicon.replace(&lexicon);
         (self.apprentice, self.learning.is_over) = (None, true);
         Ok(())
     }

@@ -50,7 +50,12 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn new(name: &str, running: &Running, detector: Detector, typing: &Typing) -> Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        running: &Running,
+        mut detector: Detector,
+        typing: &Typing,
+    ) -> Result<Self> {
         if detector
             .options
             .silent_after
@@ -68,6 +73,7 @@ impl Watcher {
             .map_or_else(|| Ok(Preprocess::default()), |steps| steps.timed_by(&time))?;
         let chain = Chain::new(&steps, Some((time, detector.reader.clone())), typing)?
             .watching(&detector.options.pause_fields(), typing)?
+            .learning_into(&mut detector.lexicon)
             .followed_by(detector.needs(Mode::Learn, false));
         let alarms = Alarms::new(name, running.policy(), stored::Alarms::default());
         let this = Self {

@@ -11,7 +11,7 @@ use ettflow_values::{
     wording::{listed, quoted},
 };
 
-use super::{Memory, Need, Step, StepSpec};
+use super::{Lexicon, Memory, Need, Step, StepSpec};
 use crate::{
     Error, Later, Pass, Result,
     hook::{Hook, Hooks, Role},
@@ -116,6 +116,23 @@ impl Chain {
         }
         let time = self.clock.iter().map(|(time, _)| time.clone());
         self.named = self.needs(afterwards, false).into_iter().map(|need| need.name).chain(time).collect();
+        self
+    }
+
+    /// Has its steps keep their templates in a model's lexicon.
+    pub(crate) fn learning_into(mut self, lexicon: &mut Lexicon) -> Self {
+        let mut columns = Vec::new();
+        let mut learner_for = |column: &str| {
+            // Two steps that shared a learner would fill it in an order that depends on the batches.
+            let earlier = columns.iter().filter(|other| *other == column).count();
+            columns.push(column.to_owned());
+            lexicon.learner(&format!("{column}{}", "\0".repeat(earlier)))
+        };
+        for (_, link) in &mut self.links {
+            if let Link::BuiltIn(step) = link {
+                step.learn_into(&mut learner_for);
+            }
+        }
         self
     }
 
@@ -281,7 +298,7 @@ impl Chain {
         Self::memories(&mut self.links[..ran]).for_each(|memory| memory.undo());
     }
 
-    /// Built-in steps forget everything. A hook keeps its state.
+    /// Built-in steps forget all but their templates. A hook keeps its state.
     pub fn clear(&mut self) {
         Self::memories(&mut self.links).for_each(|memory| memory.clear());
     }

@@ -39,6 +39,7 @@ const KINDS: [Kind<Box<dyn Step>>; 12] = [
     Kind::of::<regression::Forecast>(regression::FORECAST),
     Kind::of::<regression::Outlier>(regression::OUTLIER),
     Kind::of::<window::Options>(window::KIND),
+    Kind::of::<template::Options>(template::KIND),
 ];
 
 /// It takes rows in the order given, and how they are cut into calls does not change its output.
@@ -50,6 +51,9 @@ pub trait Step: Send + Sync {
 
     /// Tells it which columns are read after it, and how.
     fn precedes(&mut self, _later: &[Need]) {}
+
+    /// Has it keep what it learns in a model, which gives the learner for a column.
+    fn learn_into(&mut self, _learner_for: &mut dyn FnMut(&str) -> template::Shared) {}
 
     fn memory(&self) -> Option<&dyn Memory> {
         None
@@ -182,3 +186,4 @@ impl Setting for StepSpec {
 }
 
 pub(crate) use classify::SYMBOL;
+pub(crate) use template::Lexicon;

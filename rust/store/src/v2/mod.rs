@@ -5,9 +5,13 @@
 pub mod checkpoint;
 mod files;
 pub mod review;
+mod templates;
 pub mod transducer;
 
-pub use self::files::DetectorJson;
+pub use self::{
+    files::DetectorJson,
+    templates::{Template, Templates},
+};
 pub use crate::v1::{
     files::{Chain, DetectorHeader, Held, Latest, Progress, Rows, Rules, Signal, Slicer},
     rules,
