@@ -120,6 +120,22 @@ class Lookup(Step):
         return f"Lookup({self._config['column']!r}, <a table>)"
 
 
+class Template(Step):
+    """Turns a message into a symbol, by masking what varies in it. A line's symbol never changes.
+
+    It learns the kinds of line as they come. In a detector, they are part of the model.
+
+    >>> lines = ["connection from 10.0.0.7 closed", "connection from gateway closed", "disk 2 is full"]
+    >>> Template()({"message": lines})["template"].to_pylist()
+    ['connection from <*> closed', 'connection from <*> closed', 'disk <*> is full']
+    """
+
+    kind = "template"
+
+    def __init__(self, column: str = "message", *, into: str = "template") -> None:
+        super().__init__(column=column, into=into)
+
+
 class Carry(Step):
     """Fills a field that a row lacks with its key's latest value, so that two topics can form one symbol.
 
