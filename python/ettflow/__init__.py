@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         Runs,
         Slicer,
         Stream,
+        Template,
         TimeOfDay,
         Unpivot,
     )
@@ -60,6 +61,7 @@ __all__ = [
     "SkippedRowsWarning",
     "Slicer",
     "Stream",
+    "Template",
     "TimeOfDay",
     "Unpivot",
     "files",

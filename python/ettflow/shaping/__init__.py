@@ -2,7 +2,7 @@
 
 from ettflow.shaping.classifiers import Bins, Joined, TimeOfDay
 from ettflow.shaping.slicer import Slicer, Stream
-from ettflow.shaping.steps import Carry, Changes, Keep, Lookup, Pattern, Pivot, Runs, Unpivot
+from ettflow.shaping.steps import Carry, Changes, Keep, Lookup, Pattern, Pivot, Runs, Template, Unpivot
 
 __all__ = [
     "Bins",
@@ -16,6 +16,7 @@ __all__ = [
     "Runs",
     "Slicer",
     "Stream",
+    "Template",
     "TimeOfDay",
     "Unpivot",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ettflow.shaping.classifiers import Bins, Joined, TimeOfDay
 from ettflow.shaping.signals import Forecast, Outlier, PredicateWindow, Regression
-from ettflow.shaping.steps import Carry, Changes, Keep, Lookup, Pattern, Pivot, Runs, Unpivot
+from ettflow.shaping.steps import Carry, Changes, Keep, Lookup, Pattern, Pivot, Runs, Template, Unpivot
 
 _CLASSES = (
     Bins,
@@ -23,6 +23,7 @@ _CLASSES = (
     Pivot,
     Unpivot,
     Runs,
+    Template,
 )
 _KINDS = {each.kind: each for each in _CLASSES}
 

@@ -13,6 +13,7 @@ mod pivot;
 mod regression;
 mod runs;
 mod signal;
+mod template;
 mod unpivot;
 mod window;
 
@@ -26,11 +27,7 @@ use crate::{
     table::Table,
 };
 
-const KINDS: [Kind<Box<dyn Step>>; 12] = [
-    Kind::of::<pattern::Options>("pattern"),
-    Kind::of::<pivot::Options>("pivot"),
-    Kind::of::<unpivot::Options>("unpivot"),
-    Kind::of::<runs::Options>("runs"),
+const KINDS: [Kind<Box<dyn Step>>; 13] = [
     Kind::of::<keep::Options>("keep"),
     Kind::of::<changes::Options>(changes::KIND),
     Kind::of::<lookup::Options>("lookup"),
@@ -39,6 +36,10 @@ const KINDS: [Kind<Box<dyn Step>>; 12] = [
     Kind::of::<regression::Forecast>(regression::FORECAST),
     Kind::of::<regression::Outlier>(regression::OUTLIER),
     Kind::of::<window::Options>(window::KIND),
+    Kind::of::<pattern::Options>("pattern"),
+    Kind::of::<pivot::Options>("pivot"),
+    Kind::of::<unpivot::Options>("unpivot"),
+    Kind::of::<runs::Options>("runs"),
     Kind::of::<template::Options>(template::KIND),
 ];
 
