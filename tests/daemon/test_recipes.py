@@ -60,7 +60,7 @@ def test_a_plant(broker, daemon):
     sent = [(topic, payload) for at, topic, payload in messages if at < began + 580]
     broker.publish(*sent)
     wait_for(lambda: daemon.metric("events_total") == len(sent) and daemon.metric("outbox_depth") == 0)
-    wait_for(lambda: len(listener.received) >= len(daemon.alerts(4)))
+    wait_for(lambda: len(listener.received) >= len(daemon.alerts(5)))
     assert sorted(topic for topic, _ in listener.received) == [
         "alerts/health/press-150",
         "alerts/health/press-150",  # it then idles for too long, and no cool-down holds a stall back

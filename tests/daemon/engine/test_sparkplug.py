@@ -140,7 +140,7 @@ def test_aliases_outlive_a_kill_and_a_rebirth_is_asked_for_only_by_choice(broker
         [metric] = NCmd.decode(command).metrics
         assert (sent_to, metric.name, metric.value) == (topic("NCMD"), "Node Control/Rebirth", True)
     broker.publish((topic("DBIRTH"), birth("run", time=1)))
-    wait_for(lambda: daemon.metric("ettflow_events_total", stream="s") == 1)
+    wait_for(lambda: daemon.metric("events_total", stream="s") == 1)
     daemon.kill()
     daemon.start()
     broker.publish((topic("DDATA"), data("stop", time=1)))

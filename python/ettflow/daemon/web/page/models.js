@@ -126,3 +126,13 @@ export async function showModels() {
   await Promise.allSettled([...cards.values()].filter((card) => card.url).flatMap((card) => [showKept(card), showGraph(card)]));
 }
 
+function lookUp(key) {
+  soughtKey = key;
+  showModels();
+}
+
+byId("search").onsubmit = (event) => {
+  event.preventDefault();
+  lookUp(event.target.key.value);
+};
+byId("lookup-close").onclick = () => lookUp(null);
