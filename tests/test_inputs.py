@@ -29,7 +29,7 @@ def test_a_sequence_is_found_all_three_ways(bench, tmp_path, name, key, sequence
     engine = bench('[streams.s]\n[detectors.d]\nstreams = ["s"]\nmodel = "m.ett"')
     keys = [key for key, _ in engine.turn(s=text)]
     for data in (INPUTS / name, list(map(json.loads, text.splitlines()))):
-        assert detector.detect(data, complete=True).alerts["key"].to_pylist() == keys
+        assert ettflow.load(tmp_path / "m.ett").detect(data).alerts["key"].to_pylist() == keys
     assert len(keys) == found
     assert key is None or set(keys) == {key}
 
