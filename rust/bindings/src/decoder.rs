@@ -1,9 +1,9 @@
-//! A stream's decoder by itself, to check a body before it is stored, and for files of lines.
+//! The daemon's decoding by itself: to check a body before it is stored, and for files.
 
 use ettflow_pipeline::{
     Error, Reason,
     decode::{
-        self,
+        self, explode,
         payload::{Fault, Part},
     },
     live,
@@ -40,4 +40,15 @@ impl Decoder {
         };
         py.detach(|| lines.iter().map(&mut decoded).collect())
     }
+}
+
+/// An error is words to follow the record's place.
+#[pyfunction]
+pub fn exploded(record: &str, path: &str) -> Outcome<Vec<String>> {
+    Ok(explode::of_record(record, path).map_err(Error::Data)?)
+}
+
+#[pyfunction]
+pub fn list_with(record: &str, names: Vec<String>) -> Option<(String, Vec<String>)> {
+    explode::list_with(record, &names)
 }

@@ -24,7 +24,7 @@ mod _core {
         columns::{
             Inference, Records, Survey, TimeReader, find_column, folded, names, no_such_column, stack, tidy,
         },
-        decoder::Decoder,
+        decoder::{Decoder, exploded, list_with},
         detector::{Detector, decay_limits, differences},
         live::{Checkpoint, Outputs, Pipeline, Topic, check_spec, differences_json, plain_name},
         report::Report,

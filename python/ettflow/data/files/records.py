@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ettflow import _core
 from ettflow.data import derived
 from ettflow.data.arrays import with_column
-from ettflow.data.files import exploding, headers
+from ettflow.data.files import headers
 from ettflow.data.files.source import (
     BATCH_CHARACTERS,
     BATCH_ROWS,
@@ -25,7 +25,7 @@ from ettflow.data.files.source import (
     whole_lines,
 )
 from ettflow.errors import DataError
-from ettflow.support.wording import quoted
+from ettflow.support.wording import listed, quoted
 
 _SPACE = re.compile(r"\s*")
 _MESSAGES_SEARCHED = 50_000
@@ -61,12 +61,12 @@ def read(stream: IO[bytes], request: Request) -> Batches:
         try:
             with decoded(stream, request.encoding) as text:
                 records = _records(text, unit, request, unwraps=not request.explode)
-                records = exploding.exploded(records, unit, request) if request.explode else records
+                records = _exploded(records, unit, request) if request.explode else records
                 yield from batches(records, unit, request)
         except headers.MissingColumnsError as error:
             with decoded(stream, request.encoding) as text:
                 messages = islice(_records(text, unit, request, unwraps=False), _MESSAGES_SEARCHED)
-                advice = exploding.advice((message for _, message in messages), error.missing)
+                advice = _advice(messages, error.missing)
             raise DataError(f"{error}{advice}") from None
     except RecursionError:
         raise DataError("its JSON is nested too deeply") from None
@@ -77,6 +77,31 @@ def _records(text: IO[str], unit: Unit, request: Request, *, unwraps: bool) -> I
         return enumerate(_Document(text, request).records(unwraps=unwraps), 1)
     lines = (line for block in whole_lines(text) for line in block[:-1].split("\n"))
     return (pair for pair in enumerate(lines, 1) if pair[1].strip())
+
+
+def _exploded(messages: Iterable[Placed], unit: Unit, request: Request) -> Iterator[Placed]:
+    path, is_met = str(request.explode), None
+    for place, text in messages:
+        try:
+            events = _core.exploded(text, path)
+        except DataError as error:
+            raise DataError(f"{unit} {place} {error}") from None
+        is_met = is_met or events != [text.strip()]
+        yield from ((place, event) for event in events)
+    if is_met is False:
+        request.note(f"no message has a list at {path!r} to explode")
+
+
+def _advice(messages: Iterable[Placed], missing: Sequence[str]) -> str:
+    for path, names in filter(None, (_core.list_with(text, missing) for _, text in messages)):
+        cure = f"for an event from each of its elements, give explode (--explode {path})"
+        return f". The list {path!r} has {listed(names)}: {cure}"
+    return ""
+
+
+def _exact(number: str) -> float | str:
+    """A number that may be a time stays text, if a float would round its last digits."""
+    return number if len(number) > 16 and abs(float(number)) > 1e8 else float(number)
 
 
 def _unskipped(records: Iterable[Placed], request: Request) -> Iterator[Placed]:
@@ -136,7 +161,7 @@ class _Document:
     def __init__(self, text: IO[str], request: Request) -> None:
         self._text, self._request = text, request
         self._buffer, self._at, self._lines_before = "", 0, 0
-        self._decode = exploding.DECODER.raw_decode
+        self._decode = json.JSONDecoder(parse_float=_exact).raw_decode
 
     def records(self, *, unwraps: bool) -> Iterator[str]:
         while mark := self._peek():

@@ -2,13 +2,20 @@
 
 use std::borrow::Cow;
 
-use ettflow_values::{field, wording::quoted};
+use ettflow_values::{field, wording::listed};
 use indexmap::IndexMap;
 
-use super::{Fields, VALUE, json, payload::Fault};
+use super::{
+    Fields, VALUE, json,
+    payload::{Fault, MAX_DEPTH},
+    records::checked,
+};
 
 /// How many of a list's elements are searched for a field.
-const SEARCHED: usize = 8;
+const SEARCHED: usize = 32;
+const LONGEST_PATH: usize = 256;
+/// In bytes, of the events that one record of a file gives.
+const MOST_OF_A_RECORD: usize = 512 << 20;
 
 /// What a message's events may yet add up to.
 pub struct Room {
@@ -103,36 +110,52 @@ fn add(event: String, path: Option<&str>, room: &mut Room, found: &mut Vec<Strin
         .try_for_each(|element| add(object(&[&members(element)[..], &shared].concat()), inner, room, found))
 }
 
-/// Words to add to a reject, if one of these fields is missing from an event but is in a list of it.
-pub fn advice(event: &str, names: &[String]) -> String {
-    if !event.contains('[') {
-        return String::new();
-    }
-    let mut fields = Fields::new(names.to_vec(), false);
+/// Likewise for a record of a file, or words for what is wrong with it.
+pub fn of_record(record: &str, path: &str) -> Result<Vec<String>, String> {
+    let mut room = Room { events: usize::MAX, bytes: MOST_OF_A_RECORD };
+    let too_large = |_| format!("gives events of over {} MB in all", MOST_OF_A_RECORD >> 20);
+    events(&checked(record, MAX_DEPTH)?, path, &mut room).map_err(too_large)
+}
+
+/// The path of the list whose events would have most of the fields that a message lacks, and those fields.
+pub fn list_with(message: &str, names: &[String]) -> Option<(String, Vec<String>)> {
+    let message = checked(Some(message).filter(|message| message.contains('['))?, MAX_DEPTH).ok()?;
+    let (mut fields, mut best) = (Fields::new(names.to_vec(), false), None::<(String, Vec<String>)>);
     let mut present = |json: &str| {
-        let mut found = Vec::new();
-        fields.read(json, &mut found, &mut |_| ());
-        found.iter().map(Option::is_some).collect::<Vec<_>>()
+        let mut cells = Vec::new();
+        fields.read(json, &mut cells, &mut |_| ());
+        names
+            .iter()
+            .zip(cells)
+            .filter(|(_, cell)| cell.is_some())
+            .map(|(name, _)| name.clone())
+            .collect::<Vec<_>>()
     };
-    let (on_top, mut pending) = (present(event), vec![(String::new(), event)]);
-    while let Some((prefix, json)) = pending.pop() {
-        for (name, value) in members(json)
-            .into_iter()
-            .filter(|(_, value)| json.starts_with('{') && value.starts_with(['{', '[']))
-        {
+    let (on_top, mut pending) = (present(&message), vec![(String::new(), &*message, Vec::new())]);
+    while let Some((prefix, object, outer)) = pending.pop() {
+        for (name, value) in members(object).into_iter().filter(|(_, value)| value.starts_with(['{', '['])) {
             let (path, mut inner) = (format!("{prefix}{name}"), Vec::new());
             elements(value, &mut inner);
-            for element in inner.into_iter().take(SEARCHED).filter(|element| element.starts_with('{')) {
-                let has = if value.starts_with('[') { present(element) } else { Vec::new() };
-                if let Some(at) = has.iter().zip(&on_top).position(|(inside, above)| *inside && !above) {
-                    let (name, list) = (quoted(&names[at]), serde_json::Value::from(path));
-                    return format!(". The elements of a list have {name}: give the stream explode = {list}");
+            for element in inner.into_iter().take(SEARCHED).filter(|_| path.len() <= LONGEST_PATH) {
+                let mut gained = outer.clone();
+                let own = if value.starts_with('[') { present(element) } else { Vec::new() };
+                gained.extend(own.into_iter().filter(|name| !on_top.contains(name) && !outer.contains(name)));
+                if gained.len() > best.as_ref().map_or(0, |(_, most)| most.len()) {
+                    best = Some((path.clone(), gained.clone()));
                 }
-                pending.push((format!("{path}."), element));
+                pending.extend(element.starts_with('{').then(|| (format!("{path}."), element, gained)));
             }
         }
     }
-    String::new()
+    best
+}
+
+/// Words to add to a reject, if some of these fields are missing from an event but are in a list of it.
+pub fn advice(event: &str, names: &[String]) -> String {
+    list_with(event, names).map_or_else(String::new, |(path, names)| {
+        let (names, path) = (listed(names.iter().map(String::as_str)), serde_json::Value::from(path));
+        format!(". The elements of a list have {names}: give the stream explode = {path}")
+    })
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Records {
     pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a str>) -> Result<Table, (usize, String)> {
         let (mut columns, mut rows) = (Vec::<LargeStringBuilder>::new(), 0);
         for record in records {
-            let record = checked(record).map_err(|problem| (rows, problem))?;
+            let record = checked(record, MAX_DEPTH).map_err(|problem| (rows, problem))?;
             let cells = self.cells(&record);
             columns.resize_with(cells.len(), || LargeStringBuilder::with_capacity(0, 0));
             for (place, (column, cell)) in columns.iter_mut().zip(cells).enumerate() {
@@ -90,9 +90,9 @@ impl Records {
     }
 }
 
-fn checked(record: &str) -> Result<std::borrow::Cow<'_, str>, String> {
+pub(super) fn checked(record: &str, max_depth: usize) -> Result<std::borrow::Cow<'_, str>, String> {
     let record = ettflow_values::text::trimmed(record);
-    let tidy = json::tidy(record, MAX_DEPTH).map_err(|_| "is nested too deeply".to_owned())?;
+    let tidy = json::tidy(record, max_depth).map_err(|_| "is nested too deeply".to_owned())?;
     match serde_json::from_str::<&RawValue>(&tidy) {
         Ok(_) if tidy.starts_with('{') => Ok(tidy),
         Ok(_) => Err(format!("is {}, not an object", shortened(&quoted(record)))),
