@@ -11,13 +11,13 @@ HEAT = Bins("celsius", edges=[80], names=["cool", "hot"])
 
 
 def test_a_long_table_is_pivoted():
-    rows = [("a", "state", "run"), ("a", "volts", "5"), ("b", "state", "stop"), ("a", "celsius", "88")]
+    rows = [("a", "state", "run"), ("a", "volts", "5"), ("b", "state", "stop"), ("a", "Celsius", "88")]
     rows += [("a", "celsius", "Bad"), ("a", "state", "stop")]
     pivot = Pivot("tag", into=["state", "celsius"], key="device")
     detector = Detector(key="device", symbol=["state", HEAT], preprocess=[pivot])
     with pytest.warns(ettflow.SkippedRowsWarning):
         result = detector.learn([dict(zip(("device", "tag", "value"), row, strict=True)) for row in rows])
-    assert result.events["symbol"].to_pylist() == [None, None, "run|hot", "run|hot", "stop|hot"]
+    assert result.events["symbol"].to_pylist() == [None, None, "run|hot", None, None]
 
 
 def test_unpivot_keeps_what_is_read_later():
@@ -82,3 +82,12 @@ def test_the_time_of_day_follows_the_zones_summer_time():
 def test_bad_options_say_why(make, words):
     with pytest.raises(OptionError, match=words):
         make()
+
+
+def test_a_finding_quotes_a_line_whose_outcome_is_new():
+    detector = Detector(symbol="template", preprocess=[ettflow.Template()])
+    detector.learn({"message": [f"rule hit by 10.0.0.{n} mode=auto proto=tcp" for n in range(50)]})
+    [finding] = detector.monitor(
+        {"message": [line := "rule hit by 10.9.9.9 mode=manual proto=tcp"]}
+    ).anomalies.to_pylist()
+    assert finding["message"].endswith(f"The line: {line}")

@@ -250,11 +250,13 @@ class Detector:
         needs = columns_for(self._core.needs(bool(learning)))
         key = config["key"] if isinstance(config["key"], list) else [config["key"]]
         times = () if reshapes else tuple(n for n in (config["time"], config["end"]) if n in needs.other)
-        first = config["preprocess"][0] if isinstance(config["preprocess"], list) else None
-        is_raw = isinstance(first, dict) and (first.get("type"), first.get("column")) == ("pattern", "value")
+        given = config["preprocess"] if isinstance(config["preprocess"], list) else [None]
+        steps = [step if isinstance(step, dict) else {} for step in given]
+        is_raw = (steps[0].get("type"), steps[0].get("column")) == ("pattern", "value")
         return replace(
             needs,
-            pattern=first["pattern"] if first and is_raw else None,
+            pattern=steps[0]["pattern"] if is_raw else None,
+            keeps_names=any(step.get("type") in ("pivot", "unpivot") for step in steps),
             key=tuple(name for name in key if name in needs.text),
             # The reader of a raw log takes its times too, to put its lines in order.
             times=(config["time"],) if is_raw and config["time"] else times,

@@ -87,6 +87,8 @@ pub struct Pass<'a> {
     pub clock: Option<i64>,
     /// The column of the rows' times, and how to read it.
     pub(crate) time: Option<(String, TimeReader)>,
+    /// The column of lines that symbols were made from, for a finding to quote.
+    pub(crate) lines: Option<String>,
     /// The rows that steps have left out for lack of a time or a key.
     pub(crate) skipped: usize,
     /// Whether any step on the way remembers what it sees.
@@ -106,6 +108,7 @@ impl<'a> Pass<'a> {
             hooks: Vec::new(),
             clock: None,
             time: None,
+            lines: None,
             skipped: 0,
             is_remembered: false,
             is_alone: false,

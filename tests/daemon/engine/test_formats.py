@@ -94,7 +94,7 @@ def test_a_reject_names_the_list_and_is_replayed_once_that_is_exploded(bench):
     text += 'teach = [{ sequence = ["run", "stop"], output = "o" }]\n[streams.s]\n'
     engine = bench(text)
     engine.turn(s=(INPUTS / "payload-kepware.json").read_bytes())
-    assert engine.dead_letters[0].detail.endswith("a list have 'id': give the stream explode = \"values\"")
+    assert engine.dead_letters[0].detail.endswith("'v': give the stream explode = \"values\"")
     engine.configure(text + 'explode = "values"')
     assert engine.replay() == [("Line1.Press1.State", "o")]
 
@@ -231,13 +231,13 @@ def test_a_recorded_stream_reads_what_a_file_does(watch, sent, expected):
 def test_devices_that_take_turns_through_the_repeated_hour_keep_their_order_across_restarts(watch):
     engine = watch(RECORDED + BERLIN + 'id = ["device"]', "device")
     for device, clock in zip(
-        "ababcab", ["02:10", "02:50", "02:05", "02:06", "02:20", "02:55", "03:00"], strict=True
+        "ababcab", ["02:10", "02:50", "02:03", "02:06", "02:20", "02:55", "03:00"], strict=True
     ):
         engine.turn(s={"device": device, "ts": f"2025-10-26 {clock}"})
     assert seen(engine, 11, 16) == [
         "a 00:10",
         "b 00:50",
-        "a 01:05",
+        "a 01:03",
         "b 01:06",
         "c 01:20",
         "a 01:55",
@@ -266,3 +266,62 @@ def test_a_status_in_place_of_a_number_is_counted_and_a_stranger_is_a_dead_lette
     )
     assert engine.turn(s=["20", "Bad", "I/O Timeout", "unavailable", "12 kg", "90"]) == [(None, "o")]
     assert (engine.figures["skipped_events", "d"], engine.reasons()) == (3, ["bad_value"])
+
+
+def test_an_event_that_is_only_out_of_order_is_of_the_same_pass(watch):
+    engine = watch(BERLIN + 'clock = "recorded"\nlateness = "10m"', "state")
+    clocks = ["02:10", "02:17", "02:11", "02:50", "02:05", "03:30"]
+    engine.turn(s=[{"ts": f"2025-10-26 {clock}"} for clock in clocks])
+    assert seen(engine, 11, 16) == ["00:10", "00:11", "00:17", "00:50", "01:05"]
+
+
+def test_a_recording_with_no_years_may_pass_today(watch):
+    engine = watch(RECORDED + 'time = "ts"', "state")
+    engine.turn(s=[{"ts": f"Jan {day} 08:00:00"} for day in (16, 19, 25)])
+    assert seen(engine, 0, 10) == ["2027-01-16", "2027-01-19", "2027-01-25"]
+
+
+def test_a_mended_pattern_matches_its_dead_letters_again(bench):
+    text = '[detectors.d]\nstreams = ["s"]\nkey = "user"\nsymbol = "value"\n'
+    text += "teach = [{ sequence = ['in'], output = 'o' }]\n[streams.s]\n"
+    text += "pattern = '(?P<usr>\\w+) (?P<value>\\w+)'"
+    engine = bench(text)
+    engine.turn(s="ops in")
+    engine.configure(text.replace("<usr>", "<user>"))
+    assert engine.replay() == [("ops", "o")]
+
+
+def test_an_influx_field_named_time_is_kept(watch):
+    engine = watch('format = "influx"', "time_1")
+    engine.turn(s="m time=12.5")
+    assert seen(engine, 0, 0) == ["12.5"]
+
+
+def test_states_that_sound_like_missing_readings_are_carried_to_rules(bench, tmp_path):
+    (tmp_path / "r.siddhi").write_text("define stream s (state string); from s select * insert into Seen;")
+    carry = 'preprocess = [{ type = "carry", column = "state", key = [] }]'
+    engine = bench(f'[rules.r]\nfile = "r.siddhi"\n[streams.s]\n{carry}')
+    engine.turn(s=[{"state": state} for state in ("run", "fault", "unknown", None)])
+    assert seen(engine, 0, 0) == ["run", "fault", "unknown", "unknown"]
+
+
+def test_a_detector_whose_steps_drop_everything_says_so_and_goes_on_learning(bench):
+    keep = 'preprocess = [{ type = "keep", column = "name", values = ["State"] }]'
+    engine = shaping(bench, keep, 'symbol = "value"\nlearn_for = "10s"')
+    engine.restarts = False
+    engine.turn(s=[{"ts": at, "name": "Line1/State", "value": "run"} for at in range(30)])
+    assert "has learned nothing" in engine.log
+    assert (engine.summary("d")["mode"], len(engine.pipeline.warnings())) == ("learn", 1)
+    engine.turn(s={"ts": 30, "name": "State", "value": "run"})
+    assert engine.pipeline.warnings() == []
+
+
+def test_a_step_of_the_clock_is_no_pause_between_runs(bench):
+    engine = bench(
+        '[streams.s]\npreprocess = [{ type = "runs", key = [], after = "1m" }]\n[detectors.d]\n'
+        'streams = ["s"]\nkey = "run"\nsymbol = "value"\nteach = [{ sequence = ["a", "b"], output = "o" }]'
+    )
+    engine.turn(1, s="a")
+    engine.step(3600)
+    engine.turn(3)
+    assert engine.turn(5, s="b") == [("#1", "o")]

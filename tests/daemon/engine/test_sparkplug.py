@@ -90,11 +90,23 @@ def test_a_node_dies_with_its_devices_when_it_is_heard_to_and_not_by_an_old_will
     engine.turn(100, topic=topic("NDEATH"), s=will(1))
     engine.turn(110, topic=topic("DDEATH", "a"), s=DDeath(NOW + 110_000, 3).encode())
     engine.turn(120, topic=topic("NDEATH"), s=will(2))
-    assert seen(engine) == [
-        "gw a death true 08:01:50",
-        "gw a death true 08:02:00",
-        "gw b death true 08:02:00",
-    ]
+    assert seen(engine) == ["gw a death true 08:01:50", "gw b death true 08:02:00"]
+    engine.turn(200, topic=topic("DBIRTH", "a"), s=birth("run", time=NOW + 200_000))
+    assert seen(engine) == ["gw a birth false 08:03:20", "gw a run false 08:03:20"]
+
+
+def test_a_templates_members_may_go_by_alias_and_a_sign_needs_a_birth(watch):
+    def motor(names, value, **datatype):
+        payload = Payload(timestamp=NOW)
+        members = payload.metrics.add(name=names[0], alias=1).template_value.metrics
+        members.add(name=names[1], alias=2, int_value=value % 2**32, **datatype)
+        return payload.SerializeToString()
+
+    engine = watch("name value")
+    engine.turn(topic=topic("DDATA"), s=motor(("Motor", "Speed"), -4))
+    engine.turn(topic=topic("DBIRTH"), s=motor(("Motor", "Speed"), 0, datatype=3))
+    engine.turn(topic=topic("DDATA"), s=motor((None, None), -5))
+    assert (seen(engine, 0, 0), engine.reasons()) == (["Motor/Speed 0", "Motor/Speed -5"], ["no_birth"])
 
 
 def test_a_birth_is_a_change_only_where_its_value_is_new(bench):

@@ -143,3 +143,37 @@ def test_words_among_numbers_are_missing_readings_and_counted(tmp_path):
 def test_what_is_no_column_of_numbers_is_still_refused(cells):
     with pytest.raises(DataError, match="is not a number"):
         Bins("x", edges=[1])({"x": cells})
+
+
+def test_a_group_may_be_named_value(tmp_path):
+    (path := tmp_path / "a.log").write_text("door=open\n")
+    assert events(path, "k", "value", preprocess=[Pattern(r"(?P<k>\w+)=(?P<value>\w+)")]) == ["door open"]
+
+
+def test_unpivot_leaves_a_joined_time_and_codes_alone(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Date,Time,fw\n2026-01-01,08:00,1.10\n2026-01-01,08:01,1.1\n")
+    found = events(path, "name", "value", ["Date", "Time"], preprocess=[Unpivot()])
+    assert found == ["fw 1.10 08:00:00", "fw 1.1 08:01:00"]
+
+
+@pytest.mark.filterwarnings("ignore::ettflow.SkippedRowsWarning")
+def test_decimal_commas_among_words_are_reshaped(tmp_path):
+    (path := tmp_path / "a.csv").write_text("t;p\n1;10,5\n2;Bad\n3;70,5\n")
+    found = events(path, "name", Bins("value", edges=[50]), "t", preprocess=[Unpivot()])
+    assert found == ["p 1 00:00:01", "p 2 00:00:03"]
+    path.write_text("d;tag;value\nm;state;run\nm;celsius;70,5\n")
+    pivot = ettflow.Pivot("tag", into=["state", "celsius"], key="d")
+    assert events(path, "d", ["state", Bins("celsius", edges=[50])], preprocess=[pivot]) == ["m run|2"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_whole_year_with_no_years_goes_by_its_rows(step):
+    days = [f"{datetime(2025, 1, 1, tzinfo=UTC) + timedelta(day):%b %d} 08:00:00" for day in range(365)]
+    found = times({"ts": days[::step], "state": ["a"] * 365})
+    assert len({time.year for time in found}) == 1
+
+
+@pytest.mark.parametrize("clock", ["08:00:00", "8:00 pm", "080000"])
+def test_a_clock_alone_is_refused_with_no_format_too(clock):
+    with pytest.raises(DataError, match="has no date"):
+        times({"ts": [clock], "state": ["a"]})

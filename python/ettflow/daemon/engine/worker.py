@@ -238,12 +238,12 @@ class Worker:
         return pipeline.checkpoint().to_bytes()
 
     def _adopt(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.warnings = pipeline, pipeline.dead_ends() + pipeline.warnings()
-        self.counters = pipeline.counters()
+        self.pipeline, self.counters = pipeline, pipeline.counters()
         self._report(pipeline.built)
 
     def _publish(self) -> None:
         self.figures, self.summaries = self.pipeline.figures(), self.pipeline.summaries()
+        self.warnings = self.pipeline.dead_ends() + self.pipeline.warnings()
         self.missing_fields = self.pipeline.missing_fields()
         self._published_at = time.monotonic()
 

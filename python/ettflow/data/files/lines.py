@@ -28,7 +28,8 @@ def read_log(stream: IO[bytes], request: Request) -> Batches:
         for number, line, event, fault in _decoded(stream, request, {"pattern": request.columns.pattern}):
             if event:
                 matches += 1
-                yield number, event
+                # The step matches the line again, though a group may have its name.
+                yield number, f'{{"value":{json.dumps(line)},{event[1:]}'
             elif fault:
                 misses, example = misses + 1, example or f"line {number}: {quoted(line)}"
         if misses and not matches:

@@ -54,9 +54,12 @@ impl Decoder {
 
     /// Of an event that was decoded before, perhaps with other options.
     pub fn split_again(&mut self, topic: &str, event: &[u8], arrival: i64, visit: &mut impl FnMut(Part)) {
-        match serde_json::from_slice::<String>(event) {
-            Ok(line) if self.format != Format::Json => self.split(topic, line.as_bytes(), arrival, visit),
-            _ => self.split_json(event, arrival, visit),
+        let decoded: Json = serde_json::from_slice(event).unwrap_or_default();
+        let line =
+            self.pattern.as_ref().and_then(|pattern| decoded[pattern.whole()].as_str()).or(decoded.as_str());
+        match line.filter(|_| self.format != Format::Json) {
+            Some(line) => self.split(topic, line.as_bytes(), arrival, visit),
+            None => self.split_json(event, arrival, visit),
         }
     }
 
@@ -107,7 +110,7 @@ fn split_text(lines: &[&str], pattern: Option<&Pattern>, visit: &mut impl FnMut(
         };
         let mut event: Object =
             pattern.names().iter().cloned().zip(groups.into_iter().map(Json::from)).collect();
-        event.entry(VALUE).or_insert(whole.into());
+        event.insert(pattern.whole().into(), whole.into());
         visit(Part::Event(&Json::from(event).to_string()));
     }
 }

@@ -1,7 +1,5 @@
 //! An event for each element of a list in a message. It keeps the message's other fields, and its own win.
 
-use std::borrow::Cow;
-
 use ettflow_values::{field, wording::listed};
 use indexmap::IndexMap;
 
@@ -45,17 +43,14 @@ fn elements<'a>(list: &'a str, found: &mut Vec<&'a str>) {
 
 /// Of two members with one name the first counts, and two objects are merged.
 fn object(all: &[(String, &str)]) -> String {
-    let mut merged = IndexMap::<&str, Cow<str>>::new();
-    for &(ref name, value) in all {
-        match merged.get_mut(&**name) {
-            None => _ = merged.insert(name, value.into()),
-            Some(first) if first.starts_with('{') && value.starts_with('{') => {
-                *first = object(&[members(first), members(value)].concat()).into()
-            }
-            Some(_) => {}
-        }
-    }
-    let written = merged.iter().map(|(name, value)| format!("{}:{value}", serde_json::Value::from(*name)));
+    let mut by_name = IndexMap::<&str, Vec<&str>>::new();
+    all.iter().for_each(|(name, value)| by_name.entry(name).or_default().push(value));
+    let written = by_name.iter().map(|(&name, values)| {
+        let objects = || values.iter().filter(|value| value.starts_with('{'));
+        let merged = (values[0].starts_with('{') && objects().count() > 1)
+            .then(|| object(&objects().flat_map(|value| members(value)).collect::<Vec<_>>()));
+        format!("{}:{}", serde_json::Value::from(name), merged.as_deref().unwrap_or(values[0]))
+    });
     format!("{{{}}}", written.collect::<Vec<_>>().join(","))
 }
 

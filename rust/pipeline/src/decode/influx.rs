@@ -13,17 +13,24 @@ pub fn event(line: &str, arrival: Option<i64>) -> Result<Option<String>, Fault> 
     let mut event = Object::new();
     event.insert(TIME.into(), point.timestamp.map(nanos).or(arrival).map(iso).into());
     event.insert("measurement".into(), point.series.measurement.as_str().into());
+    let mut add = |name: &str, value: Json| {
+        let free = if event.contains_key(name) { format!("{name}_1") } else { name.to_owned() };
+        event.insert(free, value);
+    };
     for (name, value) in &point.field_set {
-        event.entry(name.as_str()).or_insert(match value {
-            FieldValue::I64(integer) => (*integer).into(),
-            FieldValue::U64(integer) => (*integer).into(),
-            FieldValue::F64(float) => (*float).into(),
-            FieldValue::String(text) => text.as_str().into(),
-            FieldValue::Boolean(flag) => (*flag).into(),
-        });
+        add(
+            name.as_str(),
+            match value {
+                FieldValue::I64(integer) => (*integer).into(),
+                FieldValue::U64(integer) => (*integer).into(),
+                FieldValue::F64(float) => (*float).into(),
+                FieldValue::String(text) => text.as_str().into(),
+                FieldValue::Boolean(flag) => (*flag).into(),
+            },
+        );
     }
     for (name, value) in point.series.tag_set.iter().flatten() {
-        event.entry(name.as_str()).or_insert(value.as_str().into());
+        add(name.as_str(), value.as_str().into());
     }
     Ok(Some(Json::from(event).to_string()))
 }

@@ -4,6 +4,7 @@ use ettflow_values::wording::{listed, quoted};
 use indexmap::IndexSet;
 use regex::Regex;
 
+use super::VALUE;
 use crate::{
     Error, Result,
     spec::{Json, Setting},
@@ -56,6 +57,11 @@ impl Pattern {
 
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// The field that has the text which was matched.
+    pub fn whole(&self) -> &'static str {
+        if self.names.iter().any(|name| name == VALUE) { "line" } else { VALUE }
     }
 
     pub fn matches(&self, line: &str) -> bool {

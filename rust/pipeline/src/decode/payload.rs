@@ -34,7 +34,9 @@ pub enum Fault {
     NotSparkplug(String),
     #[error("it is SenML that must not be read here: {0} (RFC 8428, 4.4)")]
     Unknowable(String),
-    #[error("no birth has said what its aliases stand for. Replay it after the next, or set rebirth = true")]
+    #[error(
+        "no birth has said what its aliases stand for, or of which type its integers are. Replay it after the next, or set rebirth = true"
+    )]
     NoBirth,
 }
 

@@ -8,7 +8,8 @@ use ettflow_values::{time::iso, wording::quoted};
 use super::{Call, Detector, Mode};
 use crate::{
     Error, Pass, Reason, Result,
-    table::{Origins, Streams, Table, Texts},
+    limits::LONGEST_NAME,
+    table::{Column, Origins, Streams, Table, Texts},
 };
 
 /// Columns of one length, as the transducer reads them.
@@ -227,10 +228,13 @@ impl Detector {
                 (self.transducer.monitor(events, how, heard), how.complete)
             }
         });
-        let report = report.map_err(|error| {
+        let mut report = report.map_err(|error| {
             late(error, &events.table, self.options.time.as_deref(), events.keys.is_some())
         })?;
         lane.rows += rows as u64;
+        if let Some(lines) = pass.lines.as_ref().and_then(|name| events.table.column(name).ok()) {
+            quote(&lines, &mut report.findings);
+        }
         if is_complete {
             lane.chain.clear();
         }
@@ -238,6 +242,16 @@ impl Detector {
             pass.reject(&events.table, *row as usize, Reason::Limit, refusal.to_string())?;
         }
         Ok(Handled { events, report })
+    }
+}
+
+/// A template masks the very address or name that a person needs.
+fn quote(lines: &Column, findings: &mut [ett::Finding]) {
+    let Ok(lines) = lines.written(&mut Pass::plain()) else { return };
+    for finding in findings.iter_mut().filter(|finding| finding.kind == ett::Kind::Unexpected) {
+        if let Some(line) = finding.row.and_then(|row| lines.get(row as usize)?.lines().next()) {
+            finding.message += &format!(". The line: {}", &line[..line.floor_char_boundary(LONGEST_NAME)]);
+        }
     }
 }
 

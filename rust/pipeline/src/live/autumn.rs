@@ -13,6 +13,7 @@ pub fn settle(
     lateness: i64,
 ) -> i64 {
     let previous = autumn.previous.take();
+    autumn.latest = Some(early);
     let is_tonight = |time: &i64| time.abs_diff(early) < DAY as u64;
     if !autumn.by_sender.values().next().is_none_or(is_tonight) {
         autumn.by_sender.clear();
@@ -26,8 +27,9 @@ pub fn settle(
     };
     let sender = sender();
     let own = autumn.by_sender.get(&sender);
-    // With a lateness of an hour, no step back would count.
-    let has_stepped_back = own.is_some_and(|&own| early < own - lateness.min((late - early) / 12));
+    // A message that is only out of order must not move all that follow, and no lateness may hide the step.
+    let has_stepped_back =
+        own.is_some_and(|&own| early < own - lateness.clamp((late - early) / 12, (late - early) / 3));
     let is_nearer =
         previous.filter(is_tonight).is_some_and(|time| late.abs_diff(time) < early.abs_diff(time));
     let time = if has_stepped_back || is_nearer { late } else { early };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ettflow_store::latest::checkpoint::Autumn;
 use ettflow_values::{
-    time::{SECOND, TimeReader, Unreadable},
+    time::{DAY, SECOND, TimeReader, Unreadable},
     wording::{quoted, shortened},
 };
 
@@ -109,11 +109,15 @@ impl Gate {
     /// The time that an event says, or why it is a dead letter. On a live stream any that can be read will do.
     fn sent_time(&mut self, cell: Option<Cell>, event: Event) -> Result<Option<i64>, String> {
         let is_live = self.spec.clock == Clock::Live;
+        // A recording with no years goes on from its latest event.
+        let now = self
+            .autumn
+            .latest
+            .filter(|_| !is_live)
+            .map_or(event.time, |latest| latest.saturating_add(180 * DAY));
         let written = match cell.map(|cell| (cell, cell.number())) {
             Some((_, Some(digits))) => self.times.read_number(digits).map(Some),
-            Some((cell, None)) => {
-                cell.text().map_or(Ok(None), |text| self.times.read_text_at(&text, event.time))
-            }
+            Some((cell, None)) => cell.text().map_or(Ok(None), |text| self.times.read_text_at(&text, now)),
             None => Ok(None),
         };
         let place = |written| match is_live {

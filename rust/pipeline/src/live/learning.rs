@@ -63,6 +63,11 @@ impl Learning {
         [&mut self.since, &mut self.reached].into_iter().flatten().for_each(|time| shift.silence(time));
     }
 
+    /// It begins again with the next event.
+    pub fn restart(&mut self) {
+        (self.since, self.reached) = (None, None);
+    }
+
     pub fn begin(&mut self, time: i64) {
         self.since.get_or_insert(time);
     }

@@ -93,7 +93,10 @@ impl Matching {
         let mut inputs = Vec::new();
         for (name, stream) in own() {
             let wanted = Wanted {
-                needs: read[name].iter().map(|field| Need::any(&field.name)).collect(),
+                needs: read[name]
+                    .iter()
+                    .map(|field| Need { name: field.name.clone(), is_text: field.ty == Type::String })
+                    .collect(),
                 has_hook: false,
                 only_changes: false,
                 pause_fields: Vec::new(),

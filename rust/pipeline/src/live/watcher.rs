@@ -29,7 +29,11 @@ use crate::{
     table::{Column, Streams, Table},
 };
 
+const UNUSED_TO_WARN: usize = 20;
+
 pub struct Watcher {
+    /// The events since it started, until one gives it a symbol.
+    unused: Option<usize>,
     pub(super) name: String,
     pub(super) running: Running,
     pub detector: Detector,
@@ -77,6 +81,7 @@ impl Watcher {
             .followed_by(detector.needs(Mode::Learn, false));
         let alarms = Alarms::new(name, running.policy(), stored::Alarms::default());
         let this = Self {
+            unused: Some(0),
             name: name.to_owned(),
             running: running.clone(),
             learning: Learning::new(
@@ -212,6 +217,14 @@ impl Watcher {
         if self.apprentice.is_some() {
             return self.finish_relearning(outputs);
         }
+        if self.detector.transducer.is_empty() {
+            let text = format!(
+                "detector {} has learned nothing, as no event gave it a symbol, and goes on learning",
+                self.name
+            );
+            outputs.warn("barren", &self.name, text);
+            return self.learning.restart();
+        }
         // The model before any ruling had not learned all this.
         (self.learning.is_over, self.rulings) = (true, stored::Rulings::default());
         if self.mode() == Mode::Monitor {
@@ -260,6 +273,7 @@ impl Watcher {
                 return Ok(None);
             }
             pass.confirm()?;
+            self.unused.take_if(|_| events.len() > 0);
             let may_be_refused = self.may_be_refused(&events, pass)?;
             self.reject_incomplete(&events, pass)?;
             let heard = self.detector.heard_in(&std::mem::take(&mut self.given), TIME_COLUMN, events.len());
@@ -358,6 +372,12 @@ impl Watcher {
     }
 
     pub(super) fn warning(&self) -> Option<String> {
+        if self.unused.is_some_and(|unused| unused >= UNUSED_TO_WARN) {
+            let name = &self.name;
+            return Some(format!(
+                "detectors.{name}: events come, and none has given it a symbol. Do its steps drop them all?"
+            ));
+        }
         let is_useless = self.mode() == Mode::Monitor && self.detector.transducer.is_empty();
         is_useless
             .then(|| format!("detectors.{}: its model is empty, so every symbol is unexpected", self.name))
@@ -397,6 +417,7 @@ impl Target for Watcher {
     }
 
     fn takes(&mut self, events: &[(usize, Event)], outputs: &mut Outputs) -> usize {
+        self.unused = self.unused.map(|unused| unused + events.len());
         if let Some(((_, first), learning)) = events.first().zip(self.learning_at_hand()) {
             learning.begin(first.time);
             match events.iter().position(|(_, event)| learning.ends_by(event.time)) {

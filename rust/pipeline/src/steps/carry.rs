@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, LargeStringArray, UInt32Array, 
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::{concat::concat, nullif::nullif, take::take};
-use ettflow_values::number::{is_status, reading};
+use ettflow_values::number::reading;
 use indexmap::IndexMap;
 
 use super::{
@@ -122,12 +122,9 @@ fn carriable(column: &Column, is_reading: bool, pass: &mut Pass) -> Result<Colum
             column.values.clone()
         }
         number if number.is_numeric() => column.values.clone(),
-        _ if is_reading => column
-            .written(pass)?
-            .iter()
-            .map(|text| reading(text?).filter(|text| !is_status(text)))
-            .collect::<Texts>()
-            .plain()?,
+        _ if is_reading => {
+            column.written(pass)?.iter().map(|text| reading(text?)).collect::<Texts>().plain()?
+        }
         _ => column.tidied(pass)?.plain()?,
     };
     Ok(Column::new(column.name, values))

@@ -38,6 +38,8 @@ pub struct Latest {
     symbols: Vec<Shape>,
     /// The type in which each field's text stands for its values.
     pub types: Vec<DataType>,
+    /// The field that holds a time in nanoseconds, if one does.
+    pub time_field: Option<usize>,
     /// Saving shares each until it changes, and so takes no time.
     shards: Vec<Arc<Shard>>,
     hasher: RandomState,
@@ -87,6 +89,7 @@ impl Latest {
             max_keys,
             symbols,
             types,
+            time_field: None,
             shards,
             hasher: RandomState::default(),
             live_keys: 0,
@@ -181,7 +184,15 @@ impl Memory for Latest {
 
     fn shift(&mut self, shift: Shift) {
         let entries = self.shards.iter_mut().flat_map(|shard| Arc::make_mut(shard).values_mut());
-        entries.flat_map(|entry| &mut entry.seen).for_each(|seen| shift.silence(seen));
+        for Entry { seen, values } in entries {
+            seen.iter_mut().for_each(|seen| shift.silence(seen));
+            if let Some(text) = self.time_field.and_then(|at| values[at].as_mut())
+                && let Ok(mut time) = text.parse()
+            {
+                shift.silence(&mut time);
+                *text = time.to_string().into();
+            }
+        }
         self.before = None;
     }
 

@@ -2,6 +2,8 @@
 
 use arrow_array::BooleanArray;
 use arrow_select::nullif::nullif;
+use ettflow_values::field;
+use hashbrown::HashMap;
 
 use super::{Memory, Need, Step, Uses, carry};
 use crate::{
@@ -25,7 +27,7 @@ options! {
 struct Pivot {
     options: Options,
     carry: Box<dyn Step>,
-    /// Whether any of its columns is read as names, and so the values are.
+    /// Whether its columns are read only as names, and so the values are.
     has_names: bool,
 }
 
@@ -40,9 +42,17 @@ impl Builds<Box<dyn Step>> for Options {
 impl Step for Pivot {
     fn apply(&mut self, table: Table, pass: &mut Pass) -> Result<Table> {
         let Options { column, into, value, .. } = &self.options;
-        let (table, tags) = pass.sift(table, |table, pass| table.column(column)?.names(pass))?;
-        let places: Vec<_> =
-            tags.iter().map(|tag| into.iter().position(|name| Some(&**name) == tag)).collect();
+        let (table, (tags, cells)) = pass.sift(table, |table, pass| {
+            Ok((table.column(column)?.names(pass)?, table.column(value)?.tidied(pass)?))
+        })?;
+        let mut known = HashMap::new();
+        let mut place = |tag| {
+            *known
+                .entry(tag)
+                .or_insert_with(|| field::find(tag, into.iter().map(String::as_str)).first().copied())
+        };
+        // A row with no value says nothing new.
+        let places: Vec<_> = tags.iter().zip(cells.iter()).map(|(tag, cell)| place(cell.and(tag)?)).collect();
         let mut table = table.filter(places.iter().map(Option::is_some).collect::<Vec<_>>())?;
         let values = table.column(value)?.plain()?;
         for (at, name) in into.iter().enumerate() {
@@ -59,8 +69,7 @@ impl Step for Pivot {
     }
 
     fn precedes(&mut self, later: &[Need]) {
-        self.has_names = later.iter().any(|need| need.is_text && self.options.into.contains(&need.name));
-        self.carry.precedes(later);
+        self.has_names = later.iter().all(|need| need.is_text || !self.options.into.contains(&need.name));
     }
 
     fn memory(&self) -> Option<&dyn Memory> {

@@ -42,7 +42,8 @@ impl Builds<Box<dyn Step>> for Options {
                 "runs needs after, the pause that ends a run, or at and column, the symbols that begin one";
             return Err(Error::Option(needs.into()));
         }
-        let latest = Latest::new(KIND, self.key.clone(), self.max_keys.size(), 2, Vec::new())?;
+        let mut latest = Latest::new(KIND, self.key.clone(), self.max_keys.size(), 2, Vec::new())?;
+        latest.time_field = Some(1);
         Ok(Box::new(Runs {
             openers: self.at.iter().filter_map(Name::plain).collect(),
             options: self,

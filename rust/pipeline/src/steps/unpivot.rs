@@ -45,9 +45,16 @@ impl Unpivot {
         let later = self.later.iter().filter(|later| ![name, value].contains(later));
         let kept =
             keep.iter().chain(later).chain(pass.time_column()).map(String::as_str).chain([STREAM_COLUMN]);
+        // A name such as Date+Time is made of other columns.
+        let kept = kept.flat_map(|name| name.split('+').chain([name]));
         let kept: Vec<_> = kept.flat_map(|name| field::find(name, table.names())).collect();
         let others = table.columns.iter().enumerate().filter(|(at, _)| !kept.contains(at));
-        Ok(others.map(|(_, column)| column.clone()).collect())
+        let mut series: Vec<_> = others.map(|(_, column)| column.clone()).collect();
+        // A stream's columns are in the order that earlier messages gave them.
+        if !pass.is_strict() {
+            series.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        Ok(series)
     }
 }
 

@@ -92,7 +92,7 @@ impl Inference {
         Ok(match self.notations[..] {
             _ if !self.has_text => Arc::new(NullArray::new(piece.len())),
             _ if !self.has_readings => piece.values.clone(),
-            [COMMA] if self.has_words && is_needed => {
+            [COMMA] if self.has_words && (is_needed || self.keeps_names) => {
                 let pointed = |cell: &str| {
                     COMMA.float(cell).and_then(text::of_float).unwrap_or_else(|| cell.to_owned())
                 };

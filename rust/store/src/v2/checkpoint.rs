@@ -59,6 +59,8 @@ stored! {
 
     /// How far a recorded stream is into the hour that its clocks repeat.
     Autumn {
+        /// The time of its latest event, to within that hour.
+        latest: Option<i64>,
         /// The time of its latest event, if that was in the hour.
         previous: Option<i64>,
         by_sender: BTreeMap<String, i64>,
@@ -75,6 +77,7 @@ stored! {
 
     /// What a birth has said.
     Born {
+        is_dead: bool,
         aliases: BTreeMap<u64, String>,
         /// Each one's data type, and a digest of its latest value.
         metrics: BTreeMap<String, (u32, u64)>,

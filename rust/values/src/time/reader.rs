@@ -237,6 +237,14 @@ impl TimeReader {
             Form::Count if may_be_grouped(text) => {
                 Err("may have a decimal comma or a thousands separator: write a point".to_owned().into())
             }
+            Form::Count
+                if self.format.is_none()
+                    && text.len() == 6
+                    && text.starts_with('0')
+                    && !text.contains(['.', ',']) =>
+            {
+                Err(NO_DATE.to_owned().into())
+            }
             Form::Count => self.counted(count::scaled(text, self.unit.1).ok_or_else(misfit)?),
             // A spreadsheet keeps times on the wall clock, to the millisecond.
             Form::Days => {

@@ -47,7 +47,7 @@ const DIRECTIVES: [(char, &str); 19] = [
 
 /// Only the order of year, month and day has to hold for a whole column. Programs drop a clock's zero seconds
 /// or fraction row by row, and no misreading can come of that. ISO 8601 is the first.
-pub static KNOWN: LazyLock<[Arc<Spelling>; 9]> = LazyLock::new(|| {
+pub static KNOWN: LazyLock<[Arc<Spelling>; 10]> = LazyLock::new(|| {
     let time = format!(r"{HOUR}(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,:]{FRACTION})?)?)?");
     let clock =
         format!(r"(?:(?:[t_:]|,?{SPACE}+(?:at |- )?){time}(?:{SPACE}*{HALF})?(?:{SPACE}*{ZONE})?|z)?");
@@ -66,6 +66,8 @@ pub static KNOWN: LazyLock<[Arc<Spelling>; 9]> = LazyLock::new(|| {
             "%a %b %d %H:%M:%S %Y",
             format!("(?:{WEEKDAY} )?{MONTH_NAME} +{DAY} {time}(?: {ZONE})? {YEAR}"),
         ),
+        // Only to say that it lacks a date.
+        Spelling::new("%H:%M:%S", format!(r"{HOUR}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:{SPACE}*{HALF})?")),
         // As syslog writes.
         Spelling::new(
             "%b %d %H:%M:%S",

@@ -1,7 +1,5 @@
 //! Reads a column of text as times. One spelling must fit all of it.
 
-use std::collections::BTreeMap;
-
 use super::{
     DAY, TimeReader, Unreadable, Written, count,
     reader::{AHEAD, Context, FORMAT_OPTION, Form, now, unless_placeholder},
@@ -20,21 +18,14 @@ pub struct Survey {
     example: Option<String>,
     /// Whether all its numbers could be a spreadsheet's days. None before the first.
     may_be_days: Option<bool>,
-    /// Of dates with no year: a text from each day, and the latest that any may be.
-    days: BTreeMap<i128, String>,
+    /// Of dates with no year: a text from each day in the order met, and the latest that any may be.
+    days: Vec<(i128, String)>,
     latest: Option<i64>,
 }
 
 impl Survey {
     pub fn new(reader: TimeReader) -> Self {
-        Self {
-            reader,
-            forms: None,
-            example: None,
-            may_be_days: Some(false),
-            days: BTreeMap::new(),
-            latest: None,
-        }
+        Self { reader, forms: None, example: None, may_be_days: Some(false), days: Vec::new(), latest: None }
     }
 
     /// For a file, which may have come out of a spreadsheet.
@@ -76,19 +67,20 @@ impl Survey {
             && !spelling.has_year
         {
             for (spelled, text) in texts.filter_map(|(_, text)| Some((spelling.read(text)?, text))) {
-                self.days.entry(spelled.nanos / i128::from(DAY)).or_insert_with(|| text.to_owned());
+                let day = spelled.nanos / i128::from(DAY);
+                if !self.days.iter().rev().any(|(known, _)| *known == day) {
+                    self.days.push((day, text.to_owned()));
+                }
             }
             self.latest = self.end_of_days();
         }
         Ok(())
     }
 
-    /// A log with no years ends where the longest gap in its calendar begins, as lately as it can have.
+    /// A log with no years ends as lately as it can have.
     fn end_of_days(&self) -> Option<i64> {
         let [Form::Spelled(spelling)] = self.forms.as_deref()? else { return None };
-        let following = self.days.keys().cycle().skip(1);
-        let gap = |((day, _), next): &((&i128, &String), &i128)| (*next - *day - 1).rem_euclid(366);
-        let ((_, last), _) = self.days.iter().zip(following).max_by_key(gap)?;
+        let last = last_of(&self.days)?;
         let mut ends = std::iter::successors(Some(now() + AHEAD), |end| Some(end - 365 * DAY))
             .take(9)
             .filter_map(|before| i64::try_from(spelling.read_up_to(last, before)?.nanos).ok())
@@ -99,7 +91,7 @@ impl Survey {
                 .read_up_to(text, end)
                 .is_some_and(|read| i128::from(end) - read.nanos <= (366 * DAY).into())
         };
-        ends.find(|&end| self.days.values().all(|text| is_near(text, end)))
+        ends.find(|&end| self.days.iter().all(|(_, text)| is_near(text, end)))
     }
 
     /// Lets the files of one log that tell day from month do so for those that cannot.
@@ -107,7 +99,8 @@ impl Survey {
         let only_form = |survey: &&mut Self| survey.forms.clone().filter(|forms| forms.len() == 1);
         let settled: Vec<Form> = surveys.iter().filter_map(only_form).flatten().collect();
         let counts_seconds = surveys.iter().any(|survey| survey.may_be_days == Some(false));
-        let days: BTreeMap<_, _> = surveys.iter().flat_map(|survey| survey.days.clone()).collect();
+        let mut days: Vec<_> = surveys.iter().flat_map(|survey| survey.days.clone()).collect();
+        days.dedup_by_key(|(day, _)| *day);
         for survey in surveys {
             if !survey.days.is_empty() {
                 survey.days.clone_from(&days);
@@ -136,4 +129,22 @@ impl Survey {
         let context = Context { example: self.example.as_deref(), latest: self.latest };
         unless_placeholder(self.reader.read_by(self.forms.as_deref().unwrap_or_default(), text, &context))
     }
+}
+
+/// The day on which a log with no years ends: by the order of its rows, or else before its longest gap.
+fn last_of(days: &[(i128, String)]) -> Option<&str> {
+    let ahead = |from: i128, to: i128| (to - from).rem_euclid(366);
+    let runs_on = |sign: i128| {
+        let steps = || days.windows(2).map(move |pair| ahead(sign * pair[0].0, sign * pair[1].0));
+        steps().all(|step| step <= 183) && steps().sum::<i128>() < 366
+    };
+    let gap = |(day, _): &&(i128, String)| {
+        days.iter().map(|(other, _)| ahead(*day, *other)).filter(|&gap| gap > 0).min()
+    };
+    let last = match () {
+        () if runs_on(1) => days.last(),
+        () if runs_on(-1) => days.first(),
+        () => days.iter().max_by_key(gap),
+    };
+    last.map(|(_, text)| &**text)
 }

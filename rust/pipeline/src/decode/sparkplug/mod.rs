@@ -19,6 +19,7 @@ use crate::{limits::LONGEST_NAME, spec::Json};
 
 /// The field that is false where a birth repeats a metric's latest value.
 pub const CHANGED: &str = "changed";
+const BIRTH: &str = "birth";
 const DEATH: &str = "death";
 const SESSION: &str = "bdSeq";
 const CONTROLS: [&str; 2] = ["Node Control/", "Device Control/"];
@@ -86,27 +87,27 @@ impl Sparkplug {
         let id = (sender.group.to_owned(), sender.node.to_owned());
         let born =
             self.nodes.get(&id).and_then(|node| node.devices.get(sender.device)).filter(|_| kind == "DATA");
-        let (mut found, mut unknown) = (Found::default(), Vec::new());
+        let (mut found, mut unknown) = (Found { overhead: topic.len(), ..Found::default() }, Vec::new());
         for encoded in std::mem::take(&mut payload.metrics) {
-            let metric = Metric::decode(&*encoded)?;
-            match Some(&metric.name)
-                .filter(|name| !name.is_empty())
-                .or_else(|| born?.aliases.get(&metric.alias?))
-            {
-                Some(name) => found.add(name.clone(), metric, 0)?,
-                None => unknown.push(encoded),
+            let before = found.readings.len();
+            match found.add("", Metric::decode(&*encoded)?, born, 0) {
+                Err(Fault::NoBirth) => {
+                    found.readings.truncate(before);
+                    unknown.push(encoded);
+                }
+                added => added?,
             }
         }
         let latest = self.nodes.get(&id).and_then(|node| node.latest);
         let now = if is_live { Some((arrival / MILLISECOND) as u64) } else { latest };
         let events = match kind {
             // A will's own time is that of the connection's start.
-            "DEATH" if sender.device.is_empty() => self.deaths(sender, &found.readings, now),
-            "DEATH" => vec![sender.death(payload.timestamp.or(now))],
+            "DEATH" if sender.device.is_empty() => self.deaths(sender, session_of(&found.readings), now),
+            "DEATH" => self.deaths(sender, None, payload.timestamp.or(now)),
             _ => self.readings(sender, found, kind == "BIRTH", payload.timestamp.or(now))?,
         };
         events.iter().for_each(|event| visit(Part::Event(event)));
-        if kind == "DATA" && !unknown.is_empty() {
+        if !unknown.is_empty() {
             self.ask_for_rebirth(sender, arrival);
             visit(Part::Bad(&Payload { metrics: unknown, ..payload }.encode_to_vec(), Fault::NoBirth));
         }
@@ -127,7 +128,9 @@ impl Sparkplug {
             return Err(Fault::TooManyMetrics(MOST_KNOWN));
         }
         let node = self.nodes.entry(id).or_default();
-        node.latest = node.latest.max(sent);
+        // What is replayed does not tell a metric's latest value.
+        let is_fresh = sent >= node.latest;
+        node.latest = if is_birth { sent } else { node.latest.max(sent) };
         if is_birth && sender.device.is_empty() {
             node.session = session_of(&found.readings);
             // Its aliases may mean something else from now on.
@@ -142,7 +145,8 @@ impl Sparkplug {
         if is_birth {
             (earlier, born.aliases) = (std::mem::take(&mut born.metrics), found.aliases);
         }
-        let mut events = Vec::new();
+        let is_back = std::mem::take(&mut born.is_dead);
+        let mut events = Vec::from_iter(is_back.then(|| sender.passage(BIRTH, sent)));
         for Reading { name, metric } in
             found.readings.into_iter().filter(|reading| !is_protocol(&reading.name))
         {
@@ -151,11 +155,11 @@ impl Sparkplug {
             let value = metric.value(datatype);
             let digest = xxh3_64(value.to_string().as_bytes());
             let mut event = sender.event(&name, value, metric.timestamp.filter(|&time| time > 0).or(sent));
-            event["birth"] = is_birth.into();
+            event[BIRTH] = is_birth.into();
             event[CHANGED] = earlier.get(&name).is_none_or(|&(_, latest)| latest != digest).into();
             event["historical"] = metric.is_historical.into();
             events.push(event.to_string());
-            if is_birth || (born.metrics.contains_key(&name) && !metric.is_historical) {
+            if is_birth || (born.metrics.contains_key(&name) && is_fresh && !metric.is_historical) {
                 born.metrics.insert(name, (datatype, digest));
             }
         }
@@ -164,21 +168,25 @@ impl Sparkplug {
     }
 
     /// A node takes its devices with it. A will of an earlier connection says nothing.
-    fn deaths(&self, sender: Sender, readings: &[Reading], time: Option<u64>) -> Vec<String> {
-        let Some(node) = self.nodes.get(&(sender.group.to_owned(), sender.node.to_owned())) else {
-            return vec![sender.death(time)];
+    fn deaths(&mut self, sender: Sender, session: Option<u64>, time: Option<u64>) -> Vec<String> {
+        let is_node = sender.device.is_empty();
+        let node = self.nodes.get_mut(&(sender.group.to_owned(), sender.node.to_owned()));
+        let Some(node) = node.filter(|node| is_node || node.devices.contains_key(sender.device)) else {
+            return vec![sender.passage(DEATH, time)];
         };
-        if node.session.zip(session_of(readings)).is_some_and(|(born, died)| born != died) {
+        if node.session.zip(session).is_some_and(|(born, died)| born != died) {
             return Vec::new();
         }
-        let is_heard = |(device, born): &(&String, &Born)| {
-            !device.is_empty() || !born.metrics.is_empty() || node.devices.len() == 1
-        };
-        node.devices
-            .iter()
-            .filter(is_heard)
-            .map(|(device, _)| Sender { device, ..sender }.death(time))
-            .collect()
+        let (is_alone, mut events) = (node.devices.len() == 1, Vec::new());
+        for (device, born) in
+            node.devices.iter_mut().filter(|(device, _)| is_node || *device == sender.device)
+        {
+            let is_only_a_gateway = device.is_empty() && born.metrics.is_empty() && !is_alone;
+            if !is_only_a_gateway && !std::mem::replace(&mut born.is_dead, true) {
+                events.push(Sender { device, ..sender }.passage(DEATH, time));
+            }
+        }
+        events
     }
 
     fn ask_for_rebirth(&mut self, Sender { group, node, .. }: Sender, now: i64) {
@@ -196,13 +204,14 @@ impl Sender<'_> {
         let device = Some(self.device).filter(|device| !device.is_empty());
         json!({
             "group": self.group, "node": self.node, "device": device, "name": name, "value": value,
-            TIME: time.map(iso_of), "birth": false, DEATH: false, CHANGED: true, "historical": false,
+            TIME: time.map(iso_of), BIRTH: false, DEATH: false, CHANGED: true, "historical": false,
         })
     }
 
-    fn death(self, time: Option<u64>) -> String {
-        let mut event = self.event(DEATH, DEATH.into(), time);
-        event[DEATH] = true.into();
+    /// A death, or the birth that ends one.
+    fn passage(self, kind: &str, time: Option<u64>) -> String {
+        let mut event = self.event(kind, kind.into(), time);
+        event[kind] = true.into();
         event.to_string()
     }
 }
@@ -213,12 +222,27 @@ struct Found {
     readings: Vec<Reading>,
     aliases: BTreeMap<u64, String>,
     bytes: usize,
+    /// The bytes that each event repeats.
+    overhead: usize,
 }
 
 impl Found {
     /// The members of a template are named as in a folder.
-    fn add(&mut self, name: String, mut metric: Metric, depth: usize) -> Result<(), Fault> {
-        self.bytes += name.len();
+    fn add(
+        &mut self,
+        folder: &str,
+        mut metric: Metric,
+        born: Option<&Born>,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let name = match &*metric.name {
+            "" => born.and_then(|born| born.aliases.get(&metric.alias?)).ok_or(Fault::NoBirth)?.clone(),
+            own => format!("{folder}{own}"),
+        };
+        if metric.may_be_negative() && !born.is_some_and(|born| born.metrics.contains_key(&name)) {
+            return Err(Fault::NoBirth);
+        }
+        self.bytes += name.len() + self.overhead;
         match () {
             () if depth == MAX_DEPTH => return Err(Fault::TooDeep(MAX_DEPTH)),
             () if self.readings.len() == MAX_EVENTS => return Err(Fault::TooMany),
@@ -237,7 +261,7 @@ impl Found {
             let mut member = Metric::decode(&**member)?;
             member.timestamp = member.timestamp.or(metric.timestamp);
             member.is_historical |= metric.is_historical;
-            self.add(format!("{name}/{}", member.name), member, depth + 1)?;
+            self.add(&format!("{name}/"), member, born, depth + 1)?;
         }
         Ok(())
     }

@@ -67,6 +67,11 @@ impl Metric {
         self.long.or(self.int.map(u64::from))
     }
 
+    /// Whether it is an integer that says nothing of its type, and has its highest bit set.
+    pub fn may_be_negative(&self) -> bool {
+        self.datatype == 0 && (self.int > Some(i32::MAX as u32) || self.long > Some(i64::MAX as u64))
+    }
+
     /// Integers travel unsigned, and only a birth need say of which type they are.
     pub fn value(&self, datatype: u32) -> Json {
         match (self.bits(), datatype) {

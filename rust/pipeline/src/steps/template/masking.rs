@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    vocabulary::{is_name, is_outcome, is_unit},
+    vocabulary::{introduces_outcome, is_name, is_outcome, is_unit},
     words::{is_bracket, next_word, spaced, start_of},
 };
 use crate::limits::LONGEST_NAME;
@@ -40,10 +40,11 @@ impl Masked {
         let (start, end) = self.words[at];
         let (start_before, end_before) = at.checked_sub(1).map_or((0, 0), |before| self.words[before]);
         let text = |start: u16, end: u16| self.text.get(start.into()..end.into()).unwrap_or_default();
+        let (before, gap) = (text(start_before, end_before), text(end_before, start));
         match text(start, end) {
             MASK => Role::Mask,
-            word if is_outcome(word) => Role::Outcome,
-            word if is_name(word, text(start_before, end_before), text(end_before, start)) => Role::Name,
+            word if is_outcome(word) || introduces_outcome(before, gap) => Role::Outcome,
+            word if is_name(word, before, gap) => Role::Name,
             _ => Role::Plain,
         }
     }

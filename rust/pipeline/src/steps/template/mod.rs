@@ -86,6 +86,7 @@ impl Step for Template {
             self.undo();
         }
         table.put(symbols?);
+        pass.lines = Some(self.options.column.clone());
         Ok(table)
     }
 

@@ -82,7 +82,14 @@ const UNITS: [&str; 41] = [
     "pst",
     "pdt",
 ];
-const OUTCOMES: [&str; 42] = [
+const OUTCOMES: [&str; 49] = [
+    "allow",
+    "block",
+    "drop",
+    "deny",
+    "accept",
+    "reject",
+    "pass",
     "not",
     "no",
     "is",
@@ -126,6 +133,9 @@ const OUTCOMES: [&str; 42] = [
     "critical",
     "fatal",
 ];
+/// The keys whose values tell what happened.
+const TELLING: [&str; 11] =
+    ["action", "event", "level", "message", "mode", "msg", "reason", "result", "role", "state", "status"];
 const PREPOSITIONS: [&str; 7] = ["for", "from", "by", "at", "on", "of", "as"];
 
 fn is_among(word: &str, list: &[&str]) -> bool {
@@ -146,6 +156,11 @@ pub fn is_outcome(word: &str) -> bool {
     let word = word.rsplit('_').next().unwrap_or(word);
     let ends_in = |end: &[u8]| word.as_bytes()[word.len() - end.len()..].eq_ignore_ascii_case(end);
     (word.len() > 4 && (ends_in(b"ed") || ends_in(b"ing"))) || is_among(word, &OUTCOMES)
+}
+
+/// Whether what follows is an outcome, as in `action=drop`.
+pub fn introduces_outcome(before: &str, gap: &str) -> bool {
+    gap.contains('=') && is_among(before, &TELLING)
 }
 
 /// Whether it may well name a thing, given the word `before` it and the `gap` between the two.
