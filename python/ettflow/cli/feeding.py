@@ -26,6 +26,29 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def log_of(
+    paths: list[str],
+    paired: bool,
+    sheet: str | None,
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    explode: str | None,
+    skip: list[str] | None,
+) -> Log:
+    """Without --paired, the log decides."""
+    return Log(
+        *paths,
+        paired=paired or None,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        explode=explode,
+        skip=skip,
+    )
+
+
 def decay_of(key_events: int | None, stream_events: int | None, time: str | None, none: bool) -> Decay | None:
     limits = given(key_events=key_events, stream_events=stream_events, time=time)
     if limits and none:

@@ -7,7 +7,7 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given, json_of, stops_of
+from ettflow.cli.feeding import Feed, decay_of, given, json_of, log_of, stops_of
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
 from ettflow.engines import Detector
@@ -101,16 +101,7 @@ def learn(
 ) -> None:
     """Learn the sequences in logs, each of whose runs is taken to be complete."""
     o.protect(logs, output)
-    log = Log(
-        *logs,
-        paired=paired or None,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        explode=explode,
-        skip=skip,
-    )
+    log = log_of(logs, paired, sheet, encoding, separator, decimal, explode, skip)
     options = given(
         key=key,
         symbol=_binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,

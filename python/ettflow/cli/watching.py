@@ -10,12 +10,12 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given, stops_of
+from ettflow.cli.feeding import Feed, decay_of, given, log_of, stops_of
 from ettflow.cli.models import load
 from ettflow.cli.options import option
 from ettflow.data.arrays import Ints
 from ettflow.engines import Detector
-from ettflow.files import Log, Writer, writing
+from ettflow.files import Writer, writing
 from ettflow.support.atomic import replacing
 from ettflow.support.wording import counted, listed
 
@@ -66,16 +66,7 @@ def detect(
 
     Options that are not given are the model's.
     """
-    log = Log(
-        *logs,
-        paired=paired or None,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        explode=explode,
-        skip=skip,
-    )
+    log = log_of(logs, paired, sheet, encoding, separator, decimal, explode, skip)
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end)
     times = given(time_unit=time_unit, time_format=time_format, timezone=timezone, ties=ties, late=late)
@@ -141,16 +132,7 @@ def monitor(
 
     Options that are not given are the model's.
     """
-    log = Log(
-        *logs,
-        paired=paired or None,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        explode=explode,
-        skip=skip,
-    )
+    log = log_of(logs, paired, sheet, encoding, separator, decimal, explode, skip)
     decay = decay_of(decay_key_events, decay_stream_events, decay_time, no_decay)
     columns = given(key=key, symbol=symbol, time=time, end=end, final=final)
     columns |= given(false_alarms=false_alarms, vetted=vetted, by=by, silent_after=silent_after)
