@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from functools import wraps
+from functools import lru_cache, wraps
 from pathlib import Path
 
 from aiohttp import web
@@ -106,6 +106,18 @@ def _route(request_line: str, handler: Handler, parameters: str) -> web.RouteDef
     return web.route(method, path, checked)
 
 
+@lru_cache(maxsize=64)
+def _decoder(stream: str) -> Decoder:
+    """Kept, or each request would compile the stream's pattern again. Only the event loop may use it."""
+    return Decoder(stream)
+
+
+async def _counted(body: bytes, stream: str) -> tuple[int, int]:
+    if len(body) < _CHECKED_INLINE:
+        return _decoder(stream).count(body)
+    return await asyncio.to_thread(lambda: Decoder(stream).count(body))
+
+
 class _Api:
     def __init__(self, service: Served, bodies: Bodies) -> None:
         self._service, self._worker, self._ledger = service, service.worker, service.ledger
@@ -139,9 +151,7 @@ class _Api:
             raise RefusalError(429, "the backlog has reached max_backlog", Retry_After="1")
         async with self._bodies.received(request, service.options.http.max_body) as body:
             try:
-                counted = Decoder(json.dumps(service.options.streams[stream])).count
-                inline = len(body) < _CHECKED_INLINE
-                count, unreadable = counted(body) if inline else await asyncio.to_thread(counted, body)
+                count, unreadable = await _counted(body, json.dumps(service.options.streams[stream]))
                 await service.intake.post(journal.pack(stream.encode(), b"", body))
             except (LimitError, DataError) as error:
                 status = 413 if isinstance(error, LimitError) else 400
