@@ -8,6 +8,7 @@ from ettflow.errors import (
     Error,
     LateError,
     LimitError,
+    MemorisingWarning,
     ModelFileError,
     OptionError,
     ReadingWarning,
@@ -17,7 +18,7 @@ from ettflow.errors import (
 
 if TYPE_CHECKING:
     from ettflow import files, signals, tables
-    from ettflow.engines import Decay, Detector, Result, RuleResult, Rules, load, loads
+    from ettflow.engines import Decay, Detector, Found, Result, RuleResult, Rules, load, loads, mine
     from ettflow.shaping import (
         Bins,
         Carry,
@@ -43,11 +44,13 @@ __all__ = [
     "Decay",
     "Detector",
     "Error",
+    "Found",
     "Joined",
     "Keep",
     "LateError",
     "LimitError",
     "Lookup",
+    "MemorisingWarning",
     "ModelFileError",
     "OptionError",
     "Pattern",
@@ -67,6 +70,7 @@ __all__ = [
     "files",
     "load",
     "loads",
+    "mine",
     "signals",
     "tables",
 ]

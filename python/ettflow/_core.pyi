@@ -1,6 +1,6 @@
 """rust/bindings. Options cross as JSON text, and one column as a batch of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self, TypeAlias, final
 
@@ -14,6 +14,7 @@ __all__ = [
     "Classifier",
     "Decoder",
     "Detector",
+    "Found",
     "Inference",
     "Output",
     "Outputs",
@@ -26,6 +27,7 @@ __all__ = [
     "Survey",
     "TimeReader",
     "Topic",
+    "check_mining",
     "check_spec",
     "decay_limits",
     "differences",
@@ -37,6 +39,7 @@ __all__ = [
     "kind_of",
     "list_with",
     "migrate_checkpoint",
+    "mine",
     "names",
     "no_such_column",
     "plain_name",
@@ -240,11 +243,33 @@ class Rules:
     def queries(self) -> list[str]: ...
     def warnings(self) -> list[str]: ...
     def partial_matches(self) -> list[int]: ...
-    def process(self, given: Sequence[tuple[str, pa.RecordBatch, str]]) -> Output: ...
-    def typed(self, stream: str, events: pa.RecordBatch, time: str) -> pa.Table: ...
+    def process(self, given: Sequence[tuple[str, pa.RecordBatch, str]], is_shaped: bool) -> Output: ...
+    def steps(self, stream: str) -> tuple[str, list[tuple[str, bool]], list[str]]: ...
+    def shape(self, stream: str, events: pa.RecordBatch, time: str) -> pa.Table: ...
     def advance(self, time: int) -> Output: ...
     def forget(self, before: int) -> int: ...
     def adopt(self, old: Rules) -> list[str]: ...
+
+@final
+class Found:
+    @property
+    def text(self) -> str: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def fields(self) -> dict[str, str]: ...
+    @property
+    def steps(self) -> str: ...
+    def patterns(self) -> pa.Table: ...
+
+def check_mining(detector: Detector, options: str, has_label_table: bool) -> None: ...
+def mine(
+    detector: Detector,
+    given: Sequence[tuple[str, pa.RecordBatch]],
+    labels: tuple[pa.RecordBatch, Sequence[str], str | None] | None,
+    options: str,
+    progress: Callable[[float], object],
+) -> Found: ...
 
 @final
 class Decoder:

@@ -54,3 +54,7 @@ class SkippedRowsWarning(UserWarning):
 
 class ReadingWarning(UserWarning):
     """Part of a file was passed over, or was read in a way that its user may not expect."""
+
+
+class MemorisingWarning(UserWarning):
+    """Nearly every sequence that was learned with a label occurs only once."""

@@ -17,6 +17,7 @@ _MODULES = {
     "watching": ("detect", "monitor"),
     "models": ("show", "diff", "merge", "project", "compress"),
     "ruling": ("accept", "reject", "limit"),
+    "mining": ("mine",),
     "query": ("query",),
     "service": ("run", "check", "unit", "demo"),
 }

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ettflow.cli.console import note
-from ettflow.cli.progress import progress
 from ettflow.data.arrays import Ints
 from ettflow.engines import Decay, Detector, Result
 from ettflow.errors import CellError, DataError, LateError, OptionError, SkippedRowsWarning
 from ettflow.files import Log
+from ettflow.shaping import Bins
+from ettflow.support.progress import progress
 from ettflow.support.wording import counted
 
 
@@ -47,6 +48,44 @@ def log_of(
         explode=explode,
         skip=skip,
     )
+
+
+def shaping_of(
+    symbol: list[str] | None,
+    pattern: str | None,
+    steps: list[str] | None,
+    bins: str | None,
+    edges: str | None,
+    bin_names: str | None,
+) -> dict[str, Any]:
+    """The options `symbol` and `preprocess`."""
+    return {
+        "symbol": _binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,
+        "preprocess": [*_raw_steps(pattern, symbol), *(json_of(text, "--step") for text in steps or ())]
+        or None,
+    }
+
+
+def _raw_steps(pattern: str | None, symbol: list[str] | None) -> list[dict[str, str]]:
+    if pattern is None:
+        return []
+    needs_template = "template" in (symbol or ()) and "<template>" not in pattern
+    return [{"type": "pattern", "pattern": pattern}, *([{"type": "template"}] if needs_template else [])]
+
+
+def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names: str | None) -> Bins:
+    if symbol is None or len(symbol) != 1 or (bins is None) == (edges is None):
+        raise OptionError("bins need one --symbol, and either --bins or --edges")
+    shape: dict[str, Any]
+    try:
+        if bins is not None:
+            count, least, most = bins.split(":")
+            shape = {"count": int(count), "min": float(least), "max": float(most)}
+        else:
+            shape = {"edges": [float(edge) for edge in str(edges).split(",")]}
+    except ValueError:
+        raise OptionError(f"{bins or edges!r} is not like --bins 10:0:50 or --edges 36,38.5") from None
+    return Bins(symbol[0], names=[name.strip() for name in names.split(",")] if names else None, **shape)
 
 
 def decay_of(key_events: int | None, stream_events: int | None, time: str | None, none: bool) -> Decay | None:

@@ -1,5 +1,6 @@
 """`ettflow learn`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,19 +8,17 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given, json_of, log_of, stops_of
+from ettflow.cli.feeding import Feed, decay_of, given, log_of, shaping_of, stops_of
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
 from ettflow.engines import Detector
-from ettflow.errors import DataError, OptionError
+from ettflow.engines.memorising import warn_if_memorised
+from ettflow.errors import DataError, MemorisingWarning, OptionError
 from ettflow.files import Log
-from ettflow.shaping import Bins
 from ettflow.support.atomic import replacing
 from ettflow.support.wording import counted
 
 app = typer.Typer()
-
-_SYMBOLS = "Symbols from numbers"
 
 
 @app.command()
@@ -33,14 +32,7 @@ def learn(
     label: Annotated[
         str | None, option(o.COLUMNS, "COL", "Its values become the outputs that detect reports.")
     ] = None,
-    pattern: Annotated[
-        str | None,
-        option(
-            o.COLUMNS,
-            "REGEX",
-            "For a raw log: its named groups are the columns. Or syslog, apache or apache_error.",
-        ),
-    ] = None,
+    pattern: o.Pattern = None,
     merge: Annotated[
         bool, option(None, None, "Merge the learned machines into one graph.", "--merge")
     ] = False,
@@ -60,23 +52,16 @@ def learn(
     silent_after: o.SilentAfter = None,
     working_hours: o.WorkingHours = None,
     pause_when: o.PauseWhen = None,
-    step: Annotated[
-        list[str] | None,
-        option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
-    ] = None,
+    step: o.Step = None,
     start_from: Annotated[
         Path | None, option(None, "MODEL", "Add to this model, with its options.", "--from")
     ] = None,
     keep_tokens: Annotated[
         bool, option(None, None, "Leave runs open, for a later --from to go on with.", "--keep-tokens")
     ] = False,
-    bins: Annotated[
-        str | None, option(_SYMBOLS, "COUNT:MIN:MAX", "Bins of equal width for --symbol.")
-    ] = None,
-    edges: Annotated[str | None, option(_SYMBOLS, "X,Y,...", "Or the edges between the bins.")] = None,
-    bin_names: Annotated[
-        str | None, option(_SYMBOLS, "A,B,...", "The bins' names: 1, 2, ... by default.")
-    ] = None,
+    bins: o.Bins = None,
+    edges: o.Edges = None,
+    bin_names: o.BinNames = None,
     time_unit: o.TimeUnit = None,
     time_format: o.TimeFormat = None,
     timezone: o.Timezone = None,
@@ -104,7 +89,7 @@ def learn(
     log = log_of(logs, paired, sheet, encoding, separator, decimal, explode, skip)
     options = given(
         key=key,
-        symbol=_binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,
+        **shaping_of(symbol, pattern, step, bins, edges, bin_names),
         time=time,
         end=end,
         label=label,
@@ -115,7 +100,6 @@ def learn(
         by=by,
         silent_after=silent_after,
         **stops_of(working_hours, pause_when),
-        preprocess=[*_raw_steps(pattern, symbol), *(json_of(text, "--step") for text in step or ())] or None,
         time_unit=time_unit,
         time_format=time_format,
         timezone=timezone,
@@ -129,8 +113,12 @@ def learn(
     detector = load(start_from, log, **options) if start_from else _new(log, options)
     with replacing(output) as scratch:  # first, so that a bad path is told before the work is done
         feed = Feed(log, detector, learning=True)
-        for _ in feed.results(detector.learn, "Learning"):
-            pass
+        # Only the whole log shows whether sequences recur.
+        with warnings.catch_warnings(action="ignore", category=MemorisingWarning):
+            for _ in feed.results(detector.learn, "Learning"):
+                pass
+        if detector.options["label"]:
+            warn_if_memorised(detector.states())
         if not feed.events:
             raise DataError("there are no events to learn from")
         if not keep_tokens:
@@ -142,30 +130,8 @@ def learn(
     note(f"Learned {counted(feed.events, 'event')}. {output}: {size(detector)}")
 
 
-def _raw_steps(pattern: str | None, symbol: list[str] | None) -> list[dict[str, str]]:
-    if pattern is None:
-        return []
-    needs_template = "template" in (symbol or ()) and "<template>" not in pattern
-    return [{"type": "pattern", "pattern": pattern}, *([{"type": "template"}] if needs_template else [])]
-
-
 def _new(log: Log, options: dict[str, Any]) -> Detector:
     options = log.standard_columns() | options
     if "symbol" not in options:
         raise OptionError("--symbol must name the column that says what happened")
     return Detector(**options)
-
-
-def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names: str | None) -> Bins:
-    if symbol is None or len(symbol) != 1 or (bins is None) == (edges is None):
-        raise OptionError("bins need one --symbol, and either --bins or --edges")
-    shape: dict[str, Any]
-    try:
-        if bins is not None:
-            count, least, most = bins.split(":")
-            shape = {"count": int(count), "min": float(least), "max": float(most)}
-        else:
-            shape = {"edges": [float(edge) for edge in str(edges).split(",")]}
-    except ValueError:
-        raise OptionError(f"{bins or edges!r} is not like --bins 10:0:50 or --edges 36,38.5") from None
-    return Bins(symbol[0], names=[name.strip() for name in names.split(",")] if names else None, **shape)

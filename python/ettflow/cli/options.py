@@ -9,7 +9,7 @@ import typer
 from ettflow.errors import OptionError
 
 COLUMNS, TIMES, FILES, DECAY, LIMITS = "Columns", "Times", "Reading files", "Decay", "Limits"
-MONITORING = "Monitoring"
+MONITORING, SYMBOLS = "Monitoring", "Symbols from numbers"
 
 
 def option(panel: str | None, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
@@ -43,6 +43,21 @@ Time = Annotated[
     option(COLUMNS, "COL", "When it happened or began. Repeat it to join a date and a clock."),
 ]
 End = Annotated[str | None, option(COLUMNS, "COL", "When it ended, for activities that last and overlap.")]
+Pattern = Annotated[
+    str | None,
+    option(
+        COLUMNS,
+        "REGEX",
+        "For a raw log: its named groups are the columns. Or syslog, apache or apache_error.",
+    ),
+]
+Step = Annotated[
+    list[str] | None,
+    option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
+]
+Bins = Annotated[str | None, option(SYMBOLS, "COUNT:MIN:MAX", "Bins of equal width for --symbol.")]
+Edges = Annotated[str | None, option(SYMBOLS, "X,Y,...", "Or the edges between the bins.")]
+BinNames = Annotated[str | None, option(SYMBOLS, "A,B,...", "The bins' names: 1, 2, ... by default.")]
 
 TimeUnit = Annotated[
     Literal["s", "ms", "us", "ns"] | None,

@@ -15,12 +15,12 @@ from ettflow.cli import options as o
 from ettflow.cli.console import note
 from ettflow.cli.feeding import given
 from ettflow.cli.options import option
-from ettflow.cli.progress import progress
 from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.engines import RuleResult, Rules
 from ettflow.engines.rule_result import TIME_COLUMN
 from ettflow.errors import CellError, OptionError, SkippedRowsWarning
+from ettflow.support.progress import progress
 from ettflow.support.wording import counted, listed
 
 app = typer.Typer()
@@ -80,7 +80,7 @@ def query(
         name: files.Log(*each, sheet=sheet, encoding=encoding, decimal=decimal, explode=explode, skip=skip)
         for name, each in paths.items()
     }
-    nothing = rules.process({}, time=time)
+    nothing = rules.process_shaped({})
     wanted = tuple(dict.fromkeys(stream or rules.outputs))
     if unknown := [name for name in wanted if name not in nothing]:
         raise OptionError(f"no query inserts into {listed(unknown)}, only into {listed(nothing)}")
@@ -96,7 +96,7 @@ def query(
 
         pieces = {name: _read(log, rules, name, time, partial(advanced, name)) for name, log in logs.items()}
         for streams in _in_step(pieces):
-            result = rules.process(streams, time=TIME_COLUMN)
+            result = rules.process_shaped(streams)
             events, skipped = events + sum(map(len, streams.values())), skipped + result.skipped
             bar.make_way()
             writer.write(_rows(result, wanted))
@@ -137,7 +137,7 @@ def _read(
 
     def typed(piece: files.Slice) -> pa.Table:
         try:
-            return rules.typed(stream, piece.table, time)
+            return rules.shape(stream, piece.table, time)
         except CellError as error:
             raise piece.locate(error) from None
 

@@ -1,6 +1,7 @@
 """The detector: a model that is taught or learned, and then finds sequences or departures from them."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import timedelta
@@ -15,12 +16,13 @@ from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
 from ettflow.engines.decay import Decay
+from ettflow.engines.memorising import warn_if_memorised
 from ettflow.engines.printout import printout
 from ettflow.engines.result import Result
 from ettflow.errors import ModelFileError, OptionError
 from ettflow.shaping.classifiers import Symbol
 from ettflow.shaping.kinds import revived
-from ettflow.shaping.specs import Translator, columns_for, to_json
+from ettflow.shaping.specs import Translator, columns_for, for_steps, to_json
 from ettflow.shaping.steps import Names
 from ettflow.support.atomic import PathLike, write_atomically
 from ettflow.support.checks import finite, whole_number
@@ -84,13 +86,21 @@ class Detector:
         translator = Translator()
         self._core = make(translator.to_json(options), translator)
         self._config: dict[str, Any] = translator.from_json(self._core.options)
+        self._rows_learned, self._next_look = 0, 0.0
         return self
 
     # Events
 
     def learn(self, data: Data, complete: bool = False) -> Result:
         """Grows the model by these events. With `complete`, every key's run ends with them."""
-        return self._handle(data, self._for_learning, self._core.learn, bool(complete))
+        result = self._handle(data, self._for_learning, self._core.learn, bool(complete))
+        if self._config["label"] is not None:
+            self._rows_learned += len(result.table)
+            # A look takes as long as the model is large, so small calls must not each have one.
+            if self._rows_learned >= self._next_look:
+                has_warned = warn_if_memorised(self.states(), stacklevel=2)
+                self._next_look = math.inf if has_warned else 1.25 * self._rows_learned
+        return result
 
     def teach(self, sequence: Iterable[object], output: object) -> None:
         """Adds one sequence of symbols, on states of its own. `detect` gives `output` at its last."""
@@ -250,21 +260,16 @@ class Detector:
         needs = columns_for(self._core.needs(bool(learning)))
         key = config["key"] if isinstance(config["key"], list) else [config["key"]]
         times = () if reshapes else tuple(n for n in (config["time"], config["end"]) if n in needs.other)
-        given = config["preprocess"] if isinstance(config["preprocess"], list) else [None]
-        steps = [step if isinstance(step, dict) else {} for step in given]
-        is_raw = (steps[0].get("type"), steps[0].get("column")) == ("pattern", "value")
-        return replace(
+        columns = replace(
             needs,
-            pattern=steps[0]["pattern"] if is_raw else None,
-            keeps_names=any(step.get("type") in ("pivot", "unpivot") for step in steps),
             key=tuple(name for name in key if name in needs.text),
-            # The reader of a raw log takes its times too, to put its lines in order.
-            times=(config["time"],) if is_raw and config["time"] else times,
+            times=times,
             other=tuple(name for name in needs.other if name not in times),
             reader=TimeReader.of(config),
             all=has_hook,
             optional=reshapes,
         )
+        return for_steps(columns, config["preprocess"], config["time"])
 
     def machines(self) -> pa.Table:
         """Machines and children: `id`, `kind`, `parents`, and how many own `states` and `transitions`."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,9 +12,9 @@ from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
-from ettflow.engines.rule_result import RuleResult
+from ettflow.engines.rule_result import TIME_COLUMN, RuleResult
 from ettflow.errors import DataError, OptionError, RuleError
-from ettflow.shaping.specs import to_json
+from ettflow.shaping.specs import columns_for, for_steps, to_json
 from ettflow.shaping.steps import Names
 from ettflow.support.atomic import PathLike, write_atomically
 from ettflow.support.wording import listed, quoted
@@ -60,7 +61,8 @@ class Rules:
         inputs: Those of `streams` that the app reads and does not fill itself.
         outputs: The names of the streams marked as sinks or, with no mark, of those that no query reads.
         queries: The name of each query: that of its `@info`, or else "query 1", "query 2" and so on.
-        warnings: A message for each query with an `every` whose partial matches have no time bound.
+        warnings: A message for each query with an `every` whose partial matches have no time bound,
+            or with a filter that is always false.
     """
 
     def __init__(self, text: str, **options: Any) -> None:
@@ -78,6 +80,7 @@ class Rules:
         self.inputs: Mapping[str, pa.Schema] = {
             name: self.streams[name] for name, _, roles in described if "input" in roles
         }
+        self._steps = {name: core.steps(name) for name in self.streams}
         self.outputs = tuple(name for name, _, roles in described if "output" in roles)
         self.queries, self.warnings = tuple(core.queries()), tuple(core.warnings())
         return self
@@ -102,11 +105,16 @@ class Rules:
             time: The column that holds each event's time or a list to join, or that for each stream.
         """
         given = [self._given(name, events, time) for name, events in self._named(data).items()]
-        return RuleResult(self._core.process(given))
+        return RuleResult(self._core.process(given, False))
 
-    def typed(self, stream: str, events: tables.Data, time: str) -> pa.Table:
-        """A stream's events as `process` reads them: in the declared types, with their times in `_time`."""
-        return self._core.typed(*self._given(stream, events, time))
+    def shape(self, stream: str, events: tables.Data, time: str) -> pa.Table:
+        """The first half of `process`: events after any `@step`, in their types, with times in `_time`."""
+        return self._core.shape(*self._given(stream, events, time))
+
+    def process_shaped(self, streams: Mapping[str, pa.Table]) -> RuleResult:
+        """The second half, for what `shape` gave."""
+        given = [(name, to_batch(table), TIME_COLUMN) for name, table in streams.items()]
+        return RuleResult(self._core.process(given, True))
 
     def advance(self, time: object) -> RuleResult:
         """Lets time pass with no event, and fires the timers due up to and including `time`.
@@ -141,13 +149,10 @@ class Rules:
 
     def columns(self, stream: str, time: str) -> tables.Columns:
         """The columns to read from a file of a stream's events. A time that is a field stays as written."""
-        schema = self._schema(stream)
-        return tables.Columns(
-            text=tuple(field.name for field in schema if field.type == pa.string()),
-            times=() if time in schema.names else (time,),
-            other=tuple(field.name for field in schema if field.type != pa.string()),
-            reader=self._reader,
-        )
+        steps, needs, writes = self._steps[self._known(stream)]
+        columns = replace(columns_for(needs), reader=self._reader, all=False)
+        columns = replace(columns, times=() if time in (*columns.names, *writes) else (time,))
+        return for_steps(columns, json.loads(steps), time)
 
     def forget(self, before: object) -> int:
         """Frees the partition keys and `group by` groups silent since `before`, and gives their number.
@@ -199,21 +204,22 @@ class Rules:
             return data
         if len(self.inputs) != 1:
             raise DataError(f"pass a dict with a table for each stream: the inputs are {listed(self.inputs)}")
-        [(name, fields)] = self.inputs.items()
+        [name] = self.inputs
+        fields = [field for field, _ in self._steps[name][1]]
         # A dict is one of columns if it has any of the stream's fields.
-        return data if isinstance(data, Mapping) and data.keys().isdisjoint(fields.names) else {name: data}
+        return data if isinstance(data, Mapping) and data.keys().isdisjoint(fields) else {name: data}
 
-    def _schema(self, stream: str) -> pa.Schema:
+    def _known(self, stream: str) -> str:
         if stream not in self.streams:
             raise DataError(
                 f"the rules have no stream {quoted(stream)}; their inputs are {listed(self.inputs)}"
             )
-        return self.streams[stream]
+        return stream
 
     def _given(
         self, stream: str, events: Any, time: Names | Mapping[str, Names]
     ) -> tuple[str, pa.RecordBatch, str]:
-        schema = self._schema(stream)
+        has_steps = self._steps[self._known(stream)][0] != "[]"
         name = joined_name(time.get(stream) if isinstance(time, Mapping) else time)
         if not isinstance(name, str):
             raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
@@ -223,4 +229,4 @@ class Rules:
             except DataError as error:
                 error.add_note(f"In the stream {stream!r}.")
                 raise
-        return stream, to_batch(events, [name, *schema.names]), name
+        return stream, to_batch(events, None if has_steps else [name, *self.streams[stream].names]), name

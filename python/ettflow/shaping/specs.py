@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -143,6 +144,19 @@ def columns_for(needs: Iterable[tuple[str, bool]]) -> Columns:
         other=tuple(name for name, is_text in needs if not is_text),
         all=True,
     )
+
+
+def for_steps(columns: Columns, steps: object, time: str | None) -> Columns:
+    """With what these steps, as the core spells them, ask of a file's reader."""
+    built_in = [step if isinstance(step, dict) else {} for step in steps] if isinstance(steps, list) else []
+    if any(step.get("type") in ("pivot", "unpivot") for step in built_in):
+        columns = replace(columns, keeps_names=True)
+    if any(step.get("type") == "unpivot" and not step["column"] for step in built_in):
+        columns = replace(columns, all=True)
+    if built_in and (built_in[0].get("type"), built_in[0].get("column")) == ("pattern", "value"):
+        # The reader of a raw log takes its times too, to put its lines in order.
+        columns = replace(columns, pattern=built_in[0]["pattern"], times=(time,) if time else columns.times)
+    return columns
 
 
 def _listed(column: Any) -> list[Any]:

@@ -123,7 +123,8 @@ class Lookup(Step):
 class Template(Step):
     """Turns a message into a symbol, by masking what varies in it. A line's symbol never changes.
 
-    It learns the kinds of line as they come. In a detector, they are part of the model.
+    It begins with the templates in `known`, and learns other kinds of line as they come. In a detector, they
+    are part of the model.
 
     >>> lines = ["connection from 10.0.0.7 closed", "connection from gateway closed", "disk 2 is full"]
     >>> Template()({"message": lines})["template"].to_pylist()
@@ -132,8 +133,8 @@ class Template(Step):
 
     kind = "template"
 
-    def __init__(self, column: str = "message", *, into: str = "template") -> None:
-        super().__init__(column=column, into=into)
+    def __init__(self, column: str = "message", *, into: str = "template", known: Sequence[str] = ()) -> None:
+        super().__init__(column=column, into=into, known=known)
 
 
 class Carry(Step):

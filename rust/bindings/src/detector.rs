@@ -33,7 +33,7 @@ pub fn differences(py: Python, old: &[u8], new: &[u8]) -> Outcome<Given> {
 
 #[pyclass(frozen, module = "ettflow._core")]
 pub struct Detector {
-    held: Held<detector::Detector>,
+    pub held: Held<detector::Detector>,
     hooks: Loaded,
 }
 

@@ -9,6 +9,7 @@ mod errors;
 mod held;
 mod hooks;
 mod live;
+mod mining;
 mod report;
 mod rules;
 mod slicer;
@@ -27,6 +28,7 @@ mod _core {
         decoder::{Decoder, exploded, list_with},
         detector::{Detector, decay_limits, differences},
         live::{Checkpoint, Outputs, Pipeline, Topic, check_spec, differences_json, plain_name},
+        mining::{Found, check_mining, mine},
         report::Report,
         rules::{Output, Rules},
         slicer::Slicer,

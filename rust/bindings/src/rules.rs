@@ -16,6 +16,7 @@ use crate::{
     errors::{Outcome, warn_at},
     held::Held,
     spec,
+    steps::{Needs, needs},
     tables::{Batch, Given},
 };
 
@@ -62,11 +63,11 @@ impl Rules {
     }
 
     fn to_bytes(&self, py: Python) -> Outcome<Vec<u8>> {
-        Ok(self.held.read(py, |rules| rules.save()())??)
+        Ok(self.held.read(py, |rules| rules.save()?())??)
     }
 
     fn copy(&self, py: Python) -> Outcome<Self> {
-        self.held.read(py, |rules| rules.copy().into())
+        Ok(self.held.read(py, |rules| rules.copy())??.into())
     }
 
     #[getter]
@@ -107,22 +108,33 @@ impl Rules {
     }
 
     /// Each of `given` is a stream's name, its events, and the name of their time.
-    fn process(&self, py: Python, given: Vec<(String, Batch, String)>) -> Outcome<Output> {
+    fn process(&self, py: Python, given: Vec<(String, Batch, String)>, is_shaped: bool) -> Outcome<Output> {
         let given = given
             .into_iter()
             .map(|(stream, Batch(table), time)| rules::Given { stream, table, time })
             .collect();
         let warn = warn_at(2);
-        let output = self.held.attempt(py, |rules| rules.process(given, &mut Pass::strict(&warn)))?;
+        let process = if is_shaped { rules::Rules::process_shaped } else { rules::Rules::process };
+        let output = self.held.attempt(py, |rules| process(rules, given, &mut Pass::strict(&warn)))?;
         Ok(self.output(output))
     }
 
-    /// A stream's events in its declared types, with their times last.
-    fn typed(&self, py: Python, stream: String, events: Batch, time: String) -> Outcome<Given> {
-        let rules = &*self.held.get()?;
-        let fields = &rules.stream(&stream)?.1.fields;
-        let typed =
-            py.detach(|| rules.typed(rules::Given { stream, table: events.0, time }, &mut Pass::plain()))?;
+    /// A stream's steps as JSON, the columns that its events must bring, and those that the steps write.
+    fn steps(&self, stream: &str) -> Outcome<(String, Needs, Vec<String>)> {
+        let rules = self.held.get()?;
+        let (steps, read) = (&rules.steps, rules.stream(stream)?.1);
+        Ok((steps.spec(stream).steps.write().to_string(), needs(steps.needs(read)), steps.writes(stream)))
+    }
+
+    /// A stream's events after its steps, in its declared types, with their times last.
+    fn shape(&self, py: Python, stream: String, events: Batch, time: String) -> Outcome<Given> {
+        let warn = warn_at(2);
+        let typed = self.held.attempt(py, |rules| {
+            let pass = &mut Pass::strict(&warn);
+            let shaped = rules.shape(rules::Given { stream, table: events.0, time }, pass)?;
+            rules.typed(shaped, pass)
+        })?;
+        let fields = &self.plan.streams[typed.stream].fields;
         let columns = fields
             .iter()
             .zip(&typed.columns)
@@ -144,7 +156,7 @@ impl Rules {
 
     fn adopt(&self, py: Python, old: &Self) -> Outcome<Vec<String>> {
         let old = &*old.held.get()?;
-        self.held.change(py, |rules| rules.adopt(old))
+        Ok(self.held.change(py, |rules| rules.adopt(old))??)
     }
 }
 

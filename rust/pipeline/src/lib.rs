@@ -18,6 +18,7 @@ mod error;
 pub mod hook;
 mod limits;
 pub mod live;
+pub mod mining;
 mod pass;
 pub mod rules;
 pub mod slicer;

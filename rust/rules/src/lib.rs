@@ -21,4 +21,5 @@ pub use error::Error;
 pub use journal::{Journaled, Machine};
 pub use plan::{Plan, Query, Stream};
 pub use stats::{RegressionOptions, Statistic, Task};
+pub use syntax::quoting;
 pub use value::{Field, Type, Value};

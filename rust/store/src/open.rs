@@ -36,7 +36,7 @@ pub fn rules(file: &[u8]) -> Result<latest::Rules, Error> {
     let file = File::open_as(file, "rules")?;
     match file.version {
         1 => v1::files::Rules::read(file).map(migrate::rules),
-        _ => latest::Rules::read_v2(file),
+        _ => latest::Rules::read(file),
     }
 }
 

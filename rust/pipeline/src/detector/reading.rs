@@ -96,26 +96,24 @@ impl From<Report> for Handled {
 impl Detector {
     /// The library's call, which the first bad row fails. The detector, with its steps and hooks, is then as it was.
     pub fn call(&mut self, call: Call, mut streams: Streams, pass: &mut Pass) -> Result<Handled> {
-        let (mut sizes, mut rows) = (Vec::new(), 0);
-        for (name, table) in &mut streams {
-            table.origins = Origins::From(rows as u32);
-            sizes.push((name.clone(), table.len()));
-            rows += table.len();
-        }
+        let sizes = number_rows(&mut streams);
         let given: Vec<_> = streams.iter().map(|(_, table)| table.clone()).collect();
         let handled = self.read(call, streams, pass).and_then(|events| {
             let time = self.options.time.as_deref().filter(|_| call.mode() == Mode::Monitor);
             let heard = time.and_then(|time| self.heard_in(&given, time, events.len()));
             self.handle(call, events, heard.as_ref(), pass)
         });
-        handled.or_else(|mut error| {
+        handled.or_else(|error| {
             self.undo(call);
             pass.undo_hooks()?;
-            if let Error::Cell(cell) | Error::Late(cell) = &mut error {
-                cell.place_among(&sizes);
-            }
-            Err(error)
+            Err(placed(error, &sizes))
         })
+    }
+
+    /// The events as `detect` would read them, for something other than the transducer.
+    pub(crate) fn events(&mut self, mut streams: Streams, pass: &mut Pass) -> Result<Events> {
+        let sizes = number_rows(&mut streams);
+        self.read(Call::Detect { threshold: 0 }, streams, pass).map_err(|error| placed(error, &sizes))
     }
 
     /// When each key sent a row, if these tables have more rows than there were `events`. A repeat that a step
@@ -243,6 +241,25 @@ impl Detector {
         }
         Ok(Handled { events, report })
     }
+}
+
+/// Numbers the rows of all streams one after another, and gives each stream's size.
+fn number_rows(streams: &mut Streams) -> Vec<(String, usize)> {
+    let (mut sizes, mut rows) = (Vec::new(), 0);
+    for (name, table) in streams {
+        table.origins = Origins::From(rows as u32);
+        sizes.push((name.clone(), table.len()));
+        rows += table.len();
+    }
+    sizes
+}
+
+/// An error with its row counted in its own stream again.
+fn placed(mut error: Error, sizes: &[(String, usize)]) -> Error {
+    if let Error::Cell(cell) | Error::Late(cell) = &mut error {
+        cell.place_among(sizes);
+    }
+    error
 }
 
 /// A template masks the very address or name that a person needs.

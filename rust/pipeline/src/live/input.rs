@@ -29,6 +29,8 @@ const MAX_OTHER_FIELDS: usize = 128;
 /// What a detector or a set of rules reads of a stream.
 #[derive(Clone)]
 pub struct Wanted {
+    /// Its own, which follow those of the stream.
+    pub steps: Vec<StepSpec>,
     pub needs: Vec<Need>,
     /// A hook of its own may read any field.
     pub has_hook: bool,
@@ -65,10 +67,11 @@ impl Input {
         hooks: &dyn Hooks,
         earlier: stored::Input,
     ) -> Result<Self> {
-        let (steps, own_times) = (
+        let (mut steps, own_times) = (
             spec.map_or_else(|| Ok(Preprocess::default()), |spec| spec.steps(wanted.only_changes))?,
             time_reader("ns", &None, "UTC")?,
         );
+        steps.steps.extend(wanted.steps);
         let chain = Chain::new(&steps, Some((TIME_COLUMN.into(), own_times.clone())), hooks)
             .and_then(|chain| chain.watching(&wanted.pause_fields, hooks));
         let mut chain = chain.map_err(|error| error.within(format!("streams.{name}")))?;

@@ -22,10 +22,9 @@ use super::{
 };
 use crate::{
     Error, Later, Pass, Result,
-    rules::{Given, Options, Rules, TIME_COLUMN, decoded, table_of},
+    rules::{Given, Options, Rules, TIME_COLUMN, decoded, needs_of, table_of},
     slicer::{Patience, Slices, Timed},
     spec::{Duration, Json, Name, Object, Setting},
-    steps::Need,
     table::Streams,
 };
 
@@ -73,7 +72,7 @@ impl Matching {
         let read: IndexMap<_, _> = rules
             .streams()
             .filter(|(_, stream)| stream.is_input())
-            .map(|(_, stream)| (&stream.name, &stream.fields))
+            .map(|(_, stream)| (&stream.name, stream))
             .collect();
         if let Some(missing) = read.keys().find(|name| !streams.contains_key(**name)) {
             return Err(Error::Option(format!(
@@ -83,20 +82,15 @@ impl Matching {
             )));
         }
         let own = || streams.iter().filter(|(name, _)| read.contains_key(name));
-        let text = read
-            .values()
-            .copied()
-            .flatten()
-            .filter(|field| field.ty == Type::String)
-            .map(|field| &*field.name);
-        let typing = Typing::new(host, text.chain(own().flat_map(|(_, stream)| stream.text_fields())));
+        let needs = read.values().flat_map(|stream| rules.steps.needs(stream));
+        let text: Vec<_> = needs.filter(|need| need.is_text).map(|need| need.name).collect();
+        let text = text.iter().map(String::as_str).chain(own().flat_map(|(_, stream)| stream.text_fields()));
+        let typing = Typing::new(host, text);
         let mut inputs = Vec::new();
         for (name, stream) in own() {
             let wanted = Wanted {
-                needs: read[name]
-                    .iter()
-                    .map(|field| Need { name: field.name.clone(), is_text: field.ty == Type::String })
-                    .collect(),
+                steps: rules.steps.spec(name).steps,
+                needs: needs_of(read[name]),
                 has_hook: false,
                 only_changes: false,
                 pause_fields: Vec::new(),
@@ -159,7 +153,7 @@ impl Matching {
 
     pub fn save(&self) -> Result<Later<(stored::Source, stored::Matching)>> {
         let (source, rules, reported_at) =
-            (self.inlet.save()?, self.matcher.rules.save(), self.matcher.reported_at);
+            (self.inlet.save()?, self.matcher.rules.save()?, self.matcher.reported_at);
         let unreported = self.matcher.unreported.clone().into_iter().collect();
         let alarms = self.matcher.alarms.store();
         Ok(Box::new(move || {
@@ -184,7 +178,7 @@ fn edited(
     let mut rules = rules.map_err(|error| error.within(&spec.file))?;
     if let Some(before) = before {
         let kept =
-            Some(rules.adopt(&before).join(", ")).filter(|kept| !kept.is_empty()).unwrap_or("none".into());
+            Some(rules.adopt(&before)?.join(", ")).filter(|kept| !kept.is_empty()).unwrap_or("none".into());
         if rules.text != before.text {
             outputs.inform(format!("rules {name} have changed. These queries keep their state: {kept}"));
         }
@@ -300,7 +294,7 @@ impl Target for Matcher {
     fn process(&mut self, streams: Streams, pass: &mut Pass, outputs: &mut Outputs) -> Result<()> {
         let given =
             streams.into_iter().map(|(stream, table)| Given { stream, table, time: TIME_COLUMN.into() });
-        let result = self.rules.process(given.collect(), pass)?;
+        let result = self.rules.process_shaped(given.collect(), pass)?;
         self.report(result, outputs);
         Ok(())
     }

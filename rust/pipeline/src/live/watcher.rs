@@ -178,7 +178,14 @@ impl Watcher {
         });
         let end = options.end.clone().map(|end| (end, self.detector.reader.clone()));
         let has_hook = self.chain.has_hook() || self.detector.has_hook();
-        Wanted { needs, has_hook, only_changes: true, pause_fields: options.pause_fields(), end }
+        Wanted {
+            steps: Vec::new(),
+            needs,
+            has_hook,
+            only_changes: true,
+            pause_fields: options.pause_fields(),
+            end,
+        }
     }
 
     /// The columns that are read as names.

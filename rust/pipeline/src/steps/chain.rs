@@ -90,6 +90,11 @@ impl Chain {
         Ok(Self { links, clock, named: Vec::new(), ran: 0, reached: None }.followed_by(Vec::new()))
     }
 
+    /// For a caller that is told the column of times with each call.
+    pub(crate) fn set_clock(&mut self, column: &str, reader: &TimeReader) {
+        self.clock = Some((column.to_owned(), reader.clone()));
+    }
+
     /// Has its `changes` steps keep a row in which only one of these fields has changed.
     pub fn watching(mut self, fields: &[String], hooks: &dyn Hooks) -> Result<Self> {
         for at in 0..self.links.len() {

@@ -1,4 +1,4 @@
-//! A stream's classifier, as the step that adds the column `symbol`.
+//! A stream's classifier, as the step that adds a column of symbols.
 
 use ettflow_values::shift::Shift;
 
@@ -17,35 +17,39 @@ pub const OPTION: &str = "classifier";
 options! {
     pub struct Options {
         classifier: Symbol,
+        into: String = SYMBOL,
     }
 }
 
-struct Classify(Box<dyn Classifier>);
+struct Classify {
+    classifier: Box<dyn Classifier>,
+    into: String,
+}
 
 impl Builds<Box<dyn Step>> for Options {
     fn build(self, hooks: &dyn Hooks) -> Result<Box<dyn Step>> {
-        Ok(Box::new(Classify(self.classifier.build(hooks)?)))
+        Ok(Box::new(Classify { classifier: self.classifier.build(hooks)?, into: self.into }))
     }
 }
 
 impl Step for Classify {
     fn apply(&mut self, table: Table, pass: &mut Pass) -> Result<Table> {
-        let (mut table, symbols) = pass.sift(table, |table, pass| self.0.classify(table, pass))?;
-        table.put(Column::new(SYMBOL, symbols.plain()?));
+        let (mut table, symbols) = pass.sift(table, |table, pass| self.classifier.classify(table, pass))?;
+        table.put(Column::new(&*self.into, symbols.plain()?));
         Ok(table)
     }
 
     fn uses(&self) -> Uses {
         Uses {
-            reads: self.0.needs(),
-            makes: vec![SYMBOL.into()],
-            has_hook: self.0.hook().is_some(),
+            reads: self.classifier.needs(),
+            makes: vec![self.into.clone()],
+            has_hook: self.classifier.hook().is_some(),
             ..Uses::default()
         }
     }
 
     fn memory(&self) -> Option<&dyn Memory> {
-        self.0.hook().is_some_and(|hook| hook.has_state()).then_some(self)
+        self.classifier.hook().is_some_and(|hook| hook.has_state()).then_some(self)
     }
 
     fn memory_mut(&mut self) -> Option<&mut dyn Memory> {
@@ -70,11 +74,11 @@ impl Memory for Classify {
     }
 
     fn save(&self) -> Result<Later<Vec<u8>>> {
-        let state = self.0.hook().map(|hook| hook.snapshot()).transpose()?;
+        let state = self.classifier.hook().map(|hook| hook.snapshot()).transpose()?;
         Ok(Box::new(|| Ok(state.unwrap_or_default())))
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        self.0.hook().map_or(Ok(()), |hook| hook.restore(saved))
+        self.classifier.hook().map_or(Ok(()), |hook| hook.restore(saved))
     }
 }

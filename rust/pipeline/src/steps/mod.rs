@@ -13,7 +13,7 @@ mod pivot;
 mod regression;
 mod runs;
 mod signal;
-mod template;
+pub(crate) mod template;
 mod unpivot;
 mod window;
 
@@ -167,7 +167,7 @@ impl Setting for StepSpec {
     fn read(given: &Json, _: &str) -> Result<Self> {
         Ok(Self(match given.as_object() {
             Some(_) if HookName::of(given).is_some() => given.clone(),
-            Some(options) if options.keys().eq([classify::OPTION]) => {
+            Some(options) if options.contains_key(classify::OPTION) && !options.contains_key("type") => {
                 classify::Options::read(given, "it")?.write()
             }
             Some(options) => Kind::respell(&KINDS, "step", options)?,

@@ -1,5 +1,6 @@
 //! Runs a plan: orders events and timers, and passes rows from query to query.
 
+mod holds;
 mod input;
 mod output;
 mod pass;

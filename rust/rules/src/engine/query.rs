@@ -6,6 +6,7 @@ use ettflow_values::shift::Shift;
 use hashbrown::{HashMap, hash_map::Entry};
 use smallvec::SmallVec;
 
+use super::holds::Holds;
 use crate::{
     expr::{Context, Expr, Place},
     matcher::{Clock, Matcher, Pattern},
@@ -47,6 +48,8 @@ pub struct Made {
     pub keys: Vec<u32>,
     /// The rows, end to end.
     pub values: Vec<Value>,
+    /// What earlier rows hold back.
+    pub holds: Holds,
 }
 
 /// What a query keeps for one key, beside its runs.
@@ -122,7 +125,9 @@ impl QueryState {
     }
 
     pub fn size(&self) -> usize {
-        self.matcher.as_ref().map_or(1, Matcher::size) + self.scopes.iter().map(Scope::size).sum::<usize>()
+        self.matcher.as_ref().map_or(1, Matcher::size)
+            + self.made.holds.len()
+            + self.scopes.iter().map(Scope::size).sum::<usize>()
     }
 
     pub fn shift(&mut self, query: &Query, shift: Shift) {
@@ -130,6 +135,7 @@ impl QueryState {
             .iter_mut()
             .zip(query.pattern())
             .for_each(|(matcher, pattern)| matcher.shift(pattern, shift));
+        self.made.holds.shift(shift);
         for Scope { window, groups, .. } in &mut self.scopes {
             window.shift(shift);
             groups.values_mut().for_each(|group| shift.silence(&mut group.last_seen));
@@ -309,6 +315,9 @@ impl Made {
         }
         let selected = &self.values[start..];
         if select.having.as_ref().is_none_or(|having| having.holds(&context.with(Place::Selected, selected)))
+            && select
+                .hold_off
+                .is_none_or(|lasting| self.holds.admit(now, lasting, (key, select.group(&context))))
         {
             self.keys.push(key);
         } else {

@@ -6,6 +6,7 @@ use ettflow_store::latest::rules as stored;
 
 use super::{
     Engine, Keys, Limits, QueryState,
+    holds::Holds,
     query::{Group, Made, Scope},
 };
 use crate::{
@@ -24,6 +25,7 @@ impl Engine {
             stored::Query {
                 matcher: matcher.unwrap_or_default(),
                 scopes: state.scopes.iter().map(Into::into).collect(),
+                holds: state.made.holds.store(self.clock.now),
             }
         };
         stored::Engine {
@@ -49,7 +51,7 @@ impl Engine {
         let Some(now) = stored.time else { return Ok(engine) };
         (engine.started, engine.clock) = (true, Clock { now, serial: stored.serial });
         engine.partitions = stored.partitions.into_iter().map(keys).collect();
-        for (number, (query, stored::Query { matcher, scopes })) in
+        for (number, (query, stored::Query { matcher, scopes, holds })) in
             plan.queries.iter().zip(stored.queries).enumerate()
         {
             let keys = engine.key_count(query.partition);
@@ -60,6 +62,11 @@ impl Engine {
             let matcher =
                 query.pattern().map(|pattern| Matcher::restore(pattern, engine.clock, keys, matcher));
             engine.queries[number] = QueryState::holding(query, matcher.transpose()?, scopes, limits.keys);
+            ensure_stored(
+                holds.iter().all(|hold| (hold.key as usize) < keys),
+                "it holds back an unknown key",
+            )?;
+            engine.queries[number].made.holds = Holds::restore(holds);
         }
         Ok(engine)
     }
@@ -69,7 +76,7 @@ impl Engine {
     }
 
     /// An engine without the keys and groups last seen before a time, and their number. A key stays if
-    /// it has a partial match or a timer.
+    /// it has a partial match, a timer or a hold.
     pub fn forgetting(&self, before: i64) -> Result<(Self, usize), Error> {
         let mut stored = self.store();
         let mut freed = 0;
@@ -79,13 +86,17 @@ impl Engine {
                 // Anything else is the empty run that a new key would get.
                 stays[run.key as usize] |= run.begun > 0 || !run.timers.is_empty();
             }
+            for hold in queries.iter().flat_map(|&number| &stored.queries[number].holds) {
+                stays[hold.key as usize] = true;
+            }
             let count_before =
                 |kept: &mut u32, &stays| Some(std::mem::replace(kept, *kept + u32::from(stays)));
             let renumbered: Vec<u32> = stays.iter().scan(0, count_before).collect();
             for &number in queries {
-                let stored::Query { matcher, scopes } = &mut stored.queries[number];
+                let stored::Query { matcher, scopes, holds } = &mut stored.queries[number];
                 matcher.runs.retain(|run| stays[run.key as usize]);
                 matcher.runs.iter_mut().for_each(|run| run.key = renumbered[run.key as usize]);
+                holds.iter_mut().for_each(|hold| hold.key = renumbered[hold.key as usize]);
                 keep(scopes, &stays);
             }
             keep(keys, &stays);

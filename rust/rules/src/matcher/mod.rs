@@ -150,10 +150,13 @@ impl Matcher {
         let mut hits = std::mem::take(&mut self.hits);
         for number in operands.iter() {
             let operand = &pattern.operands[number];
+            if !operand.accepts_event(&Context::of(event)) {
+                continue;
+            }
             for key in keys.clone() {
                 for &id in self.indexes[number].candidates(operand, key, event) {
                     let context = Context::of(event).with(Place::Run, self.runs.cells(id));
-                    if operand.accepts(&context)
+                    if operand.accepts_for_run(&context)
                         && let run = &self.runs[id]
                         && run.key == key
                     {

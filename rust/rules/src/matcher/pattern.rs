@@ -27,6 +27,8 @@ pub struct Operand {
     pub step: usize,
     /// All must hold.
     pub filter: Vec<Expr>,
+    /// So many of the filter's first parts read only the event, and so say the same for every run.
+    pub of_event: usize,
     /// Those parts of the filter by which waiting runs are indexed.
     pub equalities: Vec<Equality>,
     pub min: u64,
@@ -86,13 +88,30 @@ impl Pattern {
 impl Operand {
     #[inline(always)]
     pub fn accepts(&self, context: &Context) -> bool {
-        for condition in &self.filter {
-            if !condition.holds(context) {
-                return false;
-            }
-        }
-        true
+        all_hold(&self.filter, context)
     }
+
+    /// The first half of [`Self::accepts`].
+    #[inline(always)]
+    pub fn accepts_event(&self, context: &Context) -> bool {
+        all_hold(&self.filter[..self.of_event], context)
+    }
+
+    /// The second half.
+    #[inline(always)]
+    pub fn accepts_for_run(&self, context: &Context) -> bool {
+        all_hold(&self.filter[self.of_event..], context)
+    }
+}
+
+#[inline(always)]
+fn all_hold(conditions: &[Expr], context: &Context) -> bool {
+    for condition in conditions {
+        if !condition.holds(context) {
+            return false;
+        }
+    }
+    true
 }
 
 impl PatternStep {

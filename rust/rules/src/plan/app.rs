@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use hashbrown::{HashMap, HashSet};
 
 use super::{
-    Input, Keying, Plan, Query, Route, Select, Stream,
+    Input, Keying, Plan, Query, Route, Select, Stage, Stream,
     names::Names,
     pattern, select, stages,
     typing::{Checker, Typed},
@@ -90,6 +90,7 @@ impl Planner<'_> {
             return Err(span.mistake(format!("`{name}` is already defined, with other fields")));
         }
         stream.is_output |= definition.is_sink;
+        stream.steps.extend(definition.steps.iter().map(|step| step.text.clone()));
         Ok(())
     }
 
@@ -145,6 +146,10 @@ impl Planner<'_> {
         let description = format!("'{name}' (line {}, into {target_name})", query.span.line(self.text));
 
         let existing = self.streams.get(target_name).copied();
+        if existing.is_some_and(|id| !self.plan.streams[id].steps.is_empty()) {
+            let message = format!("`{target_name}` has a `@step`, so its events must all come from outside");
+            return Err(query.target.span.mistake(message));
+        }
         let Body { mut sources, input, select, fields } = self.body(query, existing)?;
         if let (syntax::Input::Pattern(written), Input::Pattern(planned)) = (&query.input, &input)
             && let Some(every) = pattern::unbounded_every(written, planned)
@@ -154,6 +159,14 @@ impl Planner<'_> {
                  so they can pile up; end the pattern with `within`",
                 every.line(self.text)
             ));
+        }
+        if let Input::Stream(stages) = &input
+            && stages.iter().any(Stage::passes_nothing)
+        {
+            let line = query.span.line(self.text);
+            self.plan
+                .warnings
+                .push(format!("line {line}: the filter of '{name}' is false, so it gives no row"));
         }
         let target = existing.unwrap_or_else(|| self.add_stream(target_name, fields));
         self.plan.streams[target].is_inserted_into = true;

@@ -36,6 +36,8 @@ pub struct Stream {
     pub is_inner: bool,
     pub is_inserted_into: bool,
     pub is_output: bool,
+    /// The JSON of each `@step`. The caller takes events through these, to get the fields.
+    pub steps: Vec<String>,
     /// In the order written.
     pub(crate) routes: Vec<Route>,
 }
@@ -98,6 +100,8 @@ pub(crate) struct Select {
     pub columns: Vec<Expr>,
     pub group_by: Vec<Expr>,
     pub having: Option<Expr>,
+    /// After a row, its key and group give no other for so many nanoseconds.
+    pub hold_off: Option<i64>,
     pub aggregates: Aggregates<Expr>,
 }
 

@@ -63,11 +63,14 @@ pub fn plan(pattern: &syntax::Pattern, names: Names, streams: &[usize]) -> Check
         };
         let equalities =
             if is_sequence { Vec::new() } else { equalities(&mut filter, step, participants, &captures) };
+        let reads_run = |conjunct: &Expr| !conjunct.reads_only(&|place, _| place == Place::Event);
+        filter.sort_by_cached_key(reads_run);
+        let of_event = filter.partition_point(|conjunct| !reads_run(conjunct));
         let writes = Capture::writes(&captures, number);
         let by_index =
             |capture: &Capture| capture.operand == number && matches!(capture.pick, Pick::FromFirst(_));
         let is_counted = max > 1 && (min > 1 || max < u64::MAX || captures.iter().any(by_index));
-        Operand { step, filter, equalities, min, max, is_counted, silence, writes }
+        Operand { step, filter, of_event, equalities, min, max, is_counted, silence, writes }
     });
     let operands: Vec<Operand> = operands.collect();
     let of_stream = |stream| (0..streams.len()).filter(|&operand| streams[operand] == stream).collect();

@@ -50,7 +50,8 @@ pub fn plan(query: &syntax::Query, names: Names, target: Option<&Stream>) -> Che
     let having = select.having.as_ref().map(|condition| checker.condition(condition)).transpose()?;
     let columns =
         columns.into_iter().zip(&fields).map(|(column, field)| column.value.convert(&field.ty)).collect();
-    Ok((Select { columns, group_by, having, aggregates: checker.aggregates.unwrap_or_default() }, fields))
+    let aggregates = checker.aggregates.unwrap_or_default();
+    Ok((Select { columns, group_by, having, hold_off: select.hold_off, aggregates }, fields))
 }
 
 fn column(checker: &mut Checker, expr: &syntax::Expr, alias: Option<&syntax::Name>) -> Checked<Column> {

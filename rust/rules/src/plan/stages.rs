@@ -63,6 +63,10 @@ pub fn plan(source: &Source, fields: &[Field]) -> Checked<(Vec<Stage>, Vec<Field
 }
 
 impl Stage {
+    pub fn passes_nothing(&self) -> bool {
+        matches!(self, Self::Filter(Expr::Constant(Value::Bool(false))))
+    }
+
     pub fn extent(&self) -> Option<Extent> {
         if let Stage::Window(extent, _) = self { Some(*extent) } else { None }
     }

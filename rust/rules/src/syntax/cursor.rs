@@ -7,7 +7,7 @@ use super::{
 use crate::error::{Checked, Mistake, Span};
 
 /// Words that can be names only in backticks. Other keywords are known by their place.
-const RESERVED: [&str; 10] =
+pub const RESERVED: [&str; 10] =
     ["and", "as", "every", "from", "having", "insert", "not", "or", "select", "within"];
 
 pub struct Cursor<'a> {
@@ -43,7 +43,7 @@ impl<'a> Cursor<'a> {
     pub fn take(&mut self) -> Token<'a> {
         let token = self.peek();
         match token.kind {
-            Kind::String | Kind::QuotedName => self.take_as(&format!("{:?}{:?}", token.kind, token.text)),
+            Kind::String | Kind::QuotedName => self.take_as(&format!("{:?}{:?}", token.kind, token.value())),
             _ => self.take_as(token.text),
         }
         token
@@ -107,7 +107,7 @@ impl<'a> Cursor<'a> {
             return Err(self.expected(what));
         }
         let token = self.take();
-        Ok(Name { text: token.text.to_owned(), span: token.span })
+        Ok(Name { text: token.value(), span: token.span })
     }
 
     /// Words joined by any of the symbols, such as `window.time` or `math:abs`.

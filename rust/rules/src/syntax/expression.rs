@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Each unit's names, which may also end in s, and its milliseconds.
-const UNITS: [(&[&str], i64); 6] = [
+pub const UNITS: [(&[&str], i64); 6] = [
     (&["millisec", "millisecond"], 1),
     (&["sec", "second"], 1000),
     (&["min", "minute"], 60_000),
@@ -130,7 +130,7 @@ impl Cursor<'_> {
                 ExprKind::Literal(Value::Integer(self.duration()? / NANOS_PER_MILLI), Type::Long)
             }
             Kind::Number => self.number()?,
-            Kind::String => ExprKind::Literal(Value::Text(self.take().text.into()), Type::String),
+            Kind::String => ExprKind::Literal(Value::Text(self.take().value().into()), Type::String),
             _ if self.eat("true") => ExprKind::Literal(Value::Bool(true), Type::Bool),
             _ if self.eat("false") => ExprKind::Literal(Value::Bool(false), Type::Bool),
             Kind::Word if self.sees_at(1, "(") || self.sees_at(1, ":") => {

@@ -1,7 +1,7 @@
 //! Text to tokens.
 
-use super::{MAX_NAME_BYTES, MAX_TEXT_BYTES};
-use crate::error::{Checked, Span};
+use super::{MAX_NAME_BYTES, MAX_TEXT_BYTES, quoting::unescaped};
+use crate::error::{Checked, Mistake, Span};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -20,6 +20,16 @@ pub struct Token<'a> {
     /// Without any quotes.
     pub text: &'a str,
     pub span: Span,
+    /// It had an `e` before its quotes, so a backslash in it begins an escape.
+    has_escapes: bool,
+}
+
+impl Token<'_> {
+    /// The string or name that it stands for.
+    pub fn value(&self) -> String {
+        let read = self.has_escapes.then(|| unescaped(self.text).ok()).flatten();
+        read.unwrap_or_else(|| self.text.to_owned())
+    }
 }
 
 const PAIRS: [&str; 5] = ["->", "==", "!=", "<=", ">="];
@@ -38,7 +48,12 @@ pub fn tokens(text: &str) -> Checked<Vec<Token<'_>>> {
     loop {
         let start = skip_blanks(text, end)?;
         if start == text.len() {
-            tokens.push(Token { kind: Kind::End, text: "", span: Span { start: end, end } });
+            tokens.push(Token {
+                kind: Kind::End,
+                text: "",
+                span: Span { start: end, end },
+                has_escapes: false,
+            });
             return Ok(tokens);
         }
         let token = token_at(text, start)?;
@@ -72,15 +87,20 @@ fn skip_blanks(text: &str, from: usize) -> Checked<usize> {
 fn token_at(text: &str, start: usize) -> Checked<Token<'_>> {
     let rest = &text[start..];
     let span = |length: usize| Span { start, end: start + length };
-    let token = |kind, length| Ok(Token { kind, text: &rest[..length], span: span(length) });
+    let token =
+        |kind, length| Ok(Token { kind, text: &rest[..length], span: span(length), has_escapes: false });
+    if let Some((quote, kind)) = QUOTES[1..]
+        .iter()
+        .find(|(quote, _)| rest.strip_prefix('e').is_some_and(|after| after.starts_with(quote)))
+    {
+        return with_escapes(text, start, quote, *kind);
+    }
     if let Some((quote, kind)) = QUOTES.into_iter().find(|(quote, _)| rest.starts_with(quote)) {
         return match rest[quote.len()..].split_once(quote) {
             Some((text, _)) if quote.len() > 1 || !text.contains(['\n', '\r']) => {
-                Ok(Token { kind, text, span: span(text.len() + 2 * quote.len()) })
+                Ok(Token { kind, text, span: span(text.len() + 2 * quote.len()), has_escapes: false })
             }
-            _ => {
-                Err(span(quote.len()).mistake(format!("this quote is not closed; expected another {quote}")))
-            }
+            _ => Err(unclosed(span(quote.len()), quote)),
         };
     }
     let first = rest.chars().next().unwrap_or_default();
@@ -100,6 +120,27 @@ fn token_at(text: &str, start: usize) -> Checked<Token<'_>> {
         };
         Err(span(first.len_utf8()).mistake(format!("unexpected character {first:?}{hint}")))
     }
+}
+
+/// Such as `e'it\'s'`.
+fn with_escapes<'a>(text: &'a str, start: usize, quote: &str, kind: Kind) -> Checked<Token<'a>> {
+    let (inside, mut follows_backslash) = (start + 2, false);
+    let mut line = text[inside..].bytes().take_while(|byte| !matches!(byte, b'\n' | b'\r'));
+    let length = line.position(|byte| {
+        let closes = !follows_backslash && [byte] == quote.as_bytes();
+        follows_backslash = !follows_backslash && byte == b'\\';
+        closes
+    });
+    let end = inside + length.ok_or_else(|| unclosed(Span { start, end: inside }, quote))?;
+    if let Err(at) = unescaped(&text[inside..end]) {
+        let message = r"this is no escape; expected \\, \n, \r, \t, \u{1b}, or a backslash before a quote";
+        return Err(Span { start: inside + at, end: inside + at + 1 }.mistake(message));
+    }
+    Ok(Token { kind, text: &text[inside..end], span: Span { start, end: end + 1 }, has_escapes: true })
+}
+
+fn unclosed(span: Span, quote: &str) -> Mistake {
+    span.mistake(format!("this quote is not closed; expected another {quote}"))
 }
 
 fn in_word(c: char) -> bool {

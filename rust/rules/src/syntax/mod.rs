@@ -5,6 +5,7 @@ mod expression;
 mod lexer;
 mod pattern;
 mod query;
+pub mod quoting;
 mod statement;
 
 use crate::{
@@ -47,6 +48,8 @@ pub struct Definition {
     pub name: Name,
     pub fields: Vec<(Name, Type)>,
     pub is_sink: bool,
+    /// The JSON of each `@step`.
+    pub steps: Vec<Name>,
 }
 
 /// A partition or, with no keys, a query outside any.
@@ -82,6 +85,8 @@ pub struct Select {
     pub columns: Vec<(Expr, Option<Name>)>,
     pub group_by: Vec<Expr>,
     pub having: Option<Expr>,
+    /// The nanoseconds of `output first every`.
+    pub hold_off: Option<i64>,
 }
 
 #[derive(Debug)]

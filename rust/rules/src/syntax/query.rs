@@ -4,7 +4,7 @@ use super::{Expr, Handler, Input, Name, Query, Select, cursor::Cursor};
 use crate::error::{Checked, Span};
 
 const OTHER_CLAUSES: [(&str, &str); 7] = [
-    ("output", "output rate limits"),
+    ("output", "but for `output first every T`, output rate limits"),
     ("order", "`order by` clauses"),
     ("limit", "`limit` clauses"),
     ("offset", "`offset` clauses"),
@@ -89,6 +89,12 @@ impl Cursor<'_> {
         }
         if self.eat("having") {
             select.having = Some(self.expression()?);
+        }
+        if ["output", "first", "every"].iter().enumerate().all(|(at, word)| self.sees_at(at, word)) {
+            self.expect("output")?;
+            self.expect("first")?;
+            self.expect("every")?;
+            select.hold_off = Some(self.duration()?);
         }
         self.refuse(&OTHER_CLAUSES)?;
         Ok(select)

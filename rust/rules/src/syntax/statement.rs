@@ -28,6 +28,8 @@ struct Property {
 struct Marks {
     name: Option<String>,
     sink: Option<Span>,
+    /// The JSON of each `@step`, with the annotation's place.
+    steps: Vec<Name>,
 }
 
 impl Cursor<'_> {
@@ -37,7 +39,7 @@ impl Cursor<'_> {
             while self.eat(";") {}
             let marks = self.marks()?;
             if self.sees("define") || self.sees("create") {
-                app.definitions.push(self.definition(marks.sink.is_some())?);
+                app.definitions.push(self.definition(marks)?);
             } else {
                 let name = marks.query_name()?;
                 if self.at_end() {
@@ -67,6 +69,10 @@ impl Cursor<'_> {
                     check_sink(name.span, &properties)?;
                     marks.sink = Some(name.span);
                 }
+                "step" => match &properties[..] {
+                    [only] => marks.steps.push(Name { text: only.value.clone(), span: name.span }),
+                    _ => return Err(name.span.mistake("expected one step, as JSON in quotes")),
+                },
                 "source" => return Err(source_refused(name.span)),
                 other if other.starts_with("app:") => {}
                 _ => unknown = unknown.or(Some(name)),
@@ -74,7 +80,7 @@ impl Cursor<'_> {
         }
         match unknown {
             Some(name) => Err(name.span.mistake(format!(
-                "the annotation `@{}` is not supported; expected @App:..., @info or @sink",
+                "the annotation `@{}` is not supported; expected @App:..., @info, @sink or @step",
                 name.text
             ))),
             None => Ok(marks),
@@ -99,10 +105,10 @@ impl Cursor<'_> {
         if !matches!(self.peek().kind, Kind::String | Kind::Number | Kind::Word) {
             return Err(self.expected("a value in quotes"));
         }
-        Ok(Property { name, value: self.take().text.to_owned() })
+        Ok(Property { name, value: self.take().value() })
     }
 
-    fn definition(&mut self, marked_sink: bool) -> Checked<Definition> {
+    fn definition(&mut self, marks: Marks) -> Checked<Definition> {
         self.take();
         self.refuse(&OTHER_DEFINITIONS)?;
         if self.sees("source") {
@@ -117,7 +123,7 @@ impl Cursor<'_> {
             check_sink(name.span, &self.bracketed(Self::property)?)?;
         }
         let fields = self.bracketed(|cursor| Ok((cursor.word("a field's name")?, cursor.field_type()?)))?;
-        Ok(Definition { name, fields, is_sink: marked_sink || created_sink })
+        Ok(Definition { name, fields, is_sink: marks.sink.is_some() || created_sink, steps: marks.steps })
     }
 
     fn field_type(&mut self) -> Checked<Type> {
@@ -158,9 +164,10 @@ impl Cursor<'_> {
 
 impl Marks {
     fn query_name(self) -> Checked<Option<String>> {
-        match self.sink {
-            Some(span) => Err(span.mistake("`@sink` belongs before a stream's definition")),
-            None => Ok(self.name),
+        match (self.sink, self.steps.first()) {
+            (Some(span), _) => Err(span.mistake("`@sink` belongs before a stream's definition")),
+            (_, Some(step)) => Err(step.span.mistake("`@step` belongs before a stream's definition")),
+            _ => Ok(self.name),
         }
     }
 }

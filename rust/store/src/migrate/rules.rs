@@ -16,7 +16,12 @@ pub fn rules(mut rules: v1::files::Rules) -> v2::Rules {
         query.matcher.runs.iter_mut().flat_map(|run| &mut run.cells).for_each(rename);
         query.scopes.iter_mut().for_each(rename_in_scope);
     }
-    rules
+    let v1::rules::Engine { time, serial, partitions, queries } = rules.engine;
+    let query =
+        |v1::rules::Query { matcher, scopes }| v2::rules::Query { matcher, scopes, holds: Vec::new() };
+    let engine =
+        v2::rules::Engine { time, serial, partitions, queries: queries.into_iter().map(query).collect() };
+    v2::Rules { options: rules.options, text: rules.text, engine, steps: Vec::new() }
 }
 
 fn rename(value: &mut Value) {

@@ -7,7 +7,7 @@ use arrow_schema::{Field, Schema};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Chain, Detector, DetectorHeader, Latest, Rows, Rules, Signal, Slicer};
+use super::{Chain, Detector, DetectorHeader, Latest, Rows, Signal, Slicer, rules::Engine};
 use crate::{
     Error, FORMAT_VERSION, File, Options,
     encoding::{decode, encode, pack, unpack},
@@ -46,17 +46,27 @@ impl<T> Detector<T> {
     }
 }
 
+pub struct Rules {
+    pub options: Options,
+    pub text: String,
+    pub engine: Engine,
+    /// For each stream with a `@step`, in the order defined, the file of a [`Chain`].
+    pub steps: Vec<Vec<u8>>,
+}
+
 impl Rules {
     pub fn into_bytes(self) -> Result<Vec<u8>, Error> {
         File::new("rules", self.options)?
             .with("text", self.text.as_bytes())
             .with("state", encode(&self.engine)?)
+            .with("steps", encode(&self.steps)?)
             .seal()
     }
 
-    pub(crate) fn read_v2(mut file: File) -> Result<Self, Error> {
+    pub(crate) fn read(mut file: File) -> Result<Self, Error> {
         let text = String::from_utf8(file.take("text")?).map_err(Error::corrupted)?;
-        Ok(Self { options: file.header_as()?, text, engine: decode(&file.take("state")?)? })
+        let (engine, steps) = (decode(&file.take("state")?)?, decode(&file.take("steps")?)?);
+        Ok(Self { options: file.header_as()?, text, engine, steps })
     }
 }
 

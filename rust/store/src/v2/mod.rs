@@ -5,16 +5,14 @@
 pub mod checkpoint;
 mod files;
 pub mod review;
+pub mod rules;
 mod templates;
 pub mod transducer;
 
 pub use self::{
-    files::DetectorJson,
+    files::{DetectorJson, Rules},
     templates::{Template, Templates},
 };
-pub use crate::v1::{
-    files::{Chain, DetectorHeader, Held, Latest, Progress, Rows, Rules, Signal, Slicer},
-    rules,
-};
+pub use crate::v1::files::{Chain, DetectorHeader, Held, Latest, Progress, Rows, Signal, Slicer};
 
 pub type Detector<T = transducer::Transducer> = crate::v1::files::Detector<T>;

@@ -87,7 +87,7 @@ impl Learner {
 }
 
 /// A hash of a line's number of words, and of the first that is not masked.
-fn group_of(line: &Masked) -> u64 {
+pub fn group_of(line: &Masked) -> u64 {
     let first = (0..line.words.len()).find_map(|at| line.word(at));
     xxh3_64_with_seed(first.unwrap_or_default(), line.words.len() as u64)
 }

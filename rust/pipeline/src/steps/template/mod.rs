@@ -33,6 +33,7 @@ options! {
     pub struct Options {
         column: String = "message",
         into: String = "template",
+        known: Vec<String> = [],
     }
 }
 
@@ -57,12 +58,27 @@ impl Builds<Box<dyn Step>> for Options {
     }
 }
 
+/// Of the templates that a step gave, oldest first, those that another must know to give `wanted` to the same lines.
+pub fn deciding<'a>(templates: &[&'a str], wanted: &[&str]) -> Vec<&'a str> {
+    let mut masked = Masked::default();
+    let mut group = |template: &str| {
+        masked.read(template);
+        learner::group_of(&masked)
+    };
+    let groups: Vec<_> = wanted.iter().map(|template| group(template)).collect();
+    templates.iter().copied().filter(|template| groups.contains(&group(template))).collect()
+}
+
 impl Template {
     fn symbols(&mut self, lines: &Texts) -> Result<Column> {
         let (mut learner, mut masked) = (self.learner.lock(), Masked::default());
         let (mut symbols, mut repeats) = (LargeStringBuilder::new(), Repeats::default());
         let mut codes = Vec::with_capacity(lines.len());
         self.before = Some(learner.len());
+        for known in if learner.len() == 0 { &self.options.known[..] } else { &[] } {
+            masked.read(known);
+            learner.symbol(&masked);
+        }
         for (row, line) in lines.iter().map(Option::unwrap_or_default).enumerate() {
             interrupt::check_at(row)?;
             codes.push(repeats.code(line, || {

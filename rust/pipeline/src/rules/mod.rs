@@ -1,5 +1,7 @@
 //! Written rules, fed from tables of any types.
 
+mod steps;
+
 use std::sync::Arc;
 
 use ettflow_rules::{self as rules, Engine, Journaled, Limits, Output, Plan, Slice};
@@ -10,6 +12,7 @@ use ettflow_values::{
     wording::{grouped, listed, quoted},
 };
 
+pub use self::steps::{Steps, needs_of};
 use crate::{
     Error, Later, Pass, Result,
     spec::{Declared, Object, Whole, time_reader},
@@ -46,6 +49,7 @@ pub struct Rules {
     pub text: String,
     pub options: Options,
     pub reader: TimeReader,
+    pub steps: Steps,
     engine: Journaled<Engine>,
 }
 
@@ -76,27 +80,34 @@ impl Options {
 impl Rules {
     pub fn new(text: &str, options: Options) -> Result<Self> {
         let reader = time_reader(&options.time_unit, &options.time_format, &options.timezone)?;
-        let engine = Journaled::new(Engine::new(Arc::new(Plan::new(text)?), options.limits()));
-        Ok(Self { text: text.to_owned(), options, reader, engine })
+        let plan = Arc::new(Plan::new(text)?);
+        let (steps, engine) = (Steps::new(&plan)?, Journaled::new(Engine::new(plan, options.limits())));
+        Ok(Self { text: text.to_owned(), options, reader, steps, engine })
     }
 
     pub fn load(file: &[u8], overrides: &Object) -> Result<Self> {
-        let stored::Rules { options, text, engine } = open::rules(file)?;
+        let stored::Rules { options, text, engine, steps } = open::rules(file)?;
         let rules = Self::new(&text, Options::from_stored(&options, overrides)?);
-        let rules = rules
+        let mut rules = rules
             .map_err(|error| if let Error::Rule(_) = error { Error::corrupted(error) } else { error })?;
         let engine = Engine::restore(Arc::clone(rules.engine().plan()), rules.options.limits(), engine)?;
+        rules.steps.restore(&steps)?;
         Ok(Self { engine: Journaled::new(engine), ..rules })
     }
 
-    pub fn save(&self) -> Later<Vec<u8>> {
-        let (options, text, engine) = (self.options.to_object(), self.text.clone(), self.engine.later());
-        Box::new(|| Ok(stored::Rules { options, text, engine: engine().store() }.into_bytes()?))
+    pub fn save(&self) -> Result<Later<Vec<u8>>> {
+        let (options, text) = (self.options.to_object(), self.text.clone());
+        let (engine, steps) = (self.engine.later(), self.steps.save()?);
+        Ok(Box::new(|| {
+            Ok(stored::Rules { options, text, engine: engine().store(), steps: steps()? }.into_bytes()?)
+        }))
     }
 
-    pub fn copy(&self) -> Self {
+    pub fn copy(&self) -> Result<Self> {
         let (text, options, reader) = (self.text.clone(), self.options.clone(), self.reader.clone());
-        Self { text, options, reader, engine: Journaled::new(self.engine().clone()) }
+        let mut steps = Steps::new(self.engine().plan())?;
+        steps.adopt(&self.steps)?;
+        Ok(Self { text, options, reader, steps, engine: Journaled::new(self.engine().clone()) })
     }
 
     pub fn engine(&self) -> &Engine {
@@ -135,17 +146,27 @@ impl Rules {
             }
             Ok(rules::Table { stream: number, times, columns })
         };
-        pass.sift(given.table, read).map(|(_, typed)| typed).map_err(|error| match error {
-            Error::Cell(mut cell) => {
-                cell.stream = Some(given.stream);
-                Error::Cell(cell)
-            }
-            other => other.within(format!("stream {}", quoted(&given.stream))),
-        })
+        pass.sift(given.table, read).map(|(_, typed)| typed).map_err(|error| in_stream(error, &given.stream))
+    }
+
+    /// Takes events through their stream's steps, which remember them.
+    pub fn shape(&mut self, given: Given, pass: &mut Pass) -> Result<Given> {
+        let stream = given.stream.clone();
+        self.steps.apply(given, &self.reader, pass).map_err(|error| in_stream(error, &stream))
     }
 
     /// Handles events in time order, and fires the timers between them. After an error, it is as it was.
     pub fn process(&mut self, given: Vec<Given>, pass: &mut Pass) -> Result<Output> {
+        let mut streams = Vec::new();
+        let shaped = given
+            .into_iter()
+            .map(|given| self.shape(given, pass).inspect(|shaped| streams.push(shaped.stream.clone())));
+        let output = shaped.collect::<Result<_>>().and_then(|shaped| self.process_shaped(shaped, pass));
+        output.inspect_err(|_| streams.iter().for_each(|stream| self.steps.undo(stream)))
+    }
+
+    /// As [`Self::process`], for events that have been through their steps.
+    pub fn process_shaped(&mut self, given: Vec<Given>, pass: &mut Pass) -> Result<Output> {
         let tables = given.into_iter().map(|given| self.typed(given, pass)).collect::<Result<_>>()?;
         if pass.is_rehearsal() {
             return Ok(Output::default());
@@ -180,7 +201,7 @@ impl Rules {
     pub fn forget(&mut self, before: i64) -> Result<usize> {
         let (engine, freed) = self.engine().forgetting(before)?;
         self.engine = Journaled::new(engine);
-        Ok(freed)
+        Ok(freed + self.steps.forget(before))
     }
 
     /// Moves the times that it holds.
@@ -189,11 +210,22 @@ impl Rules {
     }
 
     /// Goes on from the rules before an edit, and gives the names of the queries that kept their state.
-    pub fn adopt(&mut self, old: &Self) -> Vec<String> {
+    pub fn adopt(&mut self, old: &Self) -> Result<Vec<String>> {
+        self.steps.adopt(&old.steps)?;
         let (engine, kept) = self.engine().succeeding(old.engine());
         self.engine = Journaled::new(engine);
         let queries = self.engine().plan().queries.iter().zip(kept);
-        queries.filter(|&(_, is_kept)| is_kept).map(|(query, _)| query.name.clone()).collect()
+        Ok(queries.filter(|&(_, is_kept)| is_kept).map(|(query, _)| query.name.clone()).collect())
+    }
+}
+
+fn in_stream(error: Error, stream: &str) -> Error {
+    match error {
+        Error::Cell(mut cell) => {
+            cell.stream = Some(stream.to_owned());
+            Error::Cell(cell)
+        }
+        other => other.within(format!("stream {}", quoted(stream))),
     }
 }
 

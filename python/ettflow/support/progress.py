@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.markup import escape
@@ -25,10 +26,11 @@ class Bar:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Bar]:
-    """A progress bar that shows only on a terminal, and leaves no trace."""
+def progress(label: str, *, shows: bool = True) -> Iterator[Bar]:
+    """A progress bar that shows only on a terminal or in a notebook, and leaves no trace."""
     console = Console(stderr=True)
+    can_show = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
     with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        console=console, transient=True, redirect_stdout=False, disable=not (shows and can_show)
     ) as display:
         yield Bar(display, label)

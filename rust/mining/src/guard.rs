@@ -1,0 +1,137 @@
+//! Tests each pattern on the units that its search did not see.
+
+use ettflow_values::interrupt::Interrupted;
+
+use crate::{
+    Pattern, Progress,
+    search::Search,
+    stats::chance_of,
+    units::{Counts, FOLDS, Kind, Unit, Units},
+};
+
+const MOST_ROUNDS: i32 = 12;
+/// A key with so many units is compared only with itself. Otherwise whatever is typical of the machine that
+/// fails most would seem to warn of it.
+const LEAST_UNITS_ALONE: usize = 20;
+
+pub struct Proven {
+    pub pattern: Pattern,
+    /// The units in which it fires, in order.
+    pub hits: Vec<usize>,
+    /// The surprise that its parts are worth.
+    pub cost: f64,
+    pub figures: Figures,
+}
+
+/// Of the folds that were held out from a search that found the pattern.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub right: u32,
+    pub wrong: u32,
+    pub occurrences: u32,
+    /// The precision of an alert at every event.
+    pub chance: f64,
+    /// The median nanoseconds from the first alert to the label.
+    pub lead: i64,
+}
+
+impl Figures {
+    pub fn precision(&self) -> f64 {
+        Counts { labelled: self.right, others: self.wrong }.share()
+    }
+
+    pub fn recall(&self) -> f64 {
+        f64::from(self.right) / f64::from(self.occurrences)
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.lead > 0
+    }
+
+    fn of(alerts: &[(usize, i64)], units: &Units, is_unseen: impl Fn(&Unit) -> bool) -> Self {
+        let unseen =
+            alerts.iter().map(|&(unit, time)| (&units.all[unit], time)).filter(|(unit, _)| is_unseen(unit));
+        let right = unseen.clone().filter(|(unit, _)| unit.kind == Kind::Labelled);
+        let mut leads: Vec<_> = right.map(|(unit, time)| unit.due.saturating_sub(time)).collect();
+        leads.sort_unstable();
+        Self {
+            right: leads.len() as u32,
+            wrong: (unseen.count() - leads.len()) as u32,
+            occurrences: units.totals(|unit| is_unseen(&units.all[unit])).labelled,
+            chance: units.chance(is_unseen),
+            lead: leads.get(leads.len() / 2).copied().unwrap_or(0),
+        }
+    }
+}
+
+struct Trial {
+    pattern: Pattern,
+    alerts: Vec<(usize, i64)>,
+    fold: u8,
+    chance: f64,
+}
+
+/// Holds out each fold in turn. The chance that any pattern passes by luck is at most `significance`.
+pub fn passed<E: From<Interrupted>>(
+    search: &mut Search,
+    units: &Units,
+    significance: f64,
+    progress: Progress<E>,
+) -> Result<Vec<Proven>, E> {
+    let mut trials = Vec::new();
+    for fold in 0..FOLDS {
+        let mut is_left: Vec<_> = units.all.iter().map(|unit| unit.fold != fold).collect();
+        let mut is_held: Vec<_> = is_left.iter().map(|is_left| !is_left).collect();
+        for round in 0..MOST_ROUNDS {
+            // Nobody knows how many rounds there will be, but few is usual.
+            progress((f64::from(fold) + 1.0 - 0.6f64.powi(round)) / f64::from(FOLDS))?;
+            let Some(pattern) = search.best(units, &is_left)? else { break };
+            let alerts = search.alerts(&pattern, units);
+            let chance = chance_of(&strata(units, &is_held, &alerts));
+            alerts.iter().for_each(|&(unit, _)| (is_left[unit], is_held[unit]) = (false, false));
+            trials.push(Trial { pattern, alerts, fold, chance });
+        }
+    }
+    let mut proven: Vec<Proven> = Vec::new();
+    for Trial { pattern, alerts, .. } in
+        trials.iter().filter(|trial| trial.chance * trials.len() as f64 <= significance)
+    {
+        let found_without = trials.iter().filter(|trial| trial.pattern == *pattern).map(|trial| trial.fold);
+        let found_without: Vec<_> = found_without.collect();
+        let is_unseen = |unit: &Unit| found_without.contains(&unit.fold);
+        if proven.iter().all(|other| other.pattern != *pattern) {
+            let (hits, cost) =
+                (alerts.iter().map(|&(unit, _)| unit).collect(), search.cost(&pattern.shape, 0.0));
+            proven.push(Proven {
+                pattern: pattern.clone(),
+                hits,
+                cost,
+                figures: Figures::of(alerts, units, is_unseen),
+            });
+        }
+    }
+    Ok(proven)
+}
+
+/// The hits and the totals of each key that has many units, and first those of all the others together.
+fn strata(units: &Units, is_held: &[bool], alerts: &[(usize, i64)]) -> Vec<(Counts, Counts)> {
+    let (mut strata, mut number) = (vec![Default::default()], 0);
+    let mut alerts = alerts.iter().map(|&(unit, _)| unit).peekable();
+    for of_key in units.all.chunk_by(|a, b| a.key == b.key) {
+        let is_alone = of_key.len() >= LEAST_UNITS_ALONE;
+        strata.extend(is_alone.then(<(Counts, Counts)>::default));
+        let place = if is_alone { strata.len() - 1 } else { 0 };
+        let (hits, totals) = &mut strata[place];
+        for unit in of_key {
+            let is_hit = alerts.next_if_eq(&number).is_some();
+            if is_held[number] && unit.kind != Kind::Partial && (is_hit || unit.kind != Kind::Empty) {
+                totals.add(unit.kind);
+                if is_hit {
+                    hits.add(unit.kind);
+                }
+            }
+            number += 1;
+        }
+    }
+    strata
+}
