@@ -136,7 +136,8 @@ def test_a_large_model_is_cut_to_its_busiest_transitions_and_says_so():
         drawn = groups(picture)
         shown = [t["count"] for t in listed if f"transition-{t['id']}" in drawn]
         assert len(shown) in sizes
-        assert sorted(shown) == sorted(t["count"] for t in listed)[-len(shown) :]
+        # The one entry, which was taken once, and the way from it leave room for most of the busiest.
+        assert sorted(shown)[3:] == sorted(t["count"] for t in listed)[3 - len(shown) :]
         assert picture.caption.startswith(f"Cut to the busiest {len(shown)} of {len(listed):,} transitions")
         assert picture.caption in texts(drawn["graph0"])
 

@@ -3,44 +3,44 @@
 import html
 import math
 import textwrap
-import unicodedata
 from collections.abc import Iterator, Sequence
 
-from ettflow.pictures.scene import Machine, Scene, State, Transition
+from ettflow.pictures.rows import Machine, State, Transition
+from ettflow.pictures.scene import Scene
+from ettflow.support.markup import visible
+from ettflow.support.wording import duration
 
 INK, GREY, PALE, BLUE = "#1c2733", "#5b6773", "#c0cad4", "#173f66"
 RED, AMBER, GREEN = "#b3261e", "#ffc94d", "#1e7a46"
 _FILLS = ("#f7fafd", "#a9cbec")
 _FONT = "Helvetica,Arial,sans-serif"
-_ENTRY, _GAINED_ENTRY = "●", "○"
+_QUICK, _SLOW = "#dcd8d0", "#d13c00"
+_ENTRY, _GAINED_ENTRY, _END = "●", "○", "■"
 _LINE_WIDTH, _MOST_LINES, _MOST_LISTED = 24, 3, 4
 
 
-def to_dot(scene: Scene) -> str:
+def to_dot(scene: Scene, by_time: bool = False) -> str:
+    """By time, the labels and colours of arrows tell how long steps take, and all lies as by count."""
     graph = _attributes(
         rankdir="TB" if scene.direction == "down" else "LR",
         fontname=_FONT,
         fontcolor=GREY,
         fontsize=11,
-        label=_legend(scene),
+        label="" if scene.is_process else _legend(scene),
         nodesep=0.3,
         ranksep=0.3 if scene.direction == "down" else 0.5,
         pad=0.2,
-        newrank="true",
+        newrank=str(not scene.is_process).lower(),
         nslimit=200,  # bounds the time that placing a tangle may take
     )
     node = _attributes(shape="box", style="rounded,filled", fontname=_FONT, fontsize=13, margin="0.12,0.05")
     edge = _attributes(fontname=_FONT, fontsize=11, arrowsize=0.7)
     most = max((transition.count for transition in scene.transitions), default=0)
     lines = [f"graph {graph}", f"node {node}", f"edge {edge}", *_nodes(scene)]
-    lines += [_edge(scene, transition, most) for transition in scene.arrows]
+    longest = max((transition.seconds or 0 for transition in scene.arrows), default=0) if by_time else None
+    lines += [_edge(scene, transition, most, longest) for transition in scene.arrows]
+    lines += _start_and_end(scene, most) if scene.is_process else []
     return "digraph model {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
-
-
-def visible(text: str) -> str:
-    """The text with escapes for the characters that XML forbids, or that would reorder what follows."""
-    hidden = ("\ufffe", "\uffff", *map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A)))
-    return "".join(ascii(c)[1:-1] if c in hidden or unicodedata.category(c) == "Cc" else c for c in text)
 
 
 def _nodes(scene: Scene) -> Iterator[str]:
@@ -49,7 +49,7 @@ def _nodes(scene: Scene) -> Iterator[str]:
     boxed = {id: machine for id, machine in scene.machines.items() if machine.kind != "machine"}
     contents: dict[int | None, list[str]] = {id: [] for id in (None, *boxed)}
     for transition in scene.arrows:
-        if transition.source_state is None:
+        if transition.source_state is None and not scene.is_process:
             contents[transition.machine if transition.machine in boxed else None].append(_entry(transition))
     for state in scene.states.values():
         contents[state.machine if state.machine in boxed else None].append(_state(scene, state, most))
@@ -93,10 +93,27 @@ def _entry(transition: Transition) -> str:
     return f"e{transition.id} {style}"
 
 
+def _start_and_end(scene: Scene, most: int) -> Iterator[str]:
+    def mark(name: str, colour: str) -> str:
+        look = {"color": colour, "fillcolor": colour, "fontcolor": "white", "fontsize": 12, "height": 0.3}
+        return f"{name} {_attributes(name, name, label=name.title(), **look)}"
+
+    yield mark("start", GREEN)
+    if scene.ends:
+        yield f"{{ rank=sink; {mark('end', INK)} }}"
+    for id in scene.ends:
+        count = scene.states[id].ends
+        label, weight = _table([f"<td> {count:,} </td>"]), min(_weight(count, most), 1)
+        look = {"color": GREY, "style": "dotted", "penwidth": 1.4, "weight": 1 + round(20 * weight)}
+        yield f"s{id} -> end {_attributes(f'end-{id}', 'ending', label=label, fontcolor=GREY, **look)}"
+
+
 def _state(scene: Scene, state: State, most: int) -> str:
     counts = _small(f"{state.count:,}", INK)
     if (entered := scene.side_entries.get(state.id)) is not None:
         counts += _small(f"  {_ENTRY} {entered:,}" if entered else f"  {_GAINED_ENTRY}", GREEN)
+    if scene.is_process and state.ends and state.id not in scene.ends:
+        counts += _small(f"  {_END} {state.ends:,}", GREY)
     rows = [f"<td>{_text(state.symbol)}</td>", f"<td>{counts}</td>"]
     rows += [_badge(_text(output), RED, "white") for output in _few(state.outputs)]
     if state.tokens:
@@ -113,23 +130,31 @@ def _state(scene: Scene, state: State, most: int) -> str:
     return f"s{state.id} {style}"
 
 
-def _edge(scene: Scene, transition: Transition, most: int) -> str:
-    is_entry = transition.source_state is None
-    ends = [f"e{transition.id}" if is_entry else f"s{transition.source_state}", f"s{transition.target_state}"]
-    rows = [f"<td> {transition.count:,} </td>"] if transition.count else []
+def _edge(scene: Scene, transition: Transition, most: int, longest: float | None) -> str:
+    is_entry, entry = transition.source_state is None, "start" if scene.is_process else f"e{transition.id}"
+    ends = [entry if is_entry else f"s{transition.source_state}", f"s{transition.target_state}"]
+    weight = _weight(transition.count, most)
+    cell, figure, colour = "<td>", f"{transition.count:,}", _between(PALE, BLUE, weight)
+    if transition.seconds is not None:
+        took = duration(transition.seconds)
+        cell = f'<td width="{12 + 6.5 * max(len(figure), len(took)):.0f}">'  # room for either
+        if longest is not None:
+            figure, colour = took, _between(_QUICK, _SLOW, math.sqrt(_weight(transition.seconds, longest)))
+    rows = [f"{cell} {figure} </td>"] if transition.count else []
     if _needs_machine(scene, transition):
         rows.append(f"<td>{_small(f'machine {transition.machine}', GREY)}</td>")
     rows += [_badge(_text(output), RED, "white") for output in _few(transition.outputs)]
-    weight = _weight(transition.count, most)
     backward = transition.id in scene.backward
     style = _attributes(
         f"transition-{transition.id}",
         "transition" + " output" * bool(transition.outputs),
         label=_table(rows) if rows else "",
         fontcolor=INK,
-        color=RED if transition.outputs else GREEN if is_entry else _between(PALE, BLUE, weight),
+        color=RED if transition.outputs else GREEN if is_entry else colour,
         # Where every count is small, as in a taught model, no line is heavy.
-        penwidth=round(0.8 + weight * min(6, 0.5 + math.log2(max(most, 1)) / 2), 2),
+        penwidth=round(
+            (0.8 if longest is None else 1.5) + weight * min(6, 0.5 + math.log2(max(most, 1)) / 2), 2
+        ),
         weight=1 + round(20 * weight),
         style="dashed" if _is_rare(scene, transition) else "solid",
         dir="back" if backward else "forward",
@@ -204,7 +229,7 @@ def _attributes(id: str | None = None, classes: str | None = None, **others: obj
     return "[" + " ".join(f"{n}={v}" if v.startswith("<") else f'{n}="{v}"' for n, v in spelled.items()) + "]"
 
 
-def _weight(count: int, most: int) -> float:
+def _weight(count: float, most: float) -> float:
     """From 0 to 1. The curve keeps a tenth of the busiest count visibly apart from a hundredth."""
     return math.pow(count / most, 0.7) if most else 0
 

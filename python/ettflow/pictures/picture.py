@@ -1,24 +1,21 @@
 """A scene in each format."""
 
-import html
 from functools import cached_property
 from pathlib import Path
 from xml.dom import minidom
 
 from ettflow.errors import OptionError
-from ettflow.pictures.dot import GREY, INK, PALE, to_dot, visible
-from ettflow.pictures.scene import Scene, Transition
+from ettflow.pictures.dot import GREY, INK, PALE, to_dot
+from ettflow.pictures.rows import Transition
+from ettflow.pictures.scene import Scene
 from ettflow.support.atomic import PathLike, write_atomically
+from ettflow.support.markup import HEAD, table, tag, visible
+from ettflow.support.wording import counted, duration
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
 _PNG_OPTIONS = "-Gdpi=144 -Gsize=40,40"  # at most 5,760 pixels each way
 _LONGEST_HINT = 500
-_PAGE = f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>ettflow model</title>
+_PAGE = f"""{HEAD}<title>ettflow model</title>
 <style>
   body {{ font: 15px system-ui, sans-serif; color: {INK}; background: white; margin: 1.5rem }}
   figure {{ margin: 1rem 0; overflow: auto; text-align: center }}
@@ -37,8 +34,8 @@ _PAGE = f"""<!doctype html>
 class Picture:
     """A picture of a model as it was when plotted. A notebook shows it inline."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, *, by_time: bool = False) -> None:
+        self._scene, self._by_time = scene, by_time
 
     @property
     def caption(self) -> str:
@@ -47,13 +44,13 @@ class Picture:
 
     @cached_property
     def dot(self) -> str:
-        return to_dot(self._scene)
+        return to_dot(self._scene, self._by_time)
 
     @cached_property
     def svg(self) -> str:
         """One `svg` element. Its parts have the ids `state-ID`, `transition-ID` and `machine-ID`."""
         document = minidom.parseString(self._render("svg"))
-        hints = self._hints()
+        hints = self._process_hints() if self._scene.is_process else self._hints()
         for title in document.getElementsByTagName("title"):
             group = title.parentNode
             assert isinstance(group, minidom.Element)
@@ -72,13 +69,12 @@ class Picture:
     def html(self) -> str:
         """A page with the picture and a table of its transitions. It has no script and fetches nothing."""
         names = ("Transition", "Machine", "Count", "Hits", "From", "To", "Outputs")
-        rows = [_row("th", *names)]
+        rows = []
         for t in self._scene.transitions:
             outputs = sorted({*t.outputs, *self._scene.states[t.target_state].outputs})
-            cells = (t.id, t.machine, f"{t.count:,}", f"{t.hits:,}", *self._ends(t), ", ".join(outputs))
-            rows.append(_row("td", *cells))
-        table = f"<table>\n<caption>Transitions in the picture</caption>\n{''.join(rows)}</table>"
-        return f"{_PAGE}<figure>{self.svg}</figure>\n{table}\n</html>\n"
+            rows.append((t.id, t.machine, f"{t.count:,}", f"{t.hits:,}", *self._ends(t), ", ".join(outputs)))
+        listed = table(names, rows, tag("caption", "Transitions in the picture"))
+        return f"{_PAGE}<figure>{self.svg}</figure>\n{listed}\n</html>\n"
 
     def save(self, path: PathLike) -> None:
         """Writes it in the format that the name ends with: .svg, .png, .dot or .html."""
@@ -116,6 +112,12 @@ class Picture:
             hints[f"transition-{t.id}"] = "; ".join([about, *t.outputs])
         return hints
 
-
-def _row(tag: str, *cells: object) -> str:
-    return "<tr>" + "".join(f"<{tag}>{html.escape(visible(str(cell)))}</{tag}>" for cell in cells) + "</tr>\n"
+    def _process_hints(self) -> dict[str, str]:
+        """Its ids mean nothing outside the picture."""
+        hints = {
+            f"state-{s.id}": f"{counted(s.count, 'time')}: {s.symbol}" for s in self._scene.states.values()
+        }
+        for t in self._scene.transitions:
+            took = "" if t.seconds is None else f", usually in {duration(t.seconds)}"
+            hints[f"transition-{t.id}"] = f"{counted(t.count, 'time')}{took}: {' → '.join(self._ends(t))}"
+        return hints

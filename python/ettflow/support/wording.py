@@ -6,6 +6,8 @@ from collections.abc import Iterable
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LONGEST_QUOTE = 80
 _MOST_LISTED = 60
+# Each unit, with its size and the least that is told in it.
+_UNITS = (("days", 86_400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 0.9995), ("ms", 0.001, 0))
 
 
 def quoted(value: object) -> str:
@@ -22,6 +24,20 @@ def listed(names: Iterable[str]) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """To about two digits, in the units of findings.
+
+    >>> duration(2.5), duration(5700), duration(0.04), duration(0)
+    ('2.5 s', '95 min', '40 ms', '0 s')
+    """
+    unit, amount = next((unit, seconds / size) for unit, size, least in _UNITS if seconds >= least * size)
+    return f"{amount:,.{int(amount < 9.95)}f} {unit}" if seconds else "0 s"
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def printable(text: str) -> str:
