@@ -14,6 +14,7 @@ from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
+from ettflow.engines import notebook
 from ettflow.engines.decay import Decay
 from ettflow.engines.printout import printout
 from ettflow.engines.result import Result
@@ -315,6 +316,9 @@ class Detector:
         defaults = Detector("symbol").options | {"symbol": None}
         given = (f"{name}={value!r}" for name, value in self.options.items() if value != defaults[name])
         return f"Detector({', '.join(given)})"
+
+    def _repr_html_(self) -> str:
+        return notebook.view("Detector", repr(self)[len("Detector(") : -1], notebook.figure(self.plot().svg))
 
     # Copying and saving
 

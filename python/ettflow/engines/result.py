@@ -7,6 +7,10 @@ import pyarrow as pa
 
 from ettflow._core import OUTCOMES, Report
 from ettflow.data.arrays import selectable, to_batch, with_column
+from ettflow.engines import notebook
+from ettflow.support.wording import counted
+
+_IN_A_NOTEBOOK = {"alerts": None, "anomalies": ("key", "time", "kind", "message"), "runs": None}
 
 
 @cache
@@ -107,4 +111,17 @@ class Result:
     def __repr__(self) -> str:
         return (
             f"Result(events={self._report.rows}, alerts={len(self.alerts)}, anomalies={len(self.anomalies)})"
+        )
+
+    def _repr_html_(self) -> str:
+        counts = np.bincount(self._events["outcome"].to_numpy(), minlength=len(OUTCOMES))
+        outcomes = ", ".join(
+            f"{count:,} {name}" for name, count in zip(OUTCOMES, counts, strict=True) if count
+        )
+        events = counted(self._report.rows, "event") + (f" ({outcomes})" if outcomes else "")
+        filled = {name: columns for name, columns in _IN_A_NOTEBOOK.items() if len(getattr(self, name))}
+        return notebook.view(
+            "Result",
+            f"{events}, {counted(len(self.alerts), 'alert')}, {counted(len(self.anomalies), 'finding')}",
+            *(notebook.head(name, getattr(self, name), columns) for name, columns in filled.items()),
         )

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from ettflow._core import Output
+from ettflow.engines import notebook
+from ettflow.support.wording import counted
 
 TIME_COLUMN = "_time"
 
@@ -31,6 +33,15 @@ class RuleResult(Mapping[str, pa.Table]):
 
     def __repr__(self) -> str:
         return f"<RuleResult with the rows {self.counts}>"
+
+    def _repr_html_(self) -> str:
+        lost = {
+            "skipped": self.skipped,
+            "dropped": sum(self.dropped.values()),
+            "turned away": self.turned_away,
+        }
+        about = [counted(sum(self.counts.values()), "row"), *(f"{n:,} {how}" for how, n in lost.items() if n)]
+        return notebook.view("RuleResult", ", ".join(about), *map(notebook.head, self, self.values()))
 
     @property
     def counts(self) -> dict[str, int]:

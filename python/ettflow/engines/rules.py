@@ -11,11 +11,13 @@ from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
 from ettflow.data.times import TimeReader
+from ettflow.engines import notebook
 from ettflow.engines.rule_result import RuleResult
 from ettflow.errors import DataError, OptionError, RuleError
 from ettflow.shaping.specs import to_json
 from ettflow.shaping.steps import Names
 from ettflow.support.atomic import PathLike, write_atomically
+from ettflow.support.markup import table, tag
 from ettflow.support.wording import listed, quoted
 
 _MOST_FILE_BYTES = 4 << 20
@@ -192,6 +194,16 @@ class Rules:
         return (
             f"<Rules from {', '.join(self.inputs)} to {', '.join(self.outputs)}: "
             f"queries={len(self.queries)}, partial_matches={sum(self._core.partial_matches())}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook.view(
+            "Rules",
+            f"from {', '.join(self.inputs)} to {', '.join(self.outputs)}",
+            table(
+                ("query", "partial matches"), ((name, f"{n:,}") for name, n in self.partial_matches.items())
+            ),
+            *(tag("p", f"Warning: {warning}") for warning in self.warnings),
         )
 
     def _named(self, data: tables.Data) -> Mapping[str, Any]:

@@ -106,7 +106,7 @@ class _Aligned(Writer):
     """Columns are as wide as the first rows need, since later ones are not yet known."""
 
     def _write(self, table: pa.Table) -> None:
-        columns = [[_shown(value) for value in _simple(column).to_pylist()] for column in table.columns]
+        columns = [as_shown(column) for column in table.columns]
         if not self.rows:
             columns = [
                 [printable(name), *cells] for name, cells in zip(table.column_names, columns, strict=True)
@@ -145,6 +145,11 @@ def write(table: pa.Table, path: PathLike | None = None, format: str | None = No
     """Writes one table, as `writing` does."""
     with writing(path, format) as writer:
         writer.write(table)
+
+
+def as_shown(column: pa.ChunkedArray) -> list[str]:
+    """Each cell as text for people."""
+    return [_shown(value) for value in _simple(column).to_pylist()]
 
 
 def _simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
