@@ -1,9 +1,10 @@
 """Which transitions of a large model to show: the busiest, and those that hold them together."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ettflow.pictures.rows import Transition
-from ettflow.pictures.ways import Place, Way, either_way, ways_in, ways_out
+from ettflow.pictures.ways import Place, Tree, Ways, either_way, ways_in, ways_out
 
 _ALWAYS_WHOLE, _MOST_TRANSITIONS = 60, 100
 # A hundred transitions along a few paths are easy to read, but not between a dozen states.
@@ -18,20 +19,20 @@ def cut(busiest_first: Sequence[Transition], most: int | None, ends: Mapping[int
     """
     if len(busiest_first) <= (most or _ALWAYS_WHOLE):
         return list(busiest_first)
-    shown = _Cut(busiest_first, most, {}).grown()
-    whole_runs = _Cut(busiest_first, most, ends).grown() if ends else []
+    growing = partial(_Cut, busiest_first, most, ways_in(busiest_first), either_way(busiest_first))
+    shown = growing({}).grown()
+    whole_runs = growing(ways_out(busiest_first, ends)).grown() if ends else []
     return whole_runs if 2 * sum(t.count for t in whole_runs) > sum(t.count for t in shown) else shown
 
 
 class _Cut:
     def __init__(
-        self, busiest_first: Sequence[Transition], most: int | None, ends: Mapping[int, int]
+        self, busiest_first: Sequence[Transition], most: int | None, into: Tree, either_way: Ways, out: Tree
     ) -> None:
         self._all, self._most = busiest_first, most or _MOST_TRANSITIONS
         self._most_detours = most or _MOST_DETOURS
-        self._in, self._out = ways_in(busiest_first), ways_out(busiest_first, ends) if ends else {}
-        self._either_way = either_way(busiest_first)
-        self._links: dict[int, Way] = {}
+        self._in, self._out, self._either_way = into, out, either_way
+        self._links: Tree = {}
         """For each state that the model joins to one that is shown, the first step there."""
         self._shown: dict[int, Transition] = {}
         self._states: set[int] = set()
@@ -68,7 +69,7 @@ class _Cut:
         piece |= {t.id: t for t in (*way_in, transition, *way_out)}
         return len(piece) <= self._room
 
-    def _path(self, tree: Mapping[int, Way], place: Place) -> list[Transition]:
+    def _path(self, tree: Tree, place: Place) -> list[Transition]:
         """Towards the root, up to a state that is shown. One that cannot fit is not followed to its end."""
         path: list[Transition] = []
         while place is not None and place in tree and place not in self._states and len(path) <= self._room:

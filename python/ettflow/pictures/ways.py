@@ -18,6 +18,9 @@ class Way(NamedTuple):
     towards: Place
 
 
+Tree = dict[int, Way]
+
+
 class Ways:
     """Grows trees, always by the busiest step that reaches a new state."""
 
@@ -28,24 +31,27 @@ class Ways:
         for rank, (place, _, _) in enumerate(self._steps):
             self._leaving[place].append(rank)
 
-    def tree(self, root: Place) -> dict[int, Way]:
-        tree: dict[int, Way] = {}
-        ranks = list(self._leaving[root])
+    def tree(self, root: Place) -> Tree:
+        tree: Tree = {}
+        ranks, best = list(self._leaving[root]), dict[int, int]()
         while ranks:
             place, state, transition = self._steps[heapq.heappop(ranks)]
-            if state not in tree and state != root:
-                tree[state] = Way(transition, place)
-                for rank in self._leaving[state]:
+            if state in tree or state == root:
+                continue
+            tree[state] = Way(transition, place)
+            for rank in self._leaving[state]:
+                if rank < best.get(onward := self._steps[rank][1], len(self._steps)):
+                    best[onward] = rank
                     heapq.heappush(ranks, rank)
         return tree
 
 
-def ways_in(busiest_first: Sequence[Transition]) -> dict[int, Way]:
+def ways_in(busiest_first: Sequence[Transition]) -> Tree:
     """For each state that an entry leads to, the last step of the busiest way there."""
     return Ways((t.source_state, t.target_state, t) for t in busiest_first).tree(None)
 
 
-def ways_out(busiest_first: Sequence[Transition], ends: Mapping[int, int]) -> dict[int, Way]:
+def ways_out(busiest_first: Sequence[Transition], ends: Mapping[int, int]) -> Tree:
     """For each state that leads to an end, the first step of the busiest way there."""
     steps: list[tuple[int, Place, int, Transition | None]] = [
         (count, None, state, None) for state, count in ends.items()
