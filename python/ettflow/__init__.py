@@ -18,6 +18,7 @@ from ettflow.errors import (
 if TYPE_CHECKING:
     from ettflow import files, signals, tables
     from ettflow.engines import Decay, Detector, Result, RuleResult, Rules, load, loads
+    from ettflow.reports import Report, report
     from ettflow.shaping import (
         Bins,
         Carry,
@@ -53,6 +54,7 @@ __all__ = [
     "Pattern",
     "Pivot",
     "ReadingWarning",
+    "Report",
     "Result",
     "RuleError",
     "RuleResult",
@@ -67,6 +69,7 @@ __all__ = [
     "files",
     "load",
     "loads",
+    "report",
     "signals",
     "tables",
 ]
@@ -77,7 +80,8 @@ if not TYPE_CHECKING:
         """Loads a name on first use, since pyarrow and NumPy would more than double the daemon's memory."""
         if name in ("files", "signals", "tables"):
             return import_module(f"ettflow.{name}")
-        for package in map(import_module, ("ettflow.shaping", "ettflow.engines") if name in __all__ else ()):
+        packages = ("ettflow.shaping", "ettflow.engines", "ettflow.reports")
+        for package in map(import_module, packages if name in __all__ else ()):
             if name in package.__all__:
                 return globals().setdefault(name, getattr(package, name))
         raise AttributeError(f"module 'ettflow' has no attribute {name!r}")

@@ -15,6 +15,7 @@ from ettflow.errors import OptionError
 _MODULES = {
     "learning": ("learn",),
     "watching": ("detect", "monitor"),
+    "reporting": ("report",),
     "models": ("show", "diff", "merge", "project", "compress"),
     "ruling": ("accept", "reject", "limit"),
     "query": ("query",),

@@ -68,6 +68,21 @@ def stops_of(hours: str | None, pauses: list[str] | None) -> dict[str, Any]:
     return given(working_hours=hours and json_of(hours, "--working-hours"), pause_when=read or None)
 
 
+def steps_of(pattern: str | None, symbol: list[str] | None, steps: list[str] | None) -> list[Any] | None:
+    """Those that read a raw log, and then the user's own."""
+    raw = [] if pattern is None else [{"type": "pattern", "pattern": pattern}]
+    if pattern is not None and "template" in (symbol or ()) and "<template>" not in pattern:
+        raw.append({"type": "template"})
+    return [*raw, *(json_of(text, "--step") for text in steps or ())] or None
+
+
+def new_detector(log: Log, options: dict[str, Any]) -> Detector:
+    options = log.standard_columns() | options
+    if "symbol" not in options:
+        raise OptionError("--symbol must name the column that says what happened")
+    return Detector(**options)
+
+
 @dataclass
 class Feed:
     """Passes a log to a detector a slice at a time, and counts what became of its rows."""

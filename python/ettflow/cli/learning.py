@@ -7,12 +7,10 @@ import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given, json_of, log_of, stops_of
+from ettflow.cli.feeding import Feed, decay_of, given, log_of, new_detector, steps_of, stops_of
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
-from ettflow.engines import Detector
 from ettflow.errors import DataError, OptionError
-from ettflow.files import Log
 from ettflow.shaping import Bins
 from ettflow.support.atomic import replacing
 from ettflow.support.wording import counted
@@ -33,14 +31,7 @@ def learn(
     label: Annotated[
         str | None, option(o.COLUMNS, "COL", "Its values become the outputs that detect reports.")
     ] = None,
-    pattern: Annotated[
-        str | None,
-        option(
-            o.COLUMNS,
-            "REGEX",
-            "For a raw log: its named groups are the columns. Or syslog, apache or apache_error.",
-        ),
-    ] = None,
+    pattern: o.Pattern = None,
     merge: Annotated[
         bool, option(None, None, "Merge the learned machines into one graph.", "--merge")
     ] = False,
@@ -60,10 +51,7 @@ def learn(
     silent_after: o.SilentAfter = None,
     working_hours: o.WorkingHours = None,
     pause_when: o.PauseWhen = None,
-    step: Annotated[
-        list[str] | None,
-        option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
-    ] = None,
+    step: o.Steps = None,
     start_from: Annotated[
         Path | None, option(None, "MODEL", "Add to this model, with its options.", "--from")
     ] = None,
@@ -115,7 +103,7 @@ def learn(
         by=by,
         silent_after=silent_after,
         **stops_of(working_hours, pause_when),
-        preprocess=[*_raw_steps(pattern, symbol), *(json_of(text, "--step") for text in step or ())] or None,
+        preprocess=steps_of(pattern, symbol, step),
         time_unit=time_unit,
         time_format=time_format,
         timezone=timezone,
@@ -126,7 +114,7 @@ def learn(
         max_keys=max_keys,
         threads=threads,
     )
-    detector = load(start_from, log, **options) if start_from else _new(log, options)
+    detector = load(start_from, log, **options) if start_from else new_detector(log, options)
     with replacing(output) as scratch:  # first, so that a bad path is told before the work is done
         feed = Feed(log, detector, learning=True)
         for _ in feed.results(detector.learn, "Learning"):
@@ -140,20 +128,6 @@ def learn(
             detector.merge()
         scratch.write_bytes(detector.to_bytes())
     note(f"Learned {counted(feed.events, 'event')}. {output}: {size(detector)}")
-
-
-def _raw_steps(pattern: str | None, symbol: list[str] | None) -> list[dict[str, str]]:
-    if pattern is None:
-        return []
-    needs_template = "template" in (symbol or ()) and "<template>" not in pattern
-    return [{"type": "pattern", "pattern": pattern}, *([{"type": "template"}] if needs_template else [])]
-
-
-def _new(log: Log, options: dict[str, Any]) -> Detector:
-    options = log.standard_columns() | options
-    if "symbol" not in options:
-        raise OptionError("--symbol must name the column that says what happened")
-    return Detector(**options)
 
 
 def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names: str | None) -> Bins:

@@ -62,7 +62,7 @@ def show(
             None, None, "What to list: by default the transitions, and as JSON the whole model.", "--list"
         ),
     ] = None,
-    max_transitions: Annotated[int | None, option(None, "N", "Draw only the N busiest.", min=1)] = None,
+    max_transitions: o.MaxTransitions = None,
 ) -> None:
     """List a model's transitions, or draw it."""
     o.protect([model], output)

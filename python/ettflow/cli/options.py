@@ -43,6 +43,18 @@ Time = Annotated[
     option(COLUMNS, "COL", "When it happened or began. Repeat it to join a date and a clock."),
 ]
 End = Annotated[str | None, option(COLUMNS, "COL", "When it ended, for activities that last and overlap.")]
+Pattern = Annotated[
+    str | None,
+    option(
+        COLUMNS,
+        "REGEX",
+        "For a raw log: its named groups are the columns. Or syslog, apache or apache_error.",
+    ),
+]
+Steps = Annotated[
+    list[str] | None,
+    option(None, "JSON", 'A preprocess step, such as \'{"type": "changes", ...}\'. It may be repeated.'),
+]
 
 TimeUnit = Annotated[
     Literal["s", "ms", "us", "ns"] | None,
@@ -85,6 +97,10 @@ DecayTime = Annotated[
 ]
 NoDecay = Annotated[bool, option(DECAY, None, "A run survives any noise and any gap.", "--no-decay")]
 
+Complete = Annotated[
+    bool, option(None, None, "The logs hold whole runs: check how each begins and ends.", "--complete")
+]
+RareBelow = Annotated[int, option(None, "N", "Report transitions learned fewer than N times.", min=0)]
 FalseAlarms = Annotated[
     float | None,
     option(MONITORING, "SHARE", "The share of normal runs that may be flagged: 0.01 by default."),
@@ -122,6 +138,7 @@ Late = Annotated[
     Literal["raise", "skip", "retime"] | None,
     option(TIMES, None, "What to do with an event from before the tokens saved in the model."),
 ]
+MaxTransitions = Annotated[int | None, option(None, "N", "Draw at most N transitions: the busiest.", min=1)]
 MaxKeys = Annotated[int | None, option(LIMITS, "N", "The most keys that may be live at once.", min=1)]
 Threads = Annotated[int | None, option(LIMITS, "N", "How many threads to use: all cores by default.", min=1)]
 

@@ -15,13 +15,12 @@ from ettflow.cli.models import load
 from ettflow.cli.options import option
 from ettflow.data.arrays import Ints
 from ettflow.engines import Detector
+from ettflow.engines.readiness import caveats
 from ettflow.files import Writer, writing
 from ettflow.support.atomic import replacing
-from ettflow.support.wording import counted, listed
+from ettflow.support.wording import counted
 
 app = typer.Typer()
-
-_MOST_NAMED = 5
 
 Save = Annotated[
     Path | None, option(None, "MODEL", "Save the model with its live tokens, to go on from with a later log.")
@@ -91,12 +90,8 @@ def monitor(
         Literal["anomalies", "runs", "events"],
         option(None, None, "List anomalies, each ended run's verdict, or each event's outcome.", "--list"),
     ] = "anomalies",
-    complete: Annotated[
-        bool, option(None, None, "The logs hold whole runs: check how each begins and ends.", "--complete")
-    ] = False,
-    rare_below: Annotated[
-        int, option(None, "N", "Report transitions learned fewer than N times.", min=0)
-    ] = 0,
+    complete: o.Complete = False,
+    rare_below: o.RareBelow = 0,
     final: o.Final = None,
     false_alarms: o.FalseAlarms = None,
     vetted: o.Vetted = None,
@@ -151,27 +146,10 @@ def monitor(
             findings += result.anomalies.num_rows
             writer.write(getattr(result, listing))
     note(f"{counted(findings, 'finding')} in {counted(feed.events, 'event')}")
-    for text in _caveats(detector.readiness(rare_below)):
+    for text in caveats(detector.readiness(rare_below)):
         note(f"note: {text}")
     if changes := detector.changes().num_rows:
         note(f"note: {counted(changes, 'change')} muted at the end of the log")
-
-
-def _caveats(readiness: pa.Table) -> Iterator[str]:
-    """What keeps monitoring from finding things, once for all values of `by` that share it."""
-    values: dict[str, list[str]] = {}
-    rows = readiness.to_pylist()
-    # A value of which nothing is known yet has one reason for every check.
-    reasons = {row["by"]: row["note"] for row in rows if row["check"] == "all" and not row["active"]}
-    unknown = {row["by"] for row in rows if row["check"] == "unexpected" and not row["active"]}
-    for value, why in reasons.items():
-        values.setdefault(why, []).append(value)
-    for row in rows:
-        if not row["active"] and row["check"] not in ("all", "rare") and row["by"] not in unknown:
-            values.setdefault(f"the {row['check']} check is off: {row['note']}", []).append(row["by"])
-    for text, these in values.items():
-        whose = counted(len(these), "value") if len(these) > _MOST_NAMED else listed(filter(None, these))
-        yield f"for {whose}, {text}" if any(these) else text
 
 
 @contextmanager

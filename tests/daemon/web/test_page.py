@@ -1,10 +1,9 @@
 """The live page, in a real browser."""
 
-import shutil
-
 import pytest
+from browser_rig import CHROMIUM, browsing
 from daemon_rig import PAIRS, PATIENCE, events
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import ettflow
 
@@ -36,29 +35,16 @@ type = "stdout"
 
 @pytest.fixture
 def page(daemon, installed):
-    chromium = installed(
-        shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome"),
-        "Chromium",
-    )
+    installed(CHROMIUM, "Chromium")
     line = ettflow.Detector("state", "device")
     line.learn(events("m0", "abc" * 100))
     line.save(daemon.folder / "line.ett")
     daemon.headers = {"Authorization": "Bearer sesame"}
     daemon.start(CONFIGURATION, env={"TOKEN": "sesame"})
     expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(http_credentials={"username": "anyone", "password": "sesame"})
-        faults, requested = [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console",
-            lambda message: "Content Security Policy" in message.text and faults.append(message.text),
-        )
-        page.on("request", lambda request: requested.append(request.url))
+    with browsing(daemon.url, http_credentials={"username": "anyone", "password": "sesame"}) as page:
         page.goto(daemon.url)
         yield page
-        assert (faults, page.evaluate("window.ran")) == ([], None)
-        assert all(url.startswith(daemon.url) for url in requested)
 
 
 def test_an_operators_visit(daemon, page):
