@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PATH := $(BIN):$(PATH)
 
-BENCHES ?= ett rules signals templates daemon alarms
+BENCHES ?= ett rules signals templates report daemon alarms
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
 .PHONY: demo test test-spark test-wheel lint bench soak wheel mosquitto
