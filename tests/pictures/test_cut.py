@@ -108,3 +108,11 @@ def test_a_busy_loop_is_shown_with_the_rare_way_to_it():
 def test_a_process_too_long_for_the_picture_is_shown_from_its_start():
     detector = learned([list(range(150))] * 9 + [[0]])
     assert len(scene_of(detector, None, is_process=True).states) == 100
+
+
+def test_two_busy_parts_keep_the_rare_step_that_joins_them():
+    detector = learned(["ab" * 50, "xy" * 50] * 3 + ["aa", "aa", "abx"])
+    detector.merge()
+    scene = scene_of(detector, 7)
+    assert reached(between_states(drawn(scene)), ["s0"]) == {f"s{id}" for id in scene.states}
+    assert len(scene.states) == 4
