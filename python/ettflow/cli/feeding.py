@@ -61,16 +61,8 @@ def shaping_of(
     """The options `symbol` and `preprocess`."""
     return {
         "symbol": _binned(symbol, bins, edges, bin_names) if bins or edges or bin_names else symbol,
-        "preprocess": [*_raw_steps(pattern, symbol), *(json_of(text, "--step") for text in steps or ())]
-        or None,
+        "preprocess": steps_of(pattern, symbol, steps),
     }
-
-
-def _raw_steps(pattern: str | None, symbol: list[str] | None) -> list[dict[str, str]]:
-    if pattern is None:
-        return []
-    needs_template = "template" in (symbol or ()) and "<template>" not in pattern
-    return [{"type": "pattern", "pattern": pattern}, *([{"type": "template"}] if needs_template else [])]
 
 
 def _binned(symbol: list[str] | None, bins: str | None, edges: str | None, names: str | None) -> Bins:
@@ -105,6 +97,21 @@ def json_of(text: str, option: str) -> Any:
 def stops_of(hours: str | None, pauses: list[str] | None) -> dict[str, Any]:
     read = [json_of(pause, "--pause-when") if pause.startswith("{") else pause for pause in pauses or ()]
     return given(working_hours=hours and json_of(hours, "--working-hours"), pause_when=read or None)
+
+
+def steps_of(pattern: str | None, symbol: list[str] | None, steps: list[str] | None) -> list[Any] | None:
+    """Those that read a raw log, and then the user's own."""
+    raw = [] if pattern is None else [{"type": "pattern", "pattern": pattern}]
+    if pattern is not None and "template" in (symbol or ()) and "<template>" not in pattern:
+        raw.append({"type": "template"})
+    return [*raw, *(json_of(text, "--step") for text in steps or ())] or None
+
+
+def new_detector(log: Log, options: dict[str, Any]) -> Detector:
+    options = log.standard_columns() | options
+    if "symbol" not in options:
+        raise OptionError("--symbol must name the column that says what happened")
+    return Detector(**options)
 
 
 @dataclass

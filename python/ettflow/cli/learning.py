@@ -2,19 +2,17 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ettflow.cli import options as o
 from ettflow.cli.console import note
-from ettflow.cli.feeding import Feed, decay_of, given, log_of, shaping_of, stops_of
+from ettflow.cli.feeding import Feed, decay_of, given, log_of, new_detector, shaping_of, stops_of
 from ettflow.cli.models import load, size
 from ettflow.cli.options import option
-from ettflow.engines import Detector
 from ettflow.engines.memorising import warn_if_memorised
-from ettflow.errors import DataError, MemorisingWarning, OptionError
-from ettflow.files import Log
+from ettflow.errors import DataError, MemorisingWarning
 from ettflow.support.atomic import replacing
 from ettflow.support.wording import counted
 
@@ -52,7 +50,7 @@ def learn(
     silent_after: o.SilentAfter = None,
     working_hours: o.WorkingHours = None,
     pause_when: o.PauseWhen = None,
-    step: o.Step = None,
+    step: o.Steps = None,
     start_from: Annotated[
         Path | None, option(None, "MODEL", "Add to this model, with its options.", "--from")
     ] = None,
@@ -110,7 +108,7 @@ def learn(
         max_keys=max_keys,
         threads=threads,
     )
-    detector = load(start_from, log, **options) if start_from else _new(log, options)
+    detector = load(start_from, log, **options) if start_from else new_detector(log, options)
     with replacing(output) as scratch:  # first, so that a bad path is told before the work is done
         feed = Feed(log, detector, learning=True)
         # Only the whole log shows whether sequences recur.
@@ -128,10 +126,3 @@ def learn(
             detector.merge()
         scratch.write_bytes(detector.to_bytes())
     note(f"Learned {counted(feed.events, 'event')}. {output}: {size(detector)}")
-
-
-def _new(log: Log, options: dict[str, Any]) -> Detector:
-    options = log.standard_columns() | options
-    if "symbol" not in options:
-        raise OptionError("--symbol must name the column that says what happened")
-    return Detector(**options)

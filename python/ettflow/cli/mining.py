@@ -49,7 +49,7 @@ def mine(
     min_precision: Annotated[
         float | None, option(None, "SHARE", "Comment out a pattern that is right less often: 0.3 by default.")
     ] = None,
-    step: o.Step = None,
+    step: o.Steps = None,
     bins: o.Bins = None,
     edges: o.Edges = None,
     bin_names: o.BinNames = None,

@@ -165,7 +165,9 @@ def test_a_raw_log(tmp_path):
         in ettflow_command("mine", log, *line, "--labels", faults, "-o", rules).stdout
     )
     alerts = ettflow_command("query", rules, log, "--time", "time").stdout.splitlines()
-    assert len(alerts) - 1 == len(mine(EVENTS).detect(EVENTS))
+    steps = [ettflow.Pattern(pattern), ettflow.Template()]
+    found = mine(log, symbol="template", time="time", preprocess=steps, label=None, labels=faults)
+    assert len(alerts) - 1 == len(found.detect(log)) > 100
 
 
 @pytest.mark.filterwarnings("always::ettflow.MemorisingWarning")
