@@ -57,10 +57,17 @@ class Config(Section):
                 raise ValueError(f"sinks.{name}: its alerts would come back as events, through {heard[0]!r}")
 
 
-def read(path: Path) -> Config:
-    """Reads and checks a configuration file, with its secrets. Errors name the key."""
+def read(path: Path, *, offline: bool = False) -> Config:
+    """Reads and checks a configuration file, with its secrets. Errors name the key.
+
+    `offline`, it has only what decides the alerts, and so needs no secret.
+    """
     try:
         given = tomllib.loads(path.read_text("utf-8-sig"), parse_float=_float)
+        if offline:
+            given = {key: value for key, value in given.items() if key not in ("http", "sinks")}
+            if isinstance(mqtt := given.get("mqtt"), dict):
+                given["mqtt"] = {key: mqtt[key] for key in ("url", "max_payload") if key in mqtt}
         return Config.read(
             {"state_dir": os.environ.get("STATE_DIRECTORY") or "state"} | given, path.absolute().parent
         )

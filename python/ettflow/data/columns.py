@@ -26,6 +26,8 @@ class Columns:
     """Whether a column stays text if a number would respell any of its cells, as it would `1.10`."""
     pattern: str | None = None
     """With one, a text file is a raw log, whose columns are the pattern's groups and the line as `value`."""
+    written_time: str | None = None
+    """The name of a further column, in which the first of `times` stays as it is written."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -28,6 +28,21 @@ impl Decoder {
         Ok(py.detach(|| self.0.count(body)).map_err(refused)?)
     }
 
+    /// The events of a message, and the reason of each part of it that is none.
+    fn split(&mut self, topic: &str, payload: &[u8], arrival: i64) -> (Vec<String>, Vec<&'static str>) {
+        let (mut events, mut reasons) = (Vec::new(), Vec::new());
+        self.0.split(topic, payload, arrival, &mut |part| match part {
+            Part::Event(event) => events.push(event.to_owned()),
+            Part::Bad(_, fault) => reasons.push(fault.reason().name()),
+        });
+        (events, reasons)
+    }
+
+    /// The topic and the payload of each request for a rebirth that has come due.
+    fn requests(&mut self) -> Vec<(String, Vec<u8>)> {
+        std::mem::take(&mut self.0.sparkplug.requests)
+    }
+
     /// The event or the fault of each line. A comment has neither.
     fn each(&mut self, py: Python, lines: Vec<String>) -> Vec<(Option<String>, Option<String>)> {
         let mut decoded = |line: &String| {

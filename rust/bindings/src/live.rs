@@ -197,6 +197,16 @@ impl Pipeline {
         Ok(py.detach(|| self.pipeline.turn(&entries, moment))?.into())
     }
 
+    /// A last turn, which hands on the events that still wait.
+    fn finish(&mut self, py: Python, now: i64, lapses: (i64, i64, i64)) -> Outcome<Outputs> {
+        let moment = Moment { now, lapses: lapses_of(lapses), is_last: true, ..Moment::default() };
+        Ok(py.detach(|| self.pipeline.turn(&[], moment))?.into())
+    }
+
+    fn needs(&self, stream: &str) -> (Vec<(String, bool)>, bool) {
+        self.pipeline.needs(stream)
+    }
+
     fn replay(
         &mut self,
         py: Python,

@@ -38,6 +38,8 @@ _UNSUPPORTED_PROTOCOL, _TAKEN_OVER = 132, 142
 # In seconds. A silent broker is pinged soon, and then ever less often, and has so long to answer.
 _SOONEST_PING, _LATEST_PING, _ANSWER_TIME = 0.5, 2.0, 1.0
 _TICK = 0.25
+# A subscription's code is below this if it was granted.
+FIRST_FAILURE_CODE = 128
 
 
 class TakenOverError(aiomqtt.MqttError):
@@ -77,10 +79,15 @@ class Broker:
 
     @asynccontextmanager
     async def connect(
-        self, listener: Listener | None = None, suffix: str = "", will: aiomqtt.Will | None = None
+        self,
+        listener: Listener | None = None,
+        suffix: str = "",
+        will: aiomqtt.Will | None = None,
+        *,
+        persists: bool = False,
     ) -> AsyncIterator["Connection"]:
-        """With a listener, the session persists, unless it has a will. Failures are `aiomqtt.MqttError`."""
-        connection = Connection(self, self.client_id + suffix, listener, will)
+        """Unless it `persists`, the session ends with the connection. Failures are `aiomqtt.MqttError`."""
+        connection = Connection(self, self.client_id + suffix, listener, will, persists)
         try:
             async with connection:
                 self._has_connected = True
@@ -117,9 +124,14 @@ def _tls_context(options: Mqtt) -> ssl.SSLContext:
 
 class Connection(aiomqtt.Client):
     def __init__(
-        self, broker: Broker, client_id: str, listener: Listener | None, will: aiomqtt.Will | None
+        self,
+        broker: Broker,
+        client_id: str,
+        listener: Listener | None,
+        will: aiomqtt.Will | None,
+        persists: bool,
     ) -> None:
-        self.persists = listener is not None and will is None
+        self.persists = persists
         session: dict[str, Any] = {"clean_session": not self.persists}
         if broker.version_5:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]

@@ -17,7 +17,7 @@ from ettflow.daemon.system.threads import own_thread
 from ettflow.support.atomic import flush
 from ettflow.support.wording import printable
 
-_ALERT_START = b'{"id": "'
+ALERT_START = b'{"id": "'
 _LONGEST_TORN_LINE = 2**16
 
 
@@ -34,7 +34,7 @@ class StdoutSink(Outlet):
     format: Annotated[str, one_of("json", "text")] = "json"
 
     def connect(self, name: str, broker: Broker | None) -> AbstractAsyncContextManager[Send]:
-        return _lines(_print, _readable if self.format == "text" else str)
+        return _lines(_print, readable if self.format == "text" else str)
 
 
 @asynccontextmanager
@@ -51,7 +51,7 @@ async def _lines(write: Callable[[bytes], None], line: Callable[[str], str] = st
         yield send
 
 
-def _readable(alert: str) -> str:
+def readable(alert: str) -> str:
     return printable("{time:.19}Z  {source:<10} {output:<12} {message}".format_map(json.loads(alert)))
 
 
@@ -78,7 +78,7 @@ def _mend_last_line(path: Path, file: BinaryIO) -> None:
     with path.open("rb") as reader:
         reader.seek(max(file.tell() - _LONGEST_TORN_LINE, 0))
         torn = reader.read().rpartition(b"\n")[2]
-    if torn and _ALERT_START.startswith(torn[: len(_ALERT_START)]) and not torn.endswith(b"}}"):
+    if torn and ALERT_START.startswith(torn[: len(ALERT_START)]) and not torn.endswith(b"}}"):
         file.truncate(file.tell() - len(torn))
     elif torn:
         file.write(b"\n")

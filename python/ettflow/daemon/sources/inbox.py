@@ -17,7 +17,7 @@ from ettflow.daemon.mqtt.receipts import Opening, receipt
 from ettflow.daemon.mqtt.subscriptions import Copies, Subscriptions
 from ettflow.daemon.settings.values import MEGABYTE
 from ettflow.daemon.sources.intake import Intake
-from ettflow.daemon.state import journal
+from ettflow.daemon.sources.routes import Routes
 from ettflow.daemon.system.logs import log
 
 # What may be the start of a redelivery is held until a pause of so many seconds, or at most so long.
@@ -55,7 +55,7 @@ class Router:
         heard = [(name, Topic(topic)) for name, stream in streams.items() for topic in stream["topics"]]
         self.streams = {name: [topic.filter for of, topic in heard if of == name] for name, _ in heard}
         self.filters = topics.needed(topic.filter for _, topic in heard)
-        self._routes = [(name.encode(), topic.matches, streams[name]["retained"]) for name, topic in heard]
+        self._routes = Routes(streams)
         self._overlapping = [Topic(filter).matches for filter in topics.overlapping(self.filters)]
 
     def streams_without(self, subscribed: list[str]) -> list[str]:
@@ -64,10 +64,11 @@ class Router:
         return [name for name in pairs if not any(starmap(topics.overlap, pairs[name]))]
 
     def take(self, messages: list[Message]) -> None:
-        batch = self._intake.batch
+        batch, deliver = self._intake.batch, self._routes.deliver
+        before = len(batch.messages)
         may_copy = bool(self._overlapping) or self.subscriptions.first_new > 1
         for topic, payload, packet_id, _, retained, cut, properties in messages:
-            name, taken_by, reason = topic.decode(errors="replace"), None, "no_stream"
+            name = topic.decode(errors="replace")
             if packet_id:
                 batch.receipts.append(receipt(packet_id, topic, payload))
             elif not retained:
@@ -75,18 +76,9 @@ class Router:
             if may_copy and self._is_copy(name, topic, payload, properties):
                 self.ignored["copy"] += 1
                 continue
-            if len(topic) > topics.MAX_TOPIC or not topic.isascii():
-                topic, cut = name[: topics.MAX_TOPIC].encode(), cut or len(topic) > topics.MAX_TOPIC
-            for stream, matches, takes_retained in self._routes:
-                if stream != taken_by and matches(name):
-                    if retained and not takes_retained:
-                        reason = "retained"
-                        continue
-                    taken_by = stream
-                    batch.messages.append(journal.pack(stream, topic, payload, cut))
-                    batch.size += len(batch.messages[-1])
-            if not taken_by:
+            if reason := deliver(name, topic, payload, retained, cut, batch.messages):
                 self.ignored[reason] += 1
+        batch.size += sum(map(len, batch.messages[before:]))
         if messages and (self._overlapping or self._has_news):
             batch.note, self._has_news = json.dumps(asdict(self.note)).encode(), False
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import aiomqtt
 
-from ettflow.daemon.mqtt.connection import Broker, Connection, TakenOverError
+from ettflow.daemon.mqtt.connection import FIRST_FAILURE_CODE, Broker, Connection, TakenOverError
 from ettflow.daemon.mqtt.packets import Message
 from ettflow.daemon.mqtt.receipts import NEW_SESSION, Opening
 from ettflow.daemon.mqtt.subscriptions import Subscriptions
@@ -22,7 +22,6 @@ from ettflow.daemon.state.ledger import Ledger
 from ettflow.daemon.system.backoff import Backoff
 from ettflow.daemon.system.logs import log
 
-_FIRST_FAILURE_CODE = 128
 # A backlog that takes longer than this, in seconds, makes the daemon unready.
 _LONG_BACKLOG = 5.0
 # So many connections running that each end within so many seconds point to a rival.
@@ -106,7 +105,7 @@ class MqttSource:
                     self._opening = await asyncio.to_thread(
                         lambda: Opening(self._journal.receipts(), self.router.note.queued)
                     )
-                async with broker.connect(self) as connection:
+                async with broker.connect(self, persists=True) as connection:
                     await connection.unless_lost(self._keep_subscribed(connection, backoff))
             except aiomqtt.MqttError as error:
                 self._report(self._explained(error, broker))
@@ -156,7 +155,7 @@ class MqttSource:
                 log.warning(
                     "the broker grants only QoS 0 for %s, so a crash may lose messages", ", ".join(unsafe)
                 )
-            refused = [filter for filter, code in codes.items() if code not in range(_FIRST_FAILURE_CODE)]
+            refused = [filter for filter, code in codes.items() if code not in range(FIRST_FAILURE_CODE)]
             subscribed = [filter for filter in session.wanted if filter not in refused]
             self._refused_streams = self.router.streams_without(subscribed)
             fault = f"the broker refuses {', '.join(refused)}" if refused else None

@@ -72,6 +72,11 @@ class Alert(NamedTuple):
     json: str
 
 
+def with_id(alert: str, id: str) -> str:
+    """The pipeline's JSON as sinks get it."""
+    return json.dumps({"id": id, **json.loads(alert)})
+
+
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self.was_mended = False
@@ -196,7 +201,7 @@ class Ledger:
     ) -> list[Alert]:
         size, rows = _size(database, "alerts"), []
         for seq, (source, severity, alert) in enumerate(alerts, self.last_alert + 1):
-            text = json.dumps({"id": self.id_of(seq), **json.loads(alert)})
+            text = with_id(alert, self.id_of(seq))
             size += len(text)
             rows.append((seq, now, size, source, text, severity))
         database.executemany("INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?)", rows)

@@ -117,7 +117,9 @@ class Log:
                 tables.append(_conformed(piece, schema))
         return pa.concat_tables(tables[1:] or tables).drop_columns([PLACE, ROW])
 
-    def slices(self, columns: Columns = _EVERYTHING, progress: Progress = lambda _: None) -> Iterator[Slice]:
+    def slices(
+        self, columns: Columns = _EVERYTHING, progress: Progress = lambda _: None, *, partial: bool = False
+    ) -> Iterator[Slice]:
         """The rows of `table` in time order, in bounded memory. All are checked before the first is given.
 
         A log with no rows gives one empty slice, so that what is made of it has its columns.
@@ -126,7 +128,7 @@ class Log:
         with Spool() as spool:
             stored = []
             with Spool() as first_pass:
-                parts = self._survey(columns, False, first_pass.put, lambda share: progress(share / 2))
+                parts = self._survey(columns, partial, first_pass.put, lambda share: progress(share / 2))
                 total, done = sum(part.rows for part in parts), 0
                 for part in parts:
                     for block in blocks_of(part.converted(), time):

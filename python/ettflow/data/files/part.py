@@ -95,6 +95,8 @@ class Part:
         columns = {}
         for name, kind in (self._types or dict.fromkeys(self._columns.names, pa.string())).items():
             cells = plain(table[name] if name in table.column_names else pa.nulls(table.num_rows, kind))
+            if self._columns.written_time and name in self._columns.times[:1]:
+                columns[self._columns.written_time] = cells
             if name in self.times:
                 cells = self.times[name].nanos(alone(cells, name)).view(TIMESTAMP)
             elif name in self._inferences:

@@ -72,12 +72,12 @@ class _Csv(Writer):
 
 class _JsonLines(Writer):
     def _write(self, table: pa.Table) -> None:
-        self._emit("".join(f"{line}\n" for line in _objects(table)))
+        self._emit("".join(f"{line}\n" for line in json_objects(table)))
 
 
 class _Json(Writer):
     def _write(self, table: pa.Table) -> None:
-        self._emit((",\n" if self.rows else "[\n") + ",\n".join(_objects(table)))
+        self._emit((",\n" if self.rows else "[\n") + ",\n".join(json_objects(table)))
 
     def close(self) -> None:
         self._emit("\n]\n" if self.rows else "[]\n")
@@ -181,7 +181,7 @@ def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
-def _objects(table: pa.Table) -> Iterator[str]:
+def json_objects(table: pa.Table) -> Iterator[str]:
     columns = [_simple(column) for column in table.columns]
     finite = [pc.if_else(pc.is_finite(c), c, None) if pa.types.is_floating(c.type) else c for c in columns]
     return map(_json, pa.table(finite, table.column_names).to_pylist())

@@ -168,6 +168,8 @@ impl Inlet {
                 "{name}: {count} events of {bytes} bytes are too much to wait for the watermark, and go ahead of it"
             );
             outputs.warn("overfull", name, text);
+        }
+        if self.is_overfull() || moment.is_last {
             let flushed = self.slicer.flush()?;
             self.handle_released(target, &flushed, outputs);
         }

@@ -48,6 +48,8 @@ pub struct Input {
     named: Vec<String>,
     /// How many of them are read by name, as against only shown to hooks.
     needed: usize,
+    /// Those that are read as names.
+    texts: Vec<String>,
     /// The fields that were met but not asked for by name, in order. None unless a hook may read them.
     others: Option<Vec<String>>,
     reader: FieldReader,
@@ -79,8 +81,9 @@ impl Input {
         let needs: Vec<_> = needs.collect();
         let own = spec.into_iter().flat_map(StreamSpec::named_fields).map(Need::any);
         let chain = chain.followed_by(needs.iter().cloned().chain(own).collect());
-        let mut named: IndexSet<String> =
-            chain.needs(needs, false).into_iter().map(|need| need.name).collect();
+        let needs = chain.needs(needs, false);
+        let texts = needs.iter().filter(|need| need.is_text).map(|need| need.name.clone()).collect();
+        let mut named: IndexSet<String> = needs.into_iter().map(|need| need.name).collect();
         named.shift_remove(TIME_COLUMN);
         let needed = named.len();
         let others = (wanted.has_hook || chain.has_hook()).then(|| {
@@ -90,12 +93,19 @@ impl Input {
         let named = Vec::from_iter(named);
         let (name, spec, reader) =
             (name.to_owned(), spec.cloned(), reader_of(&named, spec, others.as_deref()));
-        Ok(Self { name, spec, chain, named, needed, others, reader, end: wanted.end, sent_times, own_times })
+        let end = wanted.end;
+        Ok(Self { name, spec, chain, named, needed, texts, others, reader, end, sent_times, own_times })
     }
 
     /// The fields that its steps and its detector or rules read.
     pub fn named(&self) -> &[String] {
         &self.named[..self.needed]
+    }
+
+    /// The same by their paths in an event, each with whether it is read as names.
+    pub fn paths(&self) -> impl Iterator<Item = (String, bool)> {
+        let paths = self.reader.fields.paths().iter().cloned();
+        paths.zip(self.named().iter().map(|name| self.texts.contains(name)))
     }
 
     pub fn has_hook(&self) -> bool {

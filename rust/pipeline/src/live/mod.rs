@@ -310,6 +310,12 @@ impl Pipeline {
             .chain(self.detections.values().map(|detection| &detection.inlet))
     }
 
+    /// What is read of a stream's events: each field with whether it is a name, and whether a hook may read any.
+    pub fn needs(&self, stream: &str) -> (Vec<(String, bool)>, bool) {
+        let inputs = || self.inlets().filter_map(|inlet| inlet.inputs.get(stream));
+        (inputs().flat_map(input::Input::paths).collect(), inputs().any(input::Input::has_hook))
+    }
+
     pub fn watcher(&mut self, name: &str) -> Result<&mut Watcher> {
         let unknown = || Error::Option(format!("there is no detector {name}"));
         self.detections.get_mut(name).map(|detection| &mut detection.watcher).ok_or_else(unknown)

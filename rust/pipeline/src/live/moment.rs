@@ -10,6 +10,8 @@ pub struct Moment {
     /// Whether what waited for those streams meanwhile is still coming in.
     pub is_catching_up: bool,
     pub lapses: Lapses,
+    /// Whether a recording ends here, so that no event is worth waiting for.
+    pub is_last: bool,
     /// The pipeline fills these in, in a backlog: when events came that have times, with the latest so far.
     pub landmarks: Vec<(i64, i64)>,
 }

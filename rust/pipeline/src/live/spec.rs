@@ -34,6 +34,7 @@ choice! {
 options! {
     pub struct StreamSpec {
         topics: Vec<Topic> = [],
+        except_topics: Vec<Topic> = [],
         retained: bool = false,
         format: Format = "json",
         pattern: Option<Pattern>,

@@ -202,8 +202,9 @@ impl Sparkplug {
 impl Sender<'_> {
     fn event(self, name: &str, value: Json, time: Option<u64>) -> Json {
         let device = Some(self.device).filter(|device| !device.is_empty());
+        let sender = device.map_or_else(|| self.node.to_owned(), |device| format!("{}/{device}", self.node));
         json!({
-            "group": self.group, "node": self.node, "device": device, "name": name, "value": value,
+            "group": self.group, "node": self.node, "device": device, "sender": sender, "name": name, "value": value,
             TIME: time.map(iso_of), BIRTH: false, DEATH: false, CHANGED: true, "historical": false,
         })
     }
