@@ -80,6 +80,18 @@ class Broker(Process):
         wait_for(lambda: " running" in log.read_text())
         return self
 
+    def start_secured(self, openssl):
+        """With TLS, and the user edge, whose password is hunter2. Gives its certificate."""
+        certificate, key, passwords = (self.folder / name for name in ("cert.pem", "key.pem", "passwords"))
+        request = [openssl, "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+        subject = ["-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run(
+            [*request, *subject, "-out", certificate, "-keyout", key], check=True, capture_output=True
+        )
+        subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "edge", "hunter2"], check=True)
+        self.start(f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}")
+        return certificate
+
     def client(self, subscribe=None, prepare=lambda client: None):
         """A connected client, whose `received` lists the topic and payload of each message."""
         client = paho.Client(paho.CallbackAPIVersion.VERSION2)

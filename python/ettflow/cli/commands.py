@@ -18,6 +18,8 @@ _MODULES = {
     "models": ("show", "diff", "merge", "project", "compress"),
     "ruling": ("accept", "reject", "limit"),
     "query": ("query",),
+    "traffic": ("init", "record"),
+    "replaying": ("replay",),
     "service": ("run", "check", "unit", "demo"),
 }
 

@@ -1,11 +1,13 @@
 """Arguments and options that several commands take."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from ettflow._core import duration_nanos
 from ettflow.errors import OptionError
 
 COLUMNS, TIMES, FILES, DECAY, LIMITS = "Columns", "Times", "Reading files", "Decay", "Limits"
@@ -54,6 +56,9 @@ TimeFormat = Annotated[
 Timezone = Annotated[
     str | None,
     option(TIMES, "ZONE", "The zone of times that have none, such as Europe/Berlin: UTC by default."),
+]
+Until = Annotated[
+    str | None, option(TIMES, "TIME", "Let time run on to this after the last event, for timers to fire.")
 ]
 
 Paired = Annotated[
@@ -124,6 +129,12 @@ Late = Annotated[
 ]
 MaxKeys = Annotated[int | None, option(LIMITS, "N", "The most keys that may be live at once.", min=1)]
 Threads = Annotated[int | None, option(LIMITS, "N", "How many threads to use: all cores by default.", min=1)]
+
+
+def seconds(duration: str, name: str) -> float:
+    if not (nanos := duration_nanos(json.dumps(duration), name)):
+        raise OptionError(f"{name} must be above 0")
+    return nanos / 1e9
 
 
 def protect(inputs: Iterable[str | Path], *outputs: Path | None) -> None:

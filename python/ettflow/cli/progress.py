@@ -18,6 +18,12 @@ class Bar:
     def __call__(self, share: float) -> None:
         self._display.update(self._task, completed=share)
 
+    def tell(self, label: str, share: float | None) -> None:
+        """With no share, the end is open."""
+        self._display.update(self._task, description=escape(label), completed=share)
+        if share is None:
+            self._display.tasks[self._task].total = None  # which `update` would take for no change
+
     def make_way(self) -> None:
         """Clears the bar if results are about to be printed where it is."""
         if sys.stdout.isatty() and self._display.live.is_started:

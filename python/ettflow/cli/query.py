@@ -47,10 +47,7 @@ def query(
         list[str] | None,
         option(None, "NAME", "A stream to write, in place of the outputs. It may be repeated."),
     ] = None,
-    until: Annotated[
-        str | None,
-        option(o.TIMES, "TIME", "Let time run on to this after the last event, for timers to fire."),
-    ] = None,
+    until: o.Until = None,
     time_unit: o.TimeUnit = None,
     time_format: o.TimeFormat = None,
     timezone: o.Timezone = None,

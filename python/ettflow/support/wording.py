@@ -1,7 +1,7 @@
 """Text for people."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LONGEST_QUOTE = 80
@@ -31,3 +31,17 @@ def printable(text: str) -> str:
     \u001b[2Jgone
     """
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """A small table, with its counts to the right.
+
+    >>> aligned([("key", "alerts"), ("press-7", 1200)])
+    ['key      alerts', 'press-7   1,200']
+    """
+    columns = []
+    for cells in zip(*rows, strict=True):
+        texts = [f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in cells]
+        pad, width = str.rjust if isinstance(cells[-1], int) else str.ljust, max(map(len, texts))
+        columns.append([pad(text, width) for text in texts])
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]

@@ -5,7 +5,6 @@ import random
 import shutil
 import signal
 import socket
-import subprocess
 import time
 
 import pytest
@@ -147,12 +146,7 @@ def test_bad_payloads_become_dead_letters_and_spoil_nothing(broker, daemon):
 
 
 def test_tls_and_a_password(broker, daemon, installed):
-    certificate, key, passwords = (broker.folder / name for name in ("cert.pem", "key.pem", "passwords"))
-    openssl = [installed(shutil.which("openssl"), "OpenSSL"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
-    subject = ["-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*openssl, *subject, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "edge", "hunter2"], check=True)
-    broker.start(f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}")
+    certificate = broker.start_secured(installed(shutil.which("openssl"), "OpenSSL"))
     mqtt = f'[mqtt]\nurl = "mqtts://127.0.0.1:{broker.port}"\nusername = "edge"\npassword_file = "password"\n'
     daemon.write("password", "hunter1\n")
     daemon.start(mqtt + STREAM + PAIRS, until="/healthz")
