@@ -20,6 +20,8 @@ _MODULES = {
     "ruling": ("accept", "reject", "limit"),
     "mining": ("mine",),
     "query": ("query",),
+    "traffic": ("init", "record"),
+    "replaying": ("replay",),
     "service": ("run", "check", "unit", "demo"),
 }
 
