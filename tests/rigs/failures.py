@@ -33,8 +33,8 @@ def plant(machines=18, hours=240, causes=CAUSES, seed=1, uncaused=0.1):
         for label, steps, seconds, sureness in causes:
             for _ in range(chance.poisson(hours / 60)):
                 happen(steps, seconds, label if chance.random() < sureness else None)
-                happen(steps[:-1], seconds)
-                happen(["fan_off", "fan_on", "load_high"] if label == "overheat" else steps[1:], seconds)
+                happen(steps[:-1][:3], seconds)
+                happen(["fan_off", "fan_on", "load_high"] if label == "overheat" else steps[1:4], seconds)
                 happen(["stop"], 0)
             for _ in range(chance.poisson(uncaused * hours / 60)):
                 rows.append(("stop", chance.uniform(0, hours * HOUR), label))

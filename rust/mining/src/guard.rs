@@ -3,7 +3,7 @@
 use ettflow_values::interrupt::Interrupted;
 
 use crate::{
-    Pattern, Progress,
+    History, Pattern, Progress,
     search::Search,
     stats::chance_of,
     units::{Counts, FOLDS, Kind, Unit, Units},
@@ -13,6 +13,9 @@ const MOST_ROUNDS: i32 = 12;
 /// A key with so many units is compared only with itself. Otherwise whatever is typical of the machine that
 /// fails most would seem to warn of it.
 const LEAST_UNITS_ALONE: usize = 20;
+/// A pattern that is right so often, and so many times as often as chance, is useful even if all that it
+/// says is that a key is busy.
+const PLAINLY_USEFUL: (f64, f64) = (0.3, 2.0);
 
 pub struct Proven {
     pub pattern: Pattern,
@@ -86,8 +89,14 @@ pub fn passed<E: From<Interrupted>>(
             // Nobody knows how many rounds there will be, but few is usual.
             progress((f64::from(fold) + 1.0 - 0.6f64.powi(round)) / f64::from(FOLDS))?;
             let Some(pattern) = search.best(units, &is_left)? else { break };
-            let alerts = search.alerts(&pattern, units);
-            let chance = chance_of(&strata(units, &is_held, &alerts));
+            let mut alerts = search.alerts(&pattern, units);
+            let busy = among_events(search.history(), units, &is_held, &alerts);
+            alerts.dedup_by_key(|(unit, _)| *unit);
+            let mut chance = chance_of(&strata(units, &is_held, &alerts));
+            let held = Figures::of(&alerts, units, |unit| unit.fold == fold);
+            if held.precision() < PLAINLY_USEFUL.0.max(PLAINLY_USEFUL.1 * held.chance) {
+                chance = chance.max(chance_of(&[busy]));
+            }
             alerts.iter().for_each(|&(unit, _)| (is_left[unit], is_held[unit]) = (false, false));
             trials.push(Trial { pattern, alerts, fold, chance });
         }
@@ -134,4 +143,31 @@ fn strata(units: &Units, is_held: &[bool], alerts: &[(usize, i64)]) -> Vec<(Coun
         }
     }
     strata
+}
+
+/// The hits and the totals, with events for the controls. Labels that fall on events at random fall where
+/// there are many, so any symbol that comes in bursts would seem to warn of them.
+fn among_events(
+    history: &History,
+    units: &Units,
+    is_held: &[bool],
+    alerts: &[(usize, i64)],
+) -> (Counts, Counts) {
+    let mut totals = Counts { others: 0, ..units.totals(|unit| is_held[unit]) };
+    let caught = alerts.chunk_by(|a, b| a.0 == b.0).map(|of_unit| of_unit[0].0);
+    let caught = caught.filter(|&unit| is_held[unit] && units.all[unit].kind == Kind::Labelled);
+    let mut hits = Counts { labelled: caught.count() as u32, others: 0 };
+    let mut alerts = alerts.iter().map(|&(unit, time)| (units.all[unit].key, time)).peekable();
+    let mut latest = None;
+    for event in (0..history.events()).filter(|&event| is_held[units.of_alert(history, event, 0)]) {
+        // An alert anywhere in a run is one of all its events.
+        let (key, now) = (history.keys[event], units.before.map_or(i64::MAX, |_| history.times[event]));
+        while let Some(alert) = alerts.next_if(|&alert| alert < (key, now)) {
+            latest = Some(alert);
+        }
+        let stands = |time: i64| units.before.is_none_or(|before| now.saturating_sub(time) <= before);
+        hits.others += u32::from(latest.is_some_and(|(of, time)| of == key && stands(time)));
+        totals.others += 1;
+    }
+    (hits, totals)
 }

@@ -53,6 +53,10 @@ impl<'a> Search<'a> {
         Self { matcher: Matcher::new(history), ladder, pool }
     }
 
+    pub fn history(&self) -> &History<'a> {
+        self.matcher.history
+    }
+
     /// None if no pattern is worth its cost.
     pub fn best(&mut self, units: &Units, is_left: &[bool]) -> Result<Option<Pattern>, Interrupted> {
         let (history, ladder) = (self.matcher.history, self.ladder);
@@ -162,7 +166,7 @@ impl<'a> Search<'a> {
         shape.parts() * (choices.ln() + SHARE_FOR_A_PART * surprise.max(0.0))
     }
 
-    /// The units in which the latest [`Self::best`] fires, in order, each with the time of its first alert.
+    /// The unit and the time of each alert of the latest [`Self::best`], in order.
     pub fn alerts(&self, pattern: &Pattern, units: &Units) -> Vec<(usize, i64)> {
         let (history, shape, mut alerts) = (self.matcher.history, &pattern.shape, Vec::new());
         let starts = (0..).zip(&history.symbols).filter(|(_, symbol)| **symbol == shape.steps[0]);
@@ -175,7 +179,6 @@ impl<'a> Search<'a> {
                     .push((units.of_alert(history, last, shape.wait()), history.times[last] + shape.wait()));
             },
         );
-        alerts.dedup_by_key(|(unit, _)| *unit);
         alerts
     }
 }

@@ -65,6 +65,7 @@ pub struct Units {
     pub all: Vec<Unit>,
     of_event: Vec<u32>,
     pub holds_out_time: bool,
+    pub before: Option<i64>,
 }
 
 impl Units {
@@ -91,7 +92,7 @@ impl Units {
             true => all.chunks_mut(stretch).collect(),
             false => all.chunk_by_mut(|a, b| a.key == b.key).collect(),
         });
-        Self { all, of_event, holds_out_time }
+        Self { all, of_event, holds_out_time, before }
     }
 
     /// The unit in which an alert falls that comes so long after an event.

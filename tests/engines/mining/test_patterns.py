@@ -110,6 +110,16 @@ def test_meaningless_labels_have_no_pattern():
     assert "gives no row" in ettflow.Rules(nothing.text).warnings[0]
 
 
+def test_nor_have_labels_that_only_fall_where_events_are_many():
+    events = plant(20, causes=[JAM, ("jam", ["ping"] * 150, 900, 0)])
+    assert sum(bool(mine(shuffled(events, seed))) for seed in range(8)) == 0
+
+
+def test_but_a_flood_that_does_end_in_failure_is_a_pattern():
+    [pattern] = words(mine(plant(20, causes=[("jam", ["ping"] * 400, 900, 0.9)])))
+    assert pattern.startswith("ping")
+
+
 @pytest.mark.parametrize("hours_apart", [2, 20])
 def test_nor_have_frequent_ones_of_machines_that_differ(hours_apart):
     """Half the machines fail far more often, and have a symbol of their own."""
