@@ -371,7 +371,9 @@ impl Lesson {
     #[inline(never)]
     fn end_run(&mut self, slot: &mut Slot<LearningRun>) {
         let excerpt = slot.run.excerpt.take();
-        self.ended.push_mut(slot.clone()).run.excerpt = excerpt;
+        let mut ended = slot.clone();
+        ended.run.excerpt = excerpt;
+        self.ended.push(ended);
         slot.run.tape = Tape::default();
         slot.tokens.clear();
     }

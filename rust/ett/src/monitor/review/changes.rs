@@ -262,7 +262,8 @@ impl Changes {
         });
         let earlier = self.all.iter().rfind(|earlier| earlier.is_over && earlier.headline == *headline);
         change.facts.extend(earlier.into_iter().flat_map(|earlier| earlier.facts.iter().cloned()));
-        Some(self.all.push_mut(change))
+        self.all.push(change);
+        self.all.last_mut()
     }
 
     /// A run that was `blamed` for part of a change came before its announcement, and so this fact of it is
