@@ -202,6 +202,23 @@ def test_other_separators_in_cells_do_not_mislead(save, separator, note):
     assert to_table(save(text.getvalue()), Columns(text=("id", "note")))["note"].to_pylist() == [note] * 200
 
 
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize("names", [(), ("id", "heat, C")])
+def test_commas_in_names_and_numbers_do_not_mislead(save, separator, names):
+    path = save("id|heat, C\nk1|20,5\nk2|21,5\n".replace("|", separator))
+    assert to_table(path, Columns(text=names)).column_names == ["id", "heat, C"]
+
+
+@pytest.mark.parametrize("names", [(), ("id", "heat")])
+def test_a_comma_in_a_title_does_not_mislead(save, names):
+    path = save("Heat, by id\n\nid;heat;room\nk1;20,5;a\nk2;21,5;b\n")
+    assert to_table(path, Columns(text=names))["id"].to_pylist() == ["k1", "k2"]
+
+
+def test_a_lone_column_is_not_split_at_its_values(save):
+    assert to_table(save("tags\na|b\nc|d\n"), Columns(text=("tags",)))["tags"].to_pylist() == ["a|b", "c|d"]
+
+
 def test_other_columns_get_the_one_type_that_fits_them_whole(save):
     rows = "1,1,7,true,NA,,1\n" * 500 + "2,2.5,007,FALSE,NA,,12345678901234567890\n"
     table = to_table(save("whole,real,id,flag,country,nothing,long\n" + rows))

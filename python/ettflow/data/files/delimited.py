@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,10 +23,12 @@ from ettflow.data.files.source import SKIP_ADVICE, Batch, Batches, Request, deco
 from ettflow.errors import DataError
 from ettflow.support.wording import quoted
 
-_SEPARATORS = ",;\t|"
+# Those that a name is least likely to hold come first.
+_SEPARATORS = "\t;|,"
+_QUOTED = re.compile('"[^"]*"')
 _BYTE_ORDER_MARK = "\ufeff"  # each of several joined files may begin with one
-# The detector's time grows much faster than its sample.
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 8, 2048
+# The sniffer's time grows much faster than its sample.
+_LINES_TRIED, _CHARACTERS_SNIFFED = 8, 2048
 # A later header has a known name in nearly every column, so a few show it.
 _COLUMNS_WATCHED, _MOST_LONE_NAMES = 3, 500
 
@@ -62,14 +63,32 @@ def read(stream: IO[bytes], request: Request) -> Batches:
 
 
 def _separator(head: list[str], names: Sequence[str]) -> str:
-    """Detected from the line that mentions most of the named columns, since titles above it would mislead."""
+    """The one in the header, since the values below it and the titles above it would mislead.
+
+    The header is among the lines that mention most of the named columns. Unlike a title, it has a separator
+    that the lines below it have too.
+    """
     lines = [line for line in head if line.strip()]
     words = [folded(word) for name in names for word in {name, *stems(name)}]
     mentions = [sum(map(folded(line).__contains__, words)) for line in lines]
-    start = mentions.index(max(mentions)) if lines else 0
-    sample = "".join(lines[start : start + _SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=_SEPARATORS)
-    return (dialect and dialect.delimiter) or ","  # a lone column has none
+    most = max(mentions, default=0)
+    places = [at for at, count in enumerate(mentions) if count == most][:_LINES_TRIED]
+    shares: dict[str, float] = {}
+    for at in places:
+        if (separator := _sniffed(lines[at])) and separator not in shares:
+            below = _QUOTED.sub("x", "".join(lines[at : at + _LINES_TRIED])).splitlines()
+            shares[separator] = sum(separator in line for line in below) / len(below)
+    likely = [separator for separator, share in shares.items() if most or share > 0.5]
+    return max(likely, key=shares.__getitem__, default=",")  # a lone column has none
+
+
+def _sniffed(line: str) -> str | None:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(line[:_CHARACTERS_SNIFFED], _SEPARATORS).delimiter
+    except csv.Error:
+        return None
 
 
 def _top(head: list[str], request: Request) -> tuple[str, list[list[str]], list[int], Header]:
