@@ -4,12 +4,11 @@ import shutil
 import socket
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from daemon_rig import GATED, PAIRS, PATIENCE, events, wait_for
+from daemon_rig import GATED, PAIRS, PATIENCE, command, events, wait_for
 from project import ROOT
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -17,11 +16,6 @@ import ettflow
 
 BASE = f"[streams.s]\n{PAIRS}"
 MODEL = '[streams.s]\n[detectors.d]\nstreams = ["s"]\nmodel = "model.ett"\n'
-
-
-def command(*arguments):
-    line = [sys.executable, "-P", "-m", "ettflow", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
 
 
 def save_model(daemon, word):

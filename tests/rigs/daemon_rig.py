@@ -45,6 +45,11 @@ def free_port():
         return port
 
 
+def command(*arguments):
+    line = [sys.executable, "-P", "-m", "ettflow", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
+
+
 class Process:
     process = None
 

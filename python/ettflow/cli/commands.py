@@ -9,7 +9,8 @@ from typer.core import TyperGroup
 
 from ettflow._core import VERSION
 from ettflow.cli.console import noting_warnings, reporting
-from ettflow.errors import OptionError
+from ettflow.errors import Error, OptionError
+from ettflow.support.wording import not_installed
 
 # The commands of each module, which is loaded only when one of them is asked for.
 _MODULES = {
@@ -29,7 +30,7 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # A mistyped name loads them all, so that the nearest can be suggested.
         for module in [module for module, names in _MODULES.items() if cmd_name in names] or _MODULES:
-            self.commands.update(typer.main.get_group(import_module(f"{__package__}.{module}").app).commands)
+            self.commands.update(typer.main.get_group(_load(module)).commands)
         return self.commands.get(cmd_name)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -41,6 +42,22 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         with reporting(), noting_warnings():
             return super().invoke(ctx)
+
+
+def _load(module: str) -> typer.Typer:
+    """Where a package is missing, its commands say so, and the help and all others still work."""
+    try:
+        commands: typer.Typer = import_module(f"{__package__}.{module}").app
+    except ModuleNotFoundError as error:
+        commands, why = typer.Typer(), not_installed(error.name)
+
+        def refuse() -> None:
+            raise Error(why)
+
+        for name in _MODULES[module]:
+            any_arguments = {"allow_extra_args": True, "ignore_unknown_options": True}
+            commands.command(name, help=f"Not available: {why}.", context_settings=any_arguments)(refuse)
+    return commands
 
 
 def _refuse_repeats(command: Any, parent: Any, args: list[str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ettflow.errors import Error, ReadingWarning
-from ettflow.support.wording import printable
+from ettflow.support.wording import not_installed, printable
 
 _BAD_INPUT = 2
 _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
@@ -38,6 +38,8 @@ def reporting() -> Iterator[None]:
         sys.exit(_CLOSED_PIPE)
     except Error as error:
         note(f"error: {error}")
+    except ModuleNotFoundError as error:
+        note(f"error: {not_installed(error.name)}")
     except OSError as error:
         note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     sys.exit(_BAD_INPUT)

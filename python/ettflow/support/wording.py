@@ -24,6 +24,11 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
+def not_installed(package: str | None) -> str:
+    """A gateway may have only the packages that its daemon needs."""
+    return f"this needs the package {package}, which is not installed"
+
+
 def printable(text: str) -> str:
     r"""Text that a terminal shows and does not obey, and that cannot forge a line of a log.
 

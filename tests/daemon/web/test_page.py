@@ -61,6 +61,12 @@ def page(daemon, installed):
         assert all(url.startswith(daemon.url) for url in requested)
 
 
+def test_it_says_why_there_is_no_graph(page):
+    page.route("**/graph", lambda route: route.fulfill(status=409, json={"error": "no graph is drawn"}))
+    page.reload()
+    expect(page.locator("[data-source=pairs] figure")).to_have_text("no graph is drawn")
+
+
 def test_an_operators_visit(daemon, page):
     graph = page.locator("[data-source=pairs] svg")
     expect(graph.locator(".state")).to_have_count(2)

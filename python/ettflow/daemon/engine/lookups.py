@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ettflow.errors import Error, OptionError
+from ettflow.support.wording import not_installed
 
 
 def written_out(step: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -21,13 +22,15 @@ def written_out(step: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _main() -> None:
-    from ettflow.shaping import Lookup
-
     column, path, into = json.load(sys.stdin)
     try:
+        from ettflow.shaping import Lookup
+
         json.dump(Lookup(column, path, into=into).options()["table"], sys.stdout)
     except Error as error:
         sys.exit(str(error))
+    except ModuleNotFoundError as error:
+        sys.exit(f"{path} cannot be read: {not_installed(error.name)}")
 
 
 if __name__ == "__main__":

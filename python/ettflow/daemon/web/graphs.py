@@ -3,10 +3,12 @@
 import asyncio
 import sys
 import time
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from ettflow.daemon.engine.worker import Worker
 from ettflow.errors import Error
+from ettflow.support.wording import not_installed
 
 # However many pages are open, listing models takes at most this share of the engine's time,
 _ENGINE_SHARE = 0.01
@@ -37,6 +39,8 @@ class Graphs:
 
     async def svg(self, detector: str, among: int) -> bytes:
         """`among` is the number of detectors, which share the time."""
+        if not find_spec("pygraphviz"):
+            raise Error(f"no graph is drawn: {not_installed('pygraphviz')}")
         async with self._turn:
             last = self._drawn.get(detector)
             if last and time.monotonic() < last.stale_at:
@@ -65,5 +69,6 @@ async def _laid_out(listings: str) -> bytes:
         await child.wait()
         raise
     if child.returncode:
-        raise Error(f"Graphviz failed: {complaint.decode(errors='replace')[-300:]}")
+        cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Error(f"Graphviz failed: {cause[-300:]}")
     return svg

@@ -89,7 +89,10 @@ function newCard(name, type) {
 }
 
 async function showGraph(card) {
-  const svg = await ask(`${card.url}/graph`);
+  const svg = await ask(`${card.url}/graph`).catch((error) => {
+    if (!card.svg) card.figure.replaceChildren(note(error.message));
+    throw error;
+  });
   if (svg !== card.svg) {
     card.svg = svg;
     card.figure.replaceChildren(new DOMParser().parseFromString(svg, "image/svg+xml").documentElement);
