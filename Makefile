@@ -7,8 +7,12 @@ export PATH := $(BIN):$(PATH)
 
 BENCHES ?= ett rules signals templates daemon alarms
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+RUST_VERSION := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+# Between them, these reach every dependency.
+LOWEST_TESTS := tests/cli tests/data tests/pictures tests/test_tables.py tests/test_inputs.py \
+	tests/daemon/web/test_http.py tests/daemon/sinks/test_sinks.py tests/daemon/alarms/test_people.py
 
-.PHONY: demo test test-spark test-wheel lint bench soak wheel mosquitto
+.PHONY: demo test test-spark test-wheel test-lowest test-arm test-systemd lint bench soak wheel mosquitto
 
 demo: .venv/built
 	$(BIN)/ettflow demo --seconds 20
@@ -20,12 +24,33 @@ test: .venv/built .venv/sparkplug mosquitto
 test-spark: .venv/built .venv/group-test .venv/extra-spark
 	$(BIN)/pytest -rs tests/spark
 
-# The wheel alone, in an environment of its own, must hold the daemon with its page and its unit.
-test-wheel: wheel
+# The wheel in an environment of its own: first as on a small gateway, and then with all that it asks for.
+test-wheel: wheel mosquitto
 	$(PYTHON) -m venv --clear target/wheel-venv
-	target/wheel-venv/bin/pip install -q dist/*.whl
-	target/wheel-venv/bin/ettflow unit | grep -q Type=notify
+	$(BIN)/pip --python target/wheel-venv install -q -r daemon/requirements.txt --group rigs
+	$(BIN)/pip --python target/wheel-venv install -q --no-deps dist/*.whl
+	target/wheel-venv/bin/pytest -rs tests/gateway
 	target/wheel-venv/bin/ettflow demo --seconds 8 | grep press-
+	$(BIN)/pip --python target/wheel-venv install -q dist/*.whl
+	target/wheel-venv/bin/pytest tests/stored
+
+# The wheel with each direct dependency at its lower bound. Without the system's zones, Python reads tzdata's.
+test-lowest: wheel .venv/group-lowest mosquitto
+	$(BIN)/uv venv -q --clear --python $(BIN)/python target/lowest-venv
+	$(BIN)/uv pip compile -q --resolution lowest-direct --only-binary :all: pyproject.toml >target/lowest.txt
+	$(BIN)/uv pip install -q --python target/lowest-venv --constraints target/lowest.txt dist/*.whl --group test
+	PYTHONTZPATH= target/lowest-venv/bin/pytest -rs $(LOWEST_TESTS)
+
+# These two need Debian's tools, which docs/gateways.md lists.
+test-arm: .venv/ready target/arm/rust-$(RUST_VERSION) mosquitto
+	rm -rf target/arm/dist
+	PATH="$(CURDIR)/target/arm/rust-$(RUST_VERSION)/bin:$$PATH" CARGO_TARGET_DIR=target/arm/cargo \
+		CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+		$(BIN)/maturin build --release --locked --target aarch64-unknown-linux-gnu --out target/arm/dist
+	tests/gateway/qemu.sh target/arm/dist/*.whl
+
+test-systemd: wheel
+	tests/gateway/nspawn.sh dist/*.whl
 
 lint: .venv/built .venv/group-lint .venv/extra-spark
 	cargo fmt --check
@@ -52,6 +77,9 @@ mosquitto:
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq mosquitto; } \
 		|| { command -v brew >/dev/null && brew install mosquitto; } \
 		|| echo "Mosquitto is not installed, so the MQTT tests will be skipped."
+
+target/arm/rust-%:
+	micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge rust=$* rust-std-aarch64-unknown-linux-gnu
 
 .venv/ready:
 	$(PYTHON) -m venv .venv
