@@ -24,6 +24,9 @@ exec $qemu -L "$root" -0 "\$0" "$root/usr/bin/python3.11" "\$@"
 END
 chmod +x "$python"
 
+# Emulation is slow, the more so if each process compiles the standard library anew.
+export ETTFLOW_PATIENCE=150 PYTEST_TIMEOUT=600 PYTHONDONTWRITEBYTECODE=
+
 export PYTHONPATH=$root/packages
 install() {
     python3 -m pip install -q --target "$PYTHONPATH" --upgrade --no-warn-conflicts --python-version 3.11 --only-binary :all: \

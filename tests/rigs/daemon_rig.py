@@ -21,7 +21,7 @@ import paho.mqtt.client as paho
 from prometheus_client.parser import text_string_to_metric_families
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
-PATIENCE = 40
+PATIENCE = int(os.environ.get("ETTFLOW_PATIENCE", 40))
 
 
 def wait_for(condition, seconds=PATIENCE):
