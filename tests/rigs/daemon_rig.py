@@ -21,7 +21,7 @@ import paho.mqtt.client as paho
 from prometheus_client.parser import text_string_to_metric_families
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
-PATIENCE = 40
+PATIENCE = int(os.environ.get("ETTFLOW_PATIENCE", 40))
 
 
 def wait_for(condition, seconds=PATIENCE):
@@ -43,6 +43,11 @@ def free_port():
             except OSError:
                 continue
         return port
+
+
+def command(*arguments):
+    line = [sys.executable, "-P", "-m", "ettflow", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
 
 
 class Process:

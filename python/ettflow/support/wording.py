@@ -40,6 +40,11 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
+def not_installed(package: str | None) -> str:
+    """A gateway may have only the packages that its daemon needs."""
+    return f"this needs the package {package}, which is not installed"
+
+
 def printable(text: str) -> str:
     r"""Text that a terminal shows and does not obey, and that cannot forge a line of a log.
 
