@@ -1,10 +1,12 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from daemon_rig import MOSQUITTO, Broker, Daemon
 from engine_rig import HOOKS, Bench
 from hypothesis import HealthCheck, settings
+from people_rig import NTFY, Ntfy
 from project import ROOT
 
 settings.register_profile(
@@ -45,6 +47,13 @@ def broker(tmp_path, installed):
     broker = Broker(tmp_path / "broker")
     yield broker
     broker.close()
+
+
+@pytest.fixture
+def ntfy(tmp_path, installed):
+    installed(NTFY, "ntfy")
+    with closing(Ntfy(tmp_path / "ntfy")) as server:
+        yield server.start()
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """The README and the manual: their Python runs, and their links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
+from manual_rig import FENCED
+from project import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def python_of(page):

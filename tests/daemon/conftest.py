@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 import pytest
 from broker_rig import RABBITMQ, RabbitMq, ScriptedBroker
 from daemon_rig import PAIRS, Daemon, Webhook
-from people_rig import ALERTMANAGER, NTFY, Alertmanager, Mailbox, Ntfy
+from people_rig import ALERTMANAGER, Alertmanager, Mailbox
 
 
 @pytest.fixture
@@ -47,13 +47,6 @@ def alertmanager(tmp_path, installed):
     installed(ALERTMANAGER, "Alertmanager")
     with closing(Alertmanager(tmp_path / "alertmanager")) as server:
         yield server
-
-
-@pytest.fixture
-def ntfy(tmp_path, installed):
-    installed(NTFY, "ntfy")
-    with closing(Ntfy(tmp_path / "ntfy")) as server:
-        yield server.start()
 
 
 @pytest.fixture
