@@ -205,3 +205,9 @@ def test_select_star_names_shared_fields_by_step():
     assert run(
         "from a=A -> b=B insert into M; from M select b_v - a_v as d insert into Out", "A1:2 B3:7"
     ) == [(5, 3)]
+
+
+def test_the_event_that_ends_a_match_begins_the_next_with_a_count_that_may_be_empty():
+    climbs = """from every up=A[up[last].v is null or v >= up[last].v]*, down=A[v < up[last].v]
+        select up[0].v as foot, up[last].v as peak insert into Out;"""
+    assert run(climbs, "A1:1 A2:5 A3:2 A4:7 A5:3 A6:1") == [(1, 5, 3), (2, 7, 5), (3, 3, 6)]

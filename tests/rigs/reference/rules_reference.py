@@ -218,16 +218,17 @@ class Reference:
             keys = self.keys
         if event.stream not in self.query.streams:
             return
-        if self.overlapping:
-            for key in keys:
-                if not any(self.stands_in(run, event) for run in self.runs if run.key == key):
-                    self.start(key)
+        displaced = []
+        for key in keys if self.overlapping else ():
+            is_displaced = any(self.stands_in(run, event) for run in self.runs if run.key == key)
+            self.start(key)
+            displaced += self.runs[-1:] if is_displaced else []
         # Runs that are further on move first, so that none overtakes another.
         runs = sorted((run for run in self.runs if run.key in keys), key=lambda run: (-run.at, run.arrival))
         if self.query.sequence:
             runs.sort(key=lambda run: keys.index(run.key))
         for run in runs:
-            self.show(run, event)
+            (self.collect if run in displaced else self.show)(run, event)
         if self.overlapping:
             self.runs = [run for run in self.runs if run.bound]
         self.settle()

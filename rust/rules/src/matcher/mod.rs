@@ -194,15 +194,18 @@ impl Matcher {
         let mut unseated = std::mem::take(&mut self.unseated);
         unseated.extend(seats.iter_mut().rev().filter_map(Option::take));
         let mut mover = Mover::new(self, pattern, clock);
-        let mut begins = pattern.begins_at_each_event;
+        let mut for_new_run = of_stream;
         for id in unseated.drain(..) {
             let hits = mover.hits(id, of_stream, event);
             let at = usize::from(mover.run(id).step);
             let step = &pattern.steps[at];
             if !hits.is_empty() {
                 // Behind counts that can be empty, a new run would wait at this same step, and be the later one.
+                // So it can begin only with those counts.
                 let shares_step = at > 0 && pattern.steps[..at].iter().all(|step| step.is_optional);
-                begins &= !shares_step || (hits & step.operands).is_empty();
+                if shares_step && !(hits & step.operands).is_empty() {
+                    for_new_run = for_new_run - step.operands;
+                }
                 mover.take(id, hits, event);
             } else if !(step.absent & of_stream).is_empty() || at == 0 && !step.timed.is_empty() {
                 mover.settle(id);
@@ -210,8 +213,8 @@ impl Matcher {
                 mover.discard(id);
             }
         }
-        if begins {
-            mover.begin_with(key, of_stream, event);
+        if pattern.begins_at_each_event {
+            mover.begin_with(key, for_new_run, event);
         }
         self.unseated = unseated;
     }
