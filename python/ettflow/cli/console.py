@@ -1,5 +1,6 @@
 """What commands say on standard error, which leaves standard output to results."""
 
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,8 @@ def noting_warnings() -> Iterator[None]:
 @contextmanager
 def reporting() -> Iterator[None]:
     """The one place where bad input becomes a message. Any other exception is a bug and keeps its trace."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a symbol's letters
     try:
         yield
         sys.stdout.flush()

@@ -38,13 +38,17 @@ def mine(
     labels: Annotated[
         str | None, option(_LABELS, "FILE", "A second table with a row for each failure: its key and time.")
     ] = None,
+    labels_sheet: Annotated[str | None, option(_LABELS, "NAME", "Its sheet, if that is not --sheet.")] = None,
     labels_key: Annotated[list[str] | None, option(_LABELS, "COL", "Its key, if not named as --key.")] = None,
     labels_time: Annotated[
         list[str] | None, option(_LABELS, "COL", "Its time, if not named as --time.")
     ] = None,
+    labels_time_format: Annotated[
+        str | None, option(_LABELS, "FORMAT", "The format of that time, if it is not --time-format.")
+    ] = None,
     normal: Annotated[
         list[str] | None,
-        option(_LABELS, "LABEL", "It means that all is well: by default 0, false, no, none, normal and ok."),
+        option(_LABELS, "LABEL", "It means that all is well: by default 0, false, no, ok and the like."),
     ] = None,
     min_precision: Annotated[
         float | None, option(None, "SHARE", "Comment out a pattern that is right less often: 0.3 by default.")
@@ -75,9 +79,10 @@ def mine(
         **shaping_of(symbol, pattern, step, bins, edges, bin_names),
         label=label,
         before=before,
-        labels=labels and Log(labels, encoding=encoding),
+        labels=labels and Log(labels, sheet=labels_sheet or sheet, encoding=encoding),
         labels_key=labels_key,
         labels_time=labels_time,
+        labels_time_format=labels_time_format,
         normal=normal,
         min_precision=min_precision,
         time_unit=time_unit,

@@ -45,6 +45,8 @@ def from_frame(frame: Any) -> pa.Table:
         )
     if hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__"):
         try:
+            if hasattr(frame, "__arrow_c_stream__"):  # `pa.table` would load pandas, just to rule it out
+                return pa.RecordBatchReader.from_stream(frame).read_all()
             return pa.table(frame)
         except (pa.ArrowException, TypeError) as error:
             raise DataError(f"this {type(frame).__name__} cannot be read as a table: {error}") from error

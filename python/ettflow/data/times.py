@@ -22,6 +22,7 @@ class TimeReader:
     """
 
     def __init__(self, time_unit: str = "s", time_format: str | None = None, timezone: str = "UTC") -> None:
+        self.timezone = str(timezone)
         self.core = _core.TimeReader(
             str(time_unit), None if time_format is None else str(time_format), str(timezone)
         )

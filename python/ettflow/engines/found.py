@@ -1,7 +1,7 @@
 """What `mine` found."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,8 +28,8 @@ class Found:
         notes: What else a reader should know, such as which labels have no pattern.
     """
 
-    def __init__(self, core: _core.Found, reading: Mapping[str, Any]) -> None:
-        self.text, self.notes = core.text, tuple(core.notes)
+    def __init__(self, core: _core.Found, reading: Mapping[str, Any], notes: Sequence[str]) -> None:
+        self.text, self.notes = core.text, (*core.notes, *notes)
         self._patterns, self._fields, self._reading = core.patterns(), core.fields, dict(reading)
         if isinstance(steps := reading["preprocess"], list):
             learned = zip(steps, json.loads(core.steps), strict=True)

@@ -5,19 +5,19 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-import pyarrow as pa
-
 from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
+from ettflow.data.times import TimeReader
 from ettflow.engines.detector import Detector
 from ettflow.engines.found import Found
-from ettflow.errors import DataError, OptionError
+from ettflow.engines.labels import second_table
+from ettflow.errors import OptionError
 from ettflow.shaping.classifiers import Symbol
 from ettflow.shaping.specs import to_json
 from ettflow.shaping.steps import Names
 from ettflow.support import progress as bars
-from ettflow.tables import Columns, Data
+from ettflow.tables import Data
 
 
 def mine(
@@ -31,6 +31,7 @@ def mine(
     labels: Data | None = None,
     labels_key: Names | None = None,
     labels_time: Names | None = None,
+    labels_time_format: str | None = None,
     normal: Iterable[object] | None = None,
     min_precision: float | None = None,
     preprocess: Any = None,
@@ -57,8 +58,8 @@ def mine(
             and a label is of the whole run.
         labels: A second table, such as a maintenance log, with a row for each failure. `label` is then one
             of its columns, if it has several kinds.
-        labels_key: Its key, if that is not named as in `data`. Likewise `labels_time`.
-        normal: The labels that mean that all is well. By default 0, false, no, none, normal and ok.
+        labels_key: Its key, if not as in `data`. Likewise `labels_time` and `labels_time_format`.
+        normal: The labels that mean that all is well. By default 0, false, no, normal, ok and the like.
         min_precision: A pattern that is right less often is commented out in the rules: 0.3 by default.
         threads: How many to use: one for each core by default. It changes no result.
         progress: Whether to show a bar, on a terminal or in a notebook.
@@ -74,34 +75,22 @@ def mine(
     columns = reader.columns(learning=False)
     with bars.progress("Mining", shows=progress) as bar:
         if labels is None:
-            second = None
+            second, notes = None, list[str]()
             if label and label not in reader.writes:
                 columns = replace(columns, text=(*columns.text, label))
         else:
             keys, clock = _listed(labels_key or key), joined_name(labels_time or time)
             if len(keys) != len(_listed(key)):
                 raise OptionError("labels_key must name as many columns as key does")
-            second = _second(labels, keys, clock, label, columns, needs_time=bool(before or labels_time))
+            times = TimeReader(time_unit, labels_time_format or time_format, timezone)
+            second, notes = second_table(
+                labels, (keys, clock, label), times, needs_time=bool(before or labels_time)
+            )
         streams = tables.to_streams(data, columns).items()
         needed = None if columns.all or len(streams) > 1 else columns.names
         batches = [(name, to_batch(table, needed)) for name, table in streams]
-        return Found(_core.mine(reader._core, batches, second, options, bar), reader.options)
+        return Found(_core.mine(reader._core, batches, second, options, bar), reader.options, notes)
 
 
 def _listed(names: Names | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _second(
-    labels: Data, key: Sequence[str], time: str, label: str | None, events: Columns, *, needs_time: bool
-) -> tuple[pa.RecordBatch, Sequence[str], str | None]:
-    """The table of labels, with the names of its key and its time. That of whole runs may have no time."""
-    names = (*key, *_listed(label))
-    columns = Columns(text=names, times=(time,) if needs_time else (), reader=events.reader, all=True)
-    try:
-        table = tables.to_table(labels, columns)
-        if missing := [name for name in columns.names if not _core.find_column(name, table.column_names)]:
-            raise DataError(_core.no_such_column(missing, table.column_names))
-    except DataError as error:
-        raise DataError(f"the labels: {error}") from None
-    return to_batch(table), key, time if _core.find_column(time, table.column_names) else None

@@ -70,7 +70,7 @@ pub fn mine(
     progress: Py<PyAny>,
 ) -> Outcome<Found> {
     let (options, warn) = (spec::read(options, "the options")?, warn_at(2));
-    let labels = labels.map(|(Batch(table), key, time)| LabelTable { table, key, time });
+    let labels = labels.map(|(Batch(table), key, time)| LabelTable { table, key, time, is_apart: true });
     let work = |detector: &mut Detector| {
         let tell = &mut |share: f64| in_python(|py| Ok(progress.call1(py, (share,)).map(drop)?));
         mining::mine(detector, streams(given), labels, &options, (&mut Pass::strict(&warn), tell))

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::{
     guard::Proven,
-    stats::surprise,
+    stats::Table,
     units::{Counts, Units},
 };
 
@@ -28,7 +28,7 @@ impl Cover<'_> {
     }
 
     fn count(&self, units: impl Iterator<Item = usize>) -> Counts {
-        units.map(|unit| self.units.all[unit].kind).collect()
+        units.map(|unit| (self.units.all[unit].kind, 1)).collect()
     }
 
     /// Those of a pattern's hits that so many chosen ones have.
@@ -39,7 +39,7 @@ impl Cover<'_> {
     /// The pattern whose loss would cost the least F1 beyond what it must earn, and that much.
     fn least_useful(&self, chosen: &[Proven]) -> Option<(usize, f64)> {
         let all = self.count((0..self.depths.len()).filter(|&unit| self.depths[unit] > 0));
-        let occurrences = self.units.totals(|_| true).labelled;
+        let occurrences = self.units.occurrences(|_| true);
         let f1 = |lost: Counts| {
             let (right, wrong) = (all.labelled - lost.labelled, all.others - lost.others);
             2.0 * f64::from(right) / f64::from(right + wrong + occurrences)
@@ -69,7 +69,7 @@ pub fn choose(passed: Vec<Proven>, units: &Units, min_precision: f64) -> Vec<Pro
         let left = units.totals(|unit| cover.depths[unit] == 0);
         let worth = |(at, pattern): (usize, &Proven)| {
             let own = cover.at_depth(pattern, 0);
-            let gain = surprise(own, left, 1.0) - 2.0 * pattern.cost;
+            let gain = Table::of(own, left).surprise() - 2.0 * pattern.cost;
             let is_useful = match is_strong(pattern) {
                 true => own.share() >= min_precision,
                 false => pattern.figures.precision() >= LEAST_LIFT * pattern.figures.chance,

@@ -4,15 +4,18 @@ use ettflow_values::interrupt::Interrupted;
 
 use crate::{
     History, Pattern, Progress,
+    folds::FOLDS,
     search::Search,
     stats::chance_of,
-    units::{Counts, FOLDS, Kind, Unit, Units},
+    units::{Counts, Kind, Unit, Units},
 };
 
 const MOST_ROUNDS: i32 = 12;
 /// A key with so many units is compared only with itself. Otherwise whatever is typical of the machine that
 /// fails most would seem to warn of it.
-const LEAST_UNITS_ALONE: usize = 20;
+const LEAST_UNITS_ALONE: usize = 5;
+/// One lucky hit must not be enough, however few the false alarms.
+const LEAST_HELD_HITS: u32 = 2;
 /// A pattern that is right so often, and so many times as often as chance, is useful even if all that it
 /// says is that a key is busy.
 const PLAINLY_USEFUL: (f64, f64) = (0.3, 2.0);
@@ -60,7 +63,7 @@ impl Figures {
         Self {
             right: leads.len() as u32,
             wrong: (unseen.count() - leads.len()) as u32,
-            occurrences: units.totals(|unit| is_unseen(&units.all[unit])).labelled,
+            occurrences: units.occurrences(&is_unseen),
             chance: units.chance(is_unseen),
             lead: leads.get(leads.len() / 2).copied().unwrap_or(0),
         }
@@ -92,7 +95,9 @@ pub fn passed<E: From<Interrupted>>(
             let mut alerts = search.alerts(&pattern, units);
             let busy = among_events(search.history(), units, &is_held, &alerts);
             alerts.dedup_by_key(|(unit, _)| *unit);
-            let mut chance = chance_of(&strata(units, &is_held, &alerts));
+            let strata = strata(units, &is_held, &alerts);
+            let caught: u32 = strata.iter().map(|(hits, _)| hits.labelled).sum();
+            let mut chance = if caught < LEAST_HELD_HITS { 1.0 } else { chance_of(&strata) };
             let held = Figures::of(&alerts, units, |unit| unit.fold == fold);
             if held.precision() < PLAINLY_USEFUL.0.max(PLAINLY_USEFUL.1 * held.chance) {
                 chance = chance.max(chance_of(&[busy]));
@@ -127,17 +132,15 @@ fn strata(units: &Units, is_held: &[bool], alerts: &[(usize, i64)]) -> Vec<(Coun
     let (mut strata, mut number) = (vec![Default::default()], 0);
     let mut alerts = alerts.iter().map(|&(unit, _)| unit).peekable();
     for of_key in units.all.chunk_by(|a, b| a.key == b.key) {
-        let is_alone = of_key.len() >= LEAST_UNITS_ALONE;
+        let is_alone = of_key.iter().filter(|unit| unit.weight > 0).count() >= LEAST_UNITS_ALONE;
         strata.extend(is_alone.then(<(Counts, Counts)>::default));
         let place = if is_alone { strata.len() - 1 } else { 0 };
         let (hits, totals) = &mut strata[place];
         for unit in of_key {
             let is_hit = alerts.next_if_eq(&number).is_some();
-            if is_held[number] && unit.kind != Kind::Partial && (is_hit || unit.kind != Kind::Empty) {
-                totals.add(unit.kind);
-                if is_hit {
-                    hits.add(unit.kind);
-                }
+            if is_held[number] && unit.is_evidence() {
+                totals.add(unit.kind, unit.weight.max(is_hit.into()));
+                hits.add(unit.kind, is_hit.into());
             }
             number += 1;
         }
@@ -153,10 +156,13 @@ fn among_events(
     is_held: &[bool],
     alerts: &[(usize, i64)],
 ) -> (Counts, Counts) {
-    let mut totals = Counts { others: 0, ..units.totals(|unit| is_held[unit]) };
-    let caught = alerts.chunk_by(|a, b| a.0 == b.0).map(|of_unit| of_unit[0].0);
-    let caught = caught.filter(|&unit| is_held[unit] && units.all[unit].kind == Kind::Labelled);
-    let mut hits = Counts { labelled: caught.count() as u32, others: 0 };
+    let is_tested = |unit: &usize| {
+        is_held[*unit] && units.all[*unit].is_evidence() && units.all[*unit].kind == Kind::Labelled
+    };
+    let caught =
+        alerts.chunk_by(|a, b| a.0 == b.0).map(|of_unit| of_unit[0].0).filter(is_tested).count() as u32;
+    let mut hits = Counts { labelled: caught, others: 0 };
+    let mut totals = Counts { labelled: units.totals(|unit| is_held[unit]).labelled.max(caught), others: 0 };
     let mut alerts = alerts.iter().map(|&(unit, time)| (units.all[unit].key, time)).peekable();
     let mut latest = None;
     for event in (0..history.events()).filter(|&event| is_held[units.of_alert(history, event, 0)]) {

@@ -46,26 +46,39 @@ impl<'a> History<'a> {
     /// From fewer than 2³² of key, symbol and time. A key's events of one time keep their order.
     pub fn new(events: impl Iterator<Item = (&'a str, &'a str, i64)>) -> Result<Self, Interrupted> {
         let (mut keys, mut symbols, mut rows) = (Names::default(), Names::default(), Vec::new());
+        rows.reserve_exact(events.size_hint().1.unwrap_or(0));
         for (row, (key, symbol, time)) in events.enumerate() {
             interrupt::check_at(row)?;
             rows.push((keys.number(key), symbols.number(symbol), time));
         }
         let ((key_names, key_places), (symbol_names, symbol_places)) = (keys.sorted()?, symbols.sorted()?);
-        let mut counts = vec![0usize; symbol_names.len()];
+        let (mut counts, mut bounds) = (vec![0usize; symbol_names.len()], vec![0; key_names.len() + 1]);
         for (key, symbol, _) in &mut rows {
             (*key, *symbol) = (key_places[*key as usize], symbol_places[*symbol as usize]);
             counts[*symbol as usize] += 1;
+            bounds[*key as usize + 1] += 1;
         }
-        rows.sort_by_key(|&(key, _, time)| (key, time));
+        (1..bounds.len()).for_each(|key| bounds[key] += bounds[key - 1]);
         let mut commonest: Vec<Symbol> = (0..symbol_names.len() as Symbol).collect();
         commonest.sort_by_key(|&symbol| Reverse(counts[symbol as usize]));
-        let begins = (0..rows.len()).filter(|&at| at == 0 || rows[at - 1].0 != rows[at].0);
+
+        // Rows mostly come in time order, so dealing them out to their keys is nearly all of the sorting.
+        let (mut order, mut next) = (vec![0; rows.len()], bounds.clone());
+        for (&(key, ..), row) in rows.iter().zip(0u32..) {
+            order[next[key as usize]] = row;
+            next[key as usize] += 1;
+        }
+        for (key, own) in bounds.windows(2).enumerate() {
+            interrupt::check_at(key)?;
+            order[own[0]..own[1]].sort_by_key(|&row| rows[row as usize].2);
+        }
+        let rows = || order.iter().map(|&row| rows[row as usize]);
         Ok(Self {
-            symbols: rows.iter().map(|row| row.1).collect(),
-            times: rows.iter().map(|row| row.2).chain([i64::MAX]).collect(),
-            keys: rows.iter().map(|row| row.0).chain([u32::MAX]).collect(),
-            bounds: begins.chain([rows.len()]).collect(),
-            end: rows.iter().map(|row| row.2).max().unwrap_or(0),
+            symbols: rows().map(|row| row.1).collect(),
+            times: rows().map(|row| row.2).chain([i64::MAX]).collect(),
+            keys: rows().map(|row| row.0).chain([u32::MAX]).collect(),
+            end: rows().map(|row| row.2).max().unwrap_or(0),
+            bounds,
             key_names,
             symbol_names,
             commonest,

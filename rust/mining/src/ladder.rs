@@ -20,7 +20,7 @@ const ROUND: [(i64, &[i64]); 6] = [
 
 pub const MOST_WINDOWS: usize = 17;
 /// In a stream, a pattern may take so many times as long as its warning may.
-const WINDOWS_PER_WARNING: i64 = 4;
+pub const WINDOWS_PER_WARNING: i64 = 4;
 
 pub struct Ladder {
     /// What the steps may take, the narrowest first. For runs, the last holds any run.

@@ -4,9 +4,11 @@
 //! the `guard` tests those on the rest, and `choice` keeps a few. docs/mining.md gives the reasons.
 
 mod choice;
+mod folds;
 mod guard;
 mod history;
 mod ladder;
+mod looks;
 mod matching;
 mod pattern;
 mod scope;
@@ -25,7 +27,7 @@ pub use self::{
     pattern::Pattern,
     text::{Columns, rules},
 };
-use self::{ladder::Ladder, search::Search, units::Units};
+use self::{ladder::Ladder, looks::Seen, search::Search};
 
 /// The chance that meaningless labels give any pattern at all is at most this.
 const SIGNIFICANCE: f64 = 0.05;
@@ -53,12 +55,14 @@ pub struct Findings {
     pub label: Label,
     /// The share of all alerts that would be right, if every event gave one.
     pub chance: f64,
-    /// Too few keys have the label for any to be held out, so stretches of time were.
+    /// Few keys have the label, or many have it at once, so some were held out by time.
     pub holds_out_time: bool,
     /// The nanoseconds for which an alert stands in for later matches of its key.
     pub hold_off: i64,
     /// Those that are strong enough to run come first.
     pub patterns: Vec<Finding>,
+    /// Where there is none, the words of one that fires only once the label has come.
+    pub aftermath: Option<String>,
 }
 
 pub struct Finding {
@@ -86,10 +90,9 @@ pub fn mine<E: From<Interrupted>>(
     let mut search = Search::new(history, &ladder, pool);
     let count = labels.len() as f64;
     for (done, label) in labels.into_iter().enumerate() {
-        let units = Units::new(history, &label.marks, options.before);
         let mut progress = |share| progress((done as f64 + share) / count);
-        let passed = guard::passed(&mut search, &units, SIGNIFICANCE / count, &mut progress)?;
-        let chosen = choice::choose(passed, &units, options.min_precision);
+        let Seen { units, chosen, aftermath } =
+            looks::at(&label, &mut search, (options, SIGNIFICANCE / count), &mut progress)?;
         let finding = |guard::Proven { pattern, figures, .. }| {
             let words = wording::pattern(&pattern, history);
             let sentence =
@@ -110,6 +113,7 @@ pub fn mine<E: From<Interrupted>>(
             holds_out_time: units.holds_out_time,
             hold_off: ladder.hold_off(strong),
             patterns,
+            aftermath: aftermath.map(|found| wording::pattern(&found.pattern, history)),
         });
     }
     Ok(all)

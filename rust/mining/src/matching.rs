@@ -60,33 +60,38 @@ impl<'a> Matcher<'a> {
         pool.install(|| self.successors.par_iter_mut().enumerate().for_each(refresh));
     }
 
-    /// Tries some events of the first step, in order. `found` is given the last event of each match, never
-    /// an earlier one than before, and the nanoseconds that its steps took.
-    #[inline(always)]
-    pub fn each(&self, shape: &Shape, starts: &[u32], within: i64, mut found: impl FnMut(usize, i64)) {
+    /// Tries some events of the first step, in order. Gives the last event of each match, never an earlier
+    /// one than before, and the nanoseconds that its steps took.
+    pub fn matches(&self, shape: &Shape, starts: &[u32], within: i64) -> Vec<(u32, i64)> {
         let History { times, keys, end, .. } = self.history;
         let of = |symbol: Symbol| &self.successors[symbol as usize];
-        let steps: Vec<_> = shape.steps[1..].iter().map(|&symbol| of(symbol)).collect();
-        let (between, silence) =
-            (shape.between.map(of), shape.silence.map(|(symbol, wait)| (of(symbol), wait)));
-        for &start in starts {
-            let last = steps.iter().fold(start, |event, step| step.after(event));
-            let (key, time) = (keys[last as usize], times[last as usize]);
-            let taken = time.saturating_sub(times[start as usize]);
-            if key != keys[start as usize]
-                || taken > within
-                || between.is_some_and(|other| other.after(start) < last)
-            {
-                continue;
-            }
-            // Nobody knows what came after the history ends.
-            let is_quiet = silence.is_none_or(|(other, wait)| {
-                let (next, due) = (other.after(last) as usize, time.saturating_add(wait));
-                due <= *end && (keys[next] != key || times[next] >= due)
-            });
-            if is_quiet {
-                found(last as usize, taken);
-            }
+        let mut lasts = starts.to_vec();
+        for step in shape.steps[1..].iter().map(|&symbol| of(symbol)) {
+            lasts.iter_mut().for_each(|event| *event = step.after(*event));
         }
+        let between = shape.between.map(of);
+        let matches = sifted(starts.iter().zip(lasts).map(|(&start, last)| {
+            let taken = times[last as usize].saturating_sub(times[start as usize]);
+            let is_unbroken = between.is_none_or(|other| other.after(start) > last);
+            ((last, taken), (keys[last as usize] == keys[start as usize]) & (taken <= within) & is_unbroken)
+        }));
+        let Some((symbol, wait)) = shape.silence else { return matches };
+        sifted(matches.into_iter().map(|(last, taken)| {
+            let (next, due) = (of(symbol).after(last) as usize, times[last as usize].saturating_add(wait));
+            // Nobody knows what came after the history ends.
+            ((last, taken), (due <= *end) & ((keys[next] != keys[last as usize]) | (times[next] >= due)))
+        }))
     }
+}
+
+/// The items that are marked to stay. It has no branch, since which they are cannot be foreseen.
+#[inline(always)]
+pub fn sifted<T: Copy + Default>(items: impl ExactSizeIterator<Item = (T, bool)>) -> Vec<T> {
+    let (mut kept, mut count) = (vec![T::default(); items.len()], 0);
+    for (item, stays) in items {
+        kept[count] = item;
+        count += usize::from(stays);
+    }
+    kept.truncate(count);
+    kept
 }

@@ -2,14 +2,18 @@
 
 use crate::{
     History,
+    folds::{FOLDS, scattered},
     ladder::{Ladder, MOST_WINDOWS},
-    matching::Matcher,
+    matching::{Matcher, sifted},
     pattern::Shape,
-    units::{Counts, Kind, Unit, Units, scattered},
+    stats::Table,
+    units::{Counts, Kind, Unit, Units},
 };
 
-/// A sample has every labelled unit, and one in so many of the others, but no fewer than these.
-const MOST_THINNING: usize = 16;
+/// A sample has about so many labelled units, if there are more.
+const LABELLED: usize = 400;
+/// It has one in so many of the others, but no fewer than these.
+const MOST_THINNING: usize = 32;
 const LEAST_EVENTS: usize = 20_000;
 const LEAST_UNITS: usize = 1000;
 /// So many in a row are sampled together, since each needs the events before it.
@@ -21,7 +25,9 @@ pub struct Scope<'a> {
     kinds: Vec<Option<Kind>>,
     /// By symbol, the events from which a match may end in a unit that counts.
     starts: Vec<Vec<u32>>,
-    pub totals: Counts,
+    totals: Counts,
+    /// About how many labels the search had before it set any aside.
+    pub occurrences: f64,
 }
 
 impl<'a> Scope<'a> {
@@ -33,16 +39,20 @@ impl<'a> Scope<'a> {
     /// None if it would not be much smaller.
     pub fn sample(history: &History, ladder: &Ladder, units: &'a Units, is_left: &[bool]) -> Option<Self> {
         let thinning = MOST_THINNING.min(history.events() / LEAST_EVENTS).min(units.all.len() / LEAST_UNITS);
+        let labelled_thinning = (units.totals(|unit| is_left[unit]).labelled as usize / LABELLED).max(1);
         let is_drawn =
-            |unit: usize| (scattered((unit / SAMPLED_TOGETHER) as u64) >> 32).is_multiple_of(thinning as u64);
-        let counts =
-            |unit: usize| is_left[unit] && (units.all[unit].kind == Kind::Labelled || is_drawn(unit));
+            |number: usize, one_in: usize| (scattered(number as u64) >> 32).is_multiple_of(one_in as u64);
+        let counts = |unit: usize| match units.all[unit].kind {
+            _ if !is_left[unit] => false,
+            Kind::Labelled => is_drawn(unit, labelled_thinning),
+            _ => is_drawn(unit / SAMPLED_TOGETHER, thinning),
+        };
         (thinning > 2).then(|| Self::of(history, units, ladder.widest(), counts))
     }
 
     fn of(history: &History, units: &'a Units, reach: i64, counts: impl Fn(usize) -> bool) -> Self {
-        let kind = |(at, unit): (usize, &Unit)| Some(unit.kind).filter(|_| counts(at));
-        let mut kinds: Vec<_> = units.all.iter().enumerate().map(kind).collect();
+        let kind = |(at, unit): (usize, &Unit)| Some(unit.kind).filter(|_| unit.is_evidence() && counts(at));
+        let kinds: Vec<_> = units.all.iter().enumerate().map(kind).collect();
         let (mut starts, mut first, mut reached) = (vec![Vec::new(); history.commonest.len()], 0, 0);
         while first < kinds.len() {
             let is_alike = |&unit: &usize| {
@@ -58,27 +68,37 @@ impl<'a> Scope<'a> {
             }
             first = end;
         }
-        kinds.iter_mut().for_each(|kind| _ = kind.take_if(|kind| *kind == Kind::Partial));
-        Self { units, kinds, starts, totals: units.totals(counts) }
+        let occurrences =
+            f64::from(units.totals(|_| true).labelled) * f64::from(FOLDS - 1) / f64::from(FOLDS);
+        Self { units, kinds, starts, totals: units.totals(counts), occurrences }
+    }
+
+    /// What hits in this scope would come to in another, with its totals.
+    pub fn scaled_to(&self, whole: &Self, hits: Counts) -> Table {
+        let (own, all) = (Table::of(hits, self.totals), Table::of(hits, whole.totals));
+        let scale = |all: f64, own: f64| all.max(1.0) / own.max(1.0);
+        Table {
+            right: own.right * scale(all.labelled, own.labelled),
+            wrong: own.wrong * scale(all.others, own.others),
+            ..all
+        }
     }
 
     /// The units in which a shape fires, for each window of the ladder.
     pub fn tally(&self, shape: &Shape, matcher: &Matcher, ladder: &Ladder) -> [Counts; MOST_WINDOWS] {
         let mut tally = [Counts::default(); MOST_WINDOWS];
-        let mut count = |(unit, quickest): (usize, i64)| {
-            if let Some(&Some(kind)) = self.kinds.get(unit) {
-                tally[ladder.windows.partition_point(|&window| window < quickest)].add(kind);
-            }
-        };
-        let (mut open, wait) = ((usize::MAX, 0), shape.wait());
-        matcher.each(shape, &self.starts[shape.steps[0] as usize], ladder.widest(), |last, taken| match self
-            .units
-            .of_alert(matcher.history, last, wait)
-        {
-            unit if unit == open.0 => open.1 = open.1.min(taken),
-            unit => count(std::mem::replace(&mut open, (unit, taken))),
-        });
-        count(open);
+        let (wait, starts) = (shape.wait(), &self.starts[shape.steps[0] as usize]);
+        let alerts =
+            sifted(matcher.matches(shape, starts, ladder.widest()).into_iter().map(|(last, taken)| {
+                let unit = self.units.of_alert(matcher.history, last as usize, wait);
+                let time = || matcher.history.times[last as usize] + wait;
+                ((unit, taken), self.kinds[unit].is_some() & self.units.counts_alert(unit, time))
+            }));
+        for of_unit in alerts.chunk_by(|a, b| a.0 == b.0) {
+            let quickest = of_unit.iter().map(|&(_, taken)| taken).min().unwrap_or_default();
+            let counts = &mut tally[ladder.windows.partition_point(|&window| window < quickest)];
+            self.kinds[of_unit[0].0].into_iter().for_each(|kind| counts.add(kind, 1));
+        }
         for window in 1..MOST_WINDOWS {
             tally[window].labelled += tally[window - 1].labelled;
             tally[window].others += tally[window - 1].others;

@@ -13,7 +13,6 @@ use crate::{
     matching::Matcher,
     pattern::{MOST_STEPS, Shape},
     scope::Scope,
-    stats::surprise,
     units::{Counts, Units},
 };
 
@@ -25,6 +24,8 @@ const BEST_SYMBOLS: usize = 30;
 const SHORTLIST: usize = 24;
 /// Each part must earn this share of the surprise too, or a large history would grow idle ones.
 const SHARE_FOR_A_PART: f64 = 0.005;
+/// A pattern must come before this share of the labels. A large history has endless flukes that are rarer.
+const LEAST_RECALL: f64 = 0.01;
 /// So many shapes are rated between two checks for an interruption.
 const RATED_AT_ONCE: usize = 256;
 
@@ -53,7 +54,7 @@ impl<'a> Search<'a> {
         Self { matcher: Matcher::new(history), ladder, pool }
     }
 
-    pub fn history(&self) -> &History<'a> {
+    pub fn history(&self) -> &'a History<'a> {
         self.matcher.history
     }
 
@@ -65,7 +66,7 @@ impl<'a> Search<'a> {
             || Scope::sample(history, ladder, units, is_left),
         );
         let singles =
-            self.rate(Vec::from_iter(history.commonest.iter().map(|&one| Shape::of(one))), &whole, 1.0)?;
+            self.rate(Vec::from_iter(history.commonest.iter().map(|&one| Shape::of(one))), &whole, &whole)?;
         let Some(mut best) = singles.first().cloned() else { return Ok(None) };
         let promising = singles.iter().take(BEST_SYMBOLS).map(|single| single.pattern.shape.steps[0]);
         let symbols =
@@ -126,32 +127,33 @@ impl<'a> Search<'a> {
     fn rate_new(&self, mut shapes: Vec<Shape>, round: &mut Round) -> Result<Vec<Rated>, Interrupted> {
         shapes.retain(|shape| round.seen.insert(shape.clone()));
         if let Some(sample) = round.sample.as_ref().filter(|_| shapes.len() > SHORTLIST) {
-            let weight = f64::from(round.whole.totals.others) / f64::from(sample.totals.others.max(1));
-            let screened = self.rate(shapes, sample, weight)?;
+            let screened = self.rate(shapes, sample, &round.whole)?;
             shapes = screened.into_iter().take(SHORTLIST).map(|rated| rated.pattern.shape).collect();
         }
-        self.rate(shapes, &round.whole, 1.0)
+        self.rate(shapes, &round.whole, &round.whole)
     }
 
     /// Each with its best window, and the best first. One that seldom comes true is left out.
-    fn rate(&self, shapes: Vec<Shape>, scope: &Scope, weight: f64) -> Result<Vec<Rated>, Interrupted> {
+    fn rate(&self, shapes: Vec<Shape>, scope: &Scope, whole: &Scope) -> Result<Vec<Rated>, Interrupted> {
         let mut rated = Vec::new();
         for some in shapes.chunks(RATED_AT_ONCE) {
             interrupt::check()?;
-            let each =
-                some.par_iter().with_max_len(4).filter_map(|shape| self.rate_one(shape, scope, weight));
+            let each = some.par_iter().with_max_len(4).filter_map(|shape| self.rate_one(shape, scope, whole));
             self.pool.install(|| rated.par_extend(each));
         }
         rank(&mut rated);
         Ok(rated)
     }
 
-    fn rate_one(&self, shape: &Shape, scope: &Scope, weight: f64) -> Option<Rated> {
+    fn rate_one(&self, shape: &Shape, scope: &Scope, whole: &Scope) -> Option<Rated> {
+        let least = LEAST_RECALL * scope.occurrences;
         let tally = self.ladder.windows.iter().zip(scope.tally(shape, &self.matcher, self.ladder));
-        let rated = tally.filter(|(_, hits)| hits.labelled >= LEAST_SUPPORT).map(|(&window, hits)| {
+        let rated = tally.filter_map(|(&window, hits)| {
+            let table = scope.scaled_to(whole, hits);
             // For runs, any window but the whole run is one more thing chosen.
             let is_narrowed = self.ladder.before.is_none() && window < self.ladder.widest();
-            (surprise(hits, scope.totals, weight) - f64::from(is_narrowed), window, hits)
+            (hits.labelled >= LEAST_SUPPORT && table.right >= least)
+                .then(|| (table.surprise() - f64::from(is_narrowed), window, hits))
         });
         // The widest of equals leaves the most room for a slower case.
         let (surprise, window, hits) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -168,18 +170,13 @@ impl<'a> Search<'a> {
 
     /// The unit and the time of each alert of the latest [`Self::best`], in order.
     pub fn alerts(&self, pattern: &Pattern, units: &Units) -> Vec<(usize, i64)> {
-        let (history, shape, mut alerts) = (self.matcher.history, &pattern.shape, Vec::new());
+        let (history, shape) = (self.matcher.history, &pattern.shape);
         let starts = (0..).zip(&history.symbols).filter(|(_, symbol)| **symbol == shape.steps[0]);
-        self.matcher.each(
-            shape,
-            &Vec::from_iter(starts.map(|(event, _)| event)),
-            pattern.within,
-            |last, _| {
-                alerts
-                    .push((units.of_alert(history, last, shape.wait()), history.times[last] + shape.wait()));
-            },
-        );
-        alerts
+        let matches =
+            self.matcher.matches(shape, &Vec::from_iter(starts.map(|(event, _)| event)), pattern.within);
+        let alert = |last| (units.of_alert(history, last, shape.wait()), history.times[last] + shape.wait());
+        let alerts = matches.into_iter().map(|(last, _)| alert(last as usize));
+        alerts.filter(|&(unit, time)| units.counts_alert(unit, || time)).collect()
     }
 }
 

@@ -5,16 +5,32 @@ use crate::units::Counts;
 /// Less likely outcomes are left out of a distribution.
 const NEGLIGIBLE: f64 = 1e-18;
 
-/// The log likelihood ratio of the two-by-two table, in nats. It is negative if hits are labelled less
-/// often than the rest. Each unit with no label stands for `weight` of them.
-pub fn surprise(hits: Counts, totals: Counts, weight: f64) -> f64 {
-    let fit =
-        |a: f64, b: f64| [a, b].iter().filter(|&&n| n > 0.0).map(|n| n * (n / (a + b)).ln()).sum::<f64>();
-    let (right, wrong) = (f64::from(hits.labelled), f64::from(hits.others) * weight);
-    // A timer may fire in a stretch with no event, which is not among the totals.
-    let (labelled, others) = (f64::from(totals.labelled), wrong.max(f64::from(totals.others) * weight));
-    let gain = fit(right, wrong) + fit(labelled - right, others - wrong) - fit(labelled, others);
-    if right * others > wrong * labelled { gain } else { -gain }
+/// The hits with the label and without, among so many units with it and without.
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub right: f64,
+    pub wrong: f64,
+    pub labelled: f64,
+    pub others: f64,
+}
+
+impl Table {
+    pub fn of(hits: Counts, totals: Counts) -> Self {
+        let [right, wrong, labelled, others] =
+            [hits.labelled, hits.others, totals.labelled, totals.others].map(f64::from);
+        Self { right, wrong, labelled, others }
+    }
+
+    /// The log likelihood ratio, in nats. It is negative if hits are labelled less often than the rest.
+    pub fn surprise(&self) -> f64 {
+        let fit =
+            |a: f64, b: f64| [a, b].iter().filter(|&&n| n > 0.0).map(|n| n * (n / (a + b)).ln()).sum::<f64>();
+        // A timer may fire in a stretch with no event, which is not among the totals.
+        let Self { right, wrong, .. } = *self;
+        let (labelled, others) = (self.labelled.max(right), self.others.max(wrong));
+        let gain = fit(right, wrong) + fit(labelled - right, others - wrong) - fit(labelled, others);
+        if right * others > wrong * labelled { gain } else { -gain }
+    }
 }
 
 /// The chance of at least so many hits with the label, were the labels dealt at random within each stratum.
@@ -85,7 +101,7 @@ mod tests {
     #[test]
     fn surprise_has_a_sign() {
         let [right, wrong, idle] =
-            [[4, 0, 4, 4], [0, 4, 4, 4], [2, 2, 4, 4]].map(table).map(|(a, b)| surprise(a, b, 1.0));
+            [[4, 0, 4, 4], [0, 4, 4, 4], [2, 2, 4, 4]].map(table).map(|(a, b)| Table::of(a, b).surprise());
         assert!((right - 8.0 * 2f64.ln()).abs() < 1e-12 && wrong == -right && idle.abs() < 1e-12);
     }
 }

@@ -111,3 +111,18 @@ def test_no_pattern_comes_with_the_likely_reason():
 def test_mistakes(options, error):
     with pytest.raises(ettflow.Error, match=error):
         mine(**options)
+
+
+def test_a_date_stands_for_the_end_of_its_day():
+    events = plant(12, 2400, [("jam", ["leak"], 0, 1)]).sample(fraction=0.05, seed=1).drop("fault")
+    log = events.filter(code="leak").select("machine", day=pl.from_epoch("ts").dt.strftime("%d/%m/%Y"))
+    found = mine(
+        events, label=None, before="1d", labels=log, labels_time="day", labels_time_format="%d/%m/%Y"
+    )
+    assert column(found.patterns(), "pattern") == ["leak"] and "only dates" in str(found)
+
+
+def test_blank_and_uneven_labels_are_told():
+    spellings = pl.Series(["jam", "Jam", None] * 99)[: len(FAULTS)]
+    told = str(mine(labels=FAULTS.with_columns(fault=spellings)))
+    assert "differ only in case" in told and "rows of labels have none" in told

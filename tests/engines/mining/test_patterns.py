@@ -165,3 +165,65 @@ def test_learning_that_only_memorises_points_to_mining():
         row | {"label": "bad"} for row in cases(*((2, f"{a}{b}") for a in "abcdef" for b in "uvwxyz"))
     ]
     detector(label="label").learn(recurring)
+
+
+def logged(*streams):
+    """Each is a machine, a code and its times in hours. A code of None is a failure."""
+    rows = [(name, code, int(hour * HOUR)) for name, code, hours in streams for hour in hours]
+    table = pl.DataFrame(rows, ["machine", "code", "ts"], orient="row")
+    return {"events": table.drop_nulls(), "labels": table.filter(pl.col("code").is_null()), "label": None}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_a_whole_plant_saw_before_it_stopped_is_no_pattern(seed):
+    chance = np.random.default_rng(seed)
+    line = {f"line_{n}": chance.uniform(0, 500, 150) for n in range(10)} | {None: chance.uniform(5, 500, 8)}
+    assert not mine(**logged(*((machine, *each) for machine in range(20) for each in line.items())))
+
+
+def test_unless_it_is_the_cause_each_time():
+    chance = np.random.default_rng(1)
+    dips = chance.uniform(5, 490, 15)
+    line = {f"line_{n}": chance.uniform(0, 500, 150) for n in range(10)} | {"dip": dips, None: dips + 0.5}
+    assert words(mine(**logged(*((machine, *each) for machine in range(20) for each in line.items())))) == [
+        "dip"
+    ]
+
+
+def test_one_failing_machine_in_a_large_fleet():
+    failing = plant(1, 3000, [JAM]).with_columns(machine=pl.lit("odd"))
+    fleet = plant(100, 1000, causes=[]).sample(fraction=0.05, seed=1).vstack(failing)
+    assert words(mine(fleet)) == ["door_open, feed_slow, torque_high within 20 min"]
+
+
+@pytest.mark.parametrize("kinds", [0, 5])
+def test_a_log_of_rare_alarms_with_failures_that_none_announced(kinds):
+    chance, streams = np.random.default_rng(1), []
+    for machine in range(20):
+        hot = chance.uniform(0, 8000, 8)
+        streams += [
+            (machine, "hot", hot),
+            (machine, None, hot[:6] + 0.5),
+            (machine, None, chance.uniform(0, 8000, 15)),
+        ]
+        streams += [(machine, f"alarm_{n}", chance.uniform(0, 8000, 3)) for n in range(kinds)]
+    assert words(mine(**logged(*streams))) == ["hot"]
+
+
+def test_the_failures_own_symbol_hides_no_warning():
+    found = mine(
+        runs((40, "ahbx", "bad"), (5, "ahbz", None), (5, "abx", "bad"), (200, "abz", None)), before=None
+    )
+    assert [(row["pattern"], row["warns"]) for row in found.patterns().to_pylist()] == [
+        ("h", True),
+        ("x", False),
+    ]
+
+
+def test_a_stream_tells_of_what_comes_too_late():
+    found = mine(
+        plant(15, causes=[("jam", ["stop"], 0, 0)], uncaused=2).filter(
+            (pl.col("code") != "stop") | pl.col("fault").is_not_null()
+        )
+    )
+    assert not found and "stop fires only after the labelled event" in str(found)

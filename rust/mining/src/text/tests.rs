@@ -27,6 +27,7 @@ fn by_the_rules(
         chance: 0.5,
         holds_out_time: false,
         hold_off: 1,
+        aftermath: None,
         patterns,
     };
     let text =
@@ -70,9 +71,10 @@ proptest! {
         let (mut matcher, mut fired) = (Matcher::new(&history), BTreeSet::new());
         matcher.prepare(&[0, 1, 2, 3], &rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
         let starts = (0..history.events() as u32).filter(|&at| history.symbols[at as usize] == pattern.shape.steps[0]);
-        matcher.each(&pattern.shape, &Vec::from_iter(starts), pattern.within, |last, _| {
-            fired.insert((KEYS[history.keys[last] as usize].to_owned(), history.times[last] + pattern.shape.wait()));
-        });
+        for (last, _) in matcher.matches(&pattern.shape, &Vec::from_iter(starts), pattern.within) {
+            let (key, time) = (history.keys[last as usize], history.times[last as usize]);
+            fired.insert((KEYS[key as usize].to_owned(), time + pattern.shape.wait()));
+        }
         prop_assert_eq!(by_the_rules(&events, &history, pattern), fired);
     }
 }

@@ -22,7 +22,7 @@ const MOST_LABELS: usize = 100;
 /// That of a table with no column of labels.
 const UNNAMED: &str = "failure";
 /// These say only that something happened, so its column's name says what.
-const FLAGS: [&str; 3] = ["1", "true", "yes"];
+const FLAGS: [&str; 4] = ["1", "true", "y", "yes"];
 
 /// Rows that may have labels, with the names of their columns.
 pub struct LabelTable {
@@ -30,6 +30,8 @@ pub struct LabelTable {
     pub key: Vec<String>,
     /// Labels of whole runs need none.
     pub time: Option<String>,
+    /// It is a second table, so each row is meant to tell of something.
+    pub is_apart: bool,
 }
 
 impl LabelTable {
@@ -49,7 +51,7 @@ impl LabelTable {
         let is_as_given =
             |name: &String| !chain.writes().contains(name) && given.iter().all(|table| has(table, name));
         let names = || key.iter().chain(time).chain(&options.label);
-        let of = |table| Self { table, key: key.to_vec(), time: time.clone() };
+        let of = |table| Self { table, key: key.to_vec(), time: time.clone(), is_apart: false };
         if !given.is_empty() && !chain.reshapes() && names().all(is_as_given) {
             return Ok(given.into_iter().map(of).collect());
         }
@@ -89,6 +91,7 @@ struct Marks {
     /// For each value that has been met, whether it says that all is well.
     is_normal: BTreeMap<String, bool>,
     unknown_keys: BTreeSet<String>,
+    blank: usize,
     unplaced: usize,
     out_of_reach: usize,
 }
@@ -105,6 +108,7 @@ impl Marks {
         for row in 0..table.table.len() {
             interrupt::check_at(row)?;
             let Some(label) = labels.as_ref().map_or(Some(UNNAMED), |labels| labels.get(row)) else {
+                self.blank += usize::from(table.is_apart && options.before.is_some());
                 continue;
             };
             if !self.is_normal.contains_key(label) {
@@ -139,7 +143,20 @@ impl Marks {
         let normal = Vec::from_iter(self.is_normal.iter().filter(|(_, is)| **is).map(|(label, _)| &**label));
         let (unknown, some) =
             (self.unknown_keys.len(), listed(self.unknown_keys.iter().take(3).map(|key| &**key)));
+        let names = || self.by_label.keys().map(|label| &**label);
+        let folded: BTreeSet<_> = names().map(str::to_lowercase).collect();
         let notes = [
+            (
+                self.by_label.len() - folded.len(),
+                "Some labels differ only in case, and are mined apart.".into(),
+            ),
+            (
+                self.blank,
+                format!(
+                    "{} of the rows of labels have none, so those failures count against any pattern.",
+                    grouped(self.blank)
+                ),
+            ),
             (normal.len(), format!("Taken to mean that all is well: {}.", listed(normal))),
             (unknown, format!("{} of the labelled keys have no event, such as {some}.", grouped(unknown))),
             (self.unplaced, format!("{} of the labels have no key or no time.", grouped(self.unplaced))),

@@ -23,7 +23,7 @@ options! {
         label: Option<String>,
         before: Option<Duration>,
         min_precision: f64 = 0.3,
-        normal: Vec<Name> = ["0", "false", "no", "none", "normal", "ok"],
+        normal: Vec<Name> = ["0", "false", "n", "no", "none", "normal", "ok", "-", "n/a"],
     }
 }
 

@@ -14,14 +14,20 @@ pub fn on(findings: &Findings, options: &Options) -> Vec<String> {
     if findings.patterns.is_empty() {
         let advice = match options.before {
             _ if findings.chance < NEARLY_ALL => "",
-            Some(_) => " Most of the time lies shortly before one, so try a shorter time for before.",
+            Some(_) => " Most of the events lie shortly before one, so try a shorter time for before.",
             None => {
                 " Most keys have it. If it marks moments in a key's stream, and not whole runs, give before."
             }
         };
-        return vec![format!(
+        let none = format!(
             "No pattern for {label}: nothing foretells its {count} cases better than chance would.{advice}"
-        )];
+        );
+        let late = |words| {
+            format!(
+                "{words} fires only after the labelled event, or at its very time, so it is no warning of {label}."
+            )
+        };
+        return [none].into_iter().chain(findings.aftermath.iter().map(late)).collect();
     }
     let notes = [
         (
@@ -34,7 +40,7 @@ pub fn on(findings: &Findings, options: &Options) -> Vec<String> {
         (
             findings.holds_out_time,
             format!(
-                "Few keys have {label}, so its figures come from stretches of time that the search did not see."
+                "Few keys have {label}, or many have it at once, so its figures come in part from stretches of time that the search did not see."
             ),
         ),
     ];
@@ -49,7 +55,7 @@ pub fn preface(history: &History, options: &Options, shaping: &Shaping, notes: &
     };
     let mut lines = vec![
         format!("Patterns that {aim}, mined from {} events.", grouped(history.events())),
-        "Their figures come from keys that the search did not see, and no longer hold once you edit them."
+        "Their figures come from events that the search did not see, and no longer hold once you edit them."
             .into(),
     ];
     if shaping.is_left_to_hooks {
