@@ -215,6 +215,21 @@ def test_a_comma_in_a_title_does_not_mislead(save, names):
     assert to_table(path, Columns(text=names))["id"].to_pylist() == ["k1", "k2"]
 
 
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize(
+    "title", ["Heat, by id", "Heat, by id\nBy Ann, 3 May\nPlant", "Title||\nHeat, by id"]
+)
+@pytest.mark.parametrize("names", [(), ("id",)])
+@pytest.mark.parametrize("end", ["\n", "|\n"])
+def test_commas_in_titles_names_and_numbers_at_once_do_not_mislead(save, separator, title, names, end):
+    path = save(f"{title}\nid|heat, C|room\n{f'k1|20,5|hall{end}' * 20}".replace("|", separator))
+    assert to_table(path, Columns(text=names, all=True))["room"].to_pylist() == ["hall"] * 20
+
+
+def test_a_list_in_every_row_does_not_mislead(save):
+    assert to_table(save("id,tags\n" + "k1,a|b|c\n" * 40)).column_names == ["id", "tags"]
+
+
 def test_a_lone_column_is_not_split_at_its_values(save):
     assert to_table(save("tags\na|b\nc|d\n"), Columns(text=("tags",)))["tags"].to_pylist() == ["a|b", "c|d"]
 

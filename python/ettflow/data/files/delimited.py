@@ -27,8 +27,7 @@ from ettflow.support.wording import quoted
 _SEPARATORS = "\t;|,"
 _QUOTED = re.compile('"[^"]*"')
 _BYTE_ORDER_MARK = "\ufeff"  # each of several joined files may begin with one
-# The sniffer's time grows much faster than its sample.
-_LINES_TRIED, _CHARACTERS_SNIFFED = 8, 2048
+_HEADERS_TRIED, _LINES_COMPARED = 8, 16
 # A later header has a known name in nearly every column, so a few show it.
 _COLUMNS_WATCHED, _MOST_LONE_NAMES = 3, 500
 
@@ -63,32 +62,31 @@ def read(stream: IO[bytes], request: Request) -> Batches:
 
 
 def _separator(head: list[str], names: Sequence[str]) -> str:
-    """The one in the header, since the values below it and the titles above it would mislead.
+    """The one on which most rows agree with the header, since a title or a value alone would mislead.
 
-    The header is among the lines that mention most of the named columns. Unlike a title, it has a separator
-    that the lines below it have too.
+    The header is among the lines that mention most of the named columns.
     """
     lines = [line for line in head if line.strip()]
     words = [folded(word) for name in names for word in {name, *stems(name)}]
     mentions = [sum(map(folded(line).__contains__, words)) for line in lines]
     most = max(mentions, default=0)
-    places = [at for at, count in enumerate(mentions) if count == most][:_LINES_TRIED]
-    shares: dict[str, float] = {}
+    places = [at for at, count in enumerate(mentions) if count == most][:_HEADERS_TRIED]
+    votes = dict.fromkeys(_SEPARATORS, 0)
     for at in places:
-        if (separator := _sniffed(lines[at])) and separator not in shares:
-            below = _QUOTED.sub("x", "".join(lines[at : at + _LINES_TRIED])).splitlines()
-            shares[separator] = sum(separator in line for line in below) / len(below)
-    likely = [separator for separator, share in shares.items() if most or share > 0.5]
-    return max(likely, key=shares.__getitem__, default=",")  # a lone column has none
+        end = min(places[-1], at + _HEADERS_TRIED) + _LINES_COMPARED
+        header, *rows = _QUOTED.sub('"', "".join(lines[at:end])).split("\n")
+        for separator in filter(header.__contains__, _SEPARATORS):
+            net = sum(1 if _agrees(row, header, separator) else -1 for row in (header, *rows) if row)
+            votes[separator] = max(votes[separator], net, bool(most))
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else ","  # a lone column has none
 
 
-def _sniffed(line: str) -> str | None:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    try:
-        return sniffer.sniff(line[:_CHARACTERS_SNIFFED], _SEPARATORS).delimiter
-    except csv.Error:
-        return None
+def _agrees(row: str, header: str, separator: str) -> bool:
+    width = header.count(separator)
+    # A title's comma has a space after it, and a number's has none.
+    is_spaced_alike = separator != "," or (", " in row) == (", " in header)
+    has_empty_end = row.rstrip('"').endswith(separator)
+    return is_spaced_alike and row.count(separator) in (width, width + has_empty_end)
 
 
 def _top(head: list[str], request: Request) -> tuple[str, list[list[str]], list[int], Header]:
