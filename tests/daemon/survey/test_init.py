@@ -77,7 +77,7 @@ def test_a_minute_gives_what_learns_for_a_day_and_finds_the_fault(name, tmp_path
     written = Written(recorded(tmp_path / "minute.jsonl", feeds, 60))
     assert topic in written.topics
     assert [words for words in said if words not in written.said] == []
-    assert written.text.count("\n") < 60
+    assert written.text.partition("[streams.")[2].count("\n") < 50  # [http] comes only if 8080 is taken
     assert "hunter2" not in written.text + written.said
     alerts = written.alerts(recorded(tmp_path / "day.jsonl", feeds, DAY + 7200, every=120))
     assert {(alert["key"], alert["output"], alert["time"][:15]) for alert in alerts} == {
@@ -167,6 +167,8 @@ def test_zigbee_devices_that_sleep_are_known_from_the_bridge(init):
         (lambda at, device: f"2027-01-15T09:00:{at:02}+01:00", {"time": "at"}, "as text"),
         (lambda at, device: f"2027-01-15 03:00:{at:02}", {}, "at UTC-05:00"),
         (lambda at, device: f"{1970 + 57 * device}-01-15T08:00:{at:02}Z", {}, "not set"),
+        (lambda at, device: f"15/01/2027 08:00:{at:02}", {}, "at (time)"),  # ambiguous from 1 February
+        (lambda at, device: f"2027-01-15 08:00:{at:02}.123456789", {"time": "at"}, "as text"),
         (lambda at, device: T + at + 600 * device, {}, "ahead"),
         (lambda at, device: T + at - 600 * device, {}, "out of order"),
         (lambda at, device: T - 9, {}, "does not keep up"),

@@ -4,15 +4,12 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import accumulate
-
-import pyarrow as pa
 
 from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.survey import roles, words
 from ettflow.daemon.survey.sample import Event
-from ettflow.data.times import TimeReader
-from ettflow.errors import DataError
 
 _UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _MOST_EVENTS = 5000
@@ -89,11 +86,9 @@ def _read(texts: list[str]) -> tuple[str | None, bool, list[float]] | None:
         usual = statistics.median(number or 0 for number in numbers)
         unit = next((unit for unit, size in _UNITS.items() if _EARLIEST < usual / size < _LATEST), None)
         return (unit, False, [(number or 0) / _UNITS[unit] for number in numbers]) if unit else None
+    # Only ISO 8601 is safe: the daemon would read 15/01/2027, and refuse 01/02/2027 as ambiguous.
     try:
-        column = pa.array(texts, pa.string())
-        times, shifted = (TimeReader(timezone=zone).nanos(column, "time") for zone in ("UTC", "+01:00"))
-    except (DataError, UnicodeError):
+        times = list(map(datetime.fromisoformat, texts))
+    except ValueError:
         return None
-    if times.null_count:
-        return None
-    return None, times[0] != shifted[0], [time / SECOND for time in times.to_pylist()]
+    return None, not times[0].tzinfo, [time.replace(tzinfo=time.tzinfo or UTC).timestamp() for time in times]
