@@ -34,6 +34,14 @@ def test_a_message_from_a_broker_gives_an_alert(daemon, broker):
     assert json.loads(wait_for(lambda: client.received)[0][1])["key"] == "m1"
 
 
+def test_traffic_is_recorded_surveyed_and_replayed(broker, tmp_path):
+    url, day, written = f"mqtt://127.0.0.1:{broker.start().port}", tmp_path / "day.jsonl", tmp_path / "e.toml"
+    broker.publish(("plant/m1", {"state": "run", "ts": "2027-01-15T08:00:00Z"}), retain=True)
+    assert "recorded 1 message" in command("record", url, "--for", "1s", "-o", day).stderr
+    assert "ts, as text" in command("init", day, "-o", written).stdout
+    assert "1 message from" in command("replay", written, day).stderr
+
+
 def test_the_page_lacks_only_its_graph(daemon):
     daemon.start(BASE)
     assert {daemon.get(path).status for path in ("/", "/metrics", "/v1/detectors/pairs/model")} == {200}

@@ -75,7 +75,6 @@ def replay(
     from ettflow.daemon.sinks.lines import readable
     from ettflow.daemon.state.ledger import with_id
     from ettflow.daemon.traffic import recording
-    from ettflow.data.times import TimeReader
 
     if learn_for is not None:
         o.seconds(learn_for, "--learn-for")
@@ -93,7 +92,7 @@ def replay(
             )
         note(f"warning: the stream {log.name} has no time, so all its rows arrive at once. Give --time")
     options = _adapted(options, logs, learn_for)
-    end = None if until is None else TimeReader(time_unit or "s", None, timezone or "UTC").instant(until)
+    end = None if until is None else _instant(until, time_unit, timezone)
     pipeline, summary, numbers = (
         Host(configuration.absolute().parent).build(options.spec),
         Summary(),
@@ -131,6 +130,12 @@ def replay(
         note(f"warning: tst goes back to {step}, which is taken for a step of the clock")
     for line in summary.lines(pipeline, player.first, player.now):
         note(line)
+
+
+def _instant(time: str, unit: str | None, zone: str | None) -> int:
+    from ettflow.data.times import TimeReader  # it loads pyarrow, which a recording does not need
+
+    return TimeReader(unit or "s", None, zone or "UTC").instant(time)
 
 
 def _spare_a_daemons_alerts(output: Path | None) -> None:

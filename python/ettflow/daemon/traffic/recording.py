@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple
 
 from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.system.clock import iso
+from ettflow.data.files.compression import copied, decompressed, head
 from ettflow.errors import DataError, ReadingWarning
 from ettflow.support.wording import counted
 
@@ -81,16 +82,13 @@ def read(paths: Sequence[str], progress: Callable[[float], object] = lambda _: N
 
 
 def _messages(path: str, progress: Callable[[float], object]) -> Iterator[Heard]:
-    from ettflow.data.files import formats  # it loads pyarrow, which `record` does not need
-
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         if path == "-" or not file.seekable():
-            file = stack.enter_context(formats.copied(file))
+            file = stack.enter_context(copied(file))
         size, lines = max(os.fstat(file.fileno()).st_size, 1), _Lines()
-        content, _ = stack.enter_context(formats.unpacked(file, path, check=False))
-        encoding = json.detect_encoding(content.read(4))
-        content.seek(0)
+        content = stack.enter_context(decompressed(file, path, check=False))
+        encoding = json.detect_encoding(head(content))
         # mosquitto_sub writes a binary payload's bytes as they are.
         text = stack.enter_context(io.TextIOWrapper(content, encoding, errors="surrogateescape"))
         for count, message in enumerate(lines.messages(iter(partial(text.readline, _LONGEST_LINE), ""))):

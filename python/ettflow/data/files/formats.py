@@ -1,33 +1,21 @@
 """Opening a file, and telling its format from its first bytes, since a pipe has no name and names mislead."""
 
-import bz2
-import gzip
-import lzma
 import re
-import shutil
-import tempfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
-from ettflow.data.files import packing
+from ettflow.data.files.compression import copied, decompressed, head
 from ettflow.data.files.source import Batches, Request
-from ettflow.errors import DataError
 
 Reader = Callable[[IO[bytes], Request], Batches]
 
 XES, JSON, DELIMITED = "xes.read", "records.read", "delimited.read"
 INFLUX, RAW_LOG = "lines.read_influx", "lines.read_log"
 
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.open,
-}
 _BINARY = {
     b"PAR1\x15": "columnar.read_parquet",
     b"ARROW1": "columnar.read_arrow_file",
@@ -38,40 +26,16 @@ _BINARY = {
 # A measurement, its tags, and a field with a value of one of the protocol's types.
 _POINT = rb'N(,N=N)* N=("|[-+.\deE]+[iu]?\b|(?i:t|f|true|false)\b)'.replace(b"N", rb"(\\.|[^\s,=\\])+")
 _TEXT = {rb'\{\s*["}]|\[[\s\[]*[{\]]': JSON, rb"<[?!]|<(\w+:)?log\b": XES}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException, UnicodeError)
-
-
-def copied(stream: IO[bytes]) -> IO[bytes]:
-    """The rest of a stream in a temporary file, which can be read more than once."""
-    copy = tempfile.TemporaryFile()  # noqa: SIM115
-    try:
-        shutil.copyfileobj(stream, copy)
-    except BaseException:
-        copy.close()
-        raise
-    copy.seek(0)
-    return copy
 
 
 @contextmanager
 def unpacked(file: IO[bytes], name: str, *, check: bool) -> Iterator[tuple[IO[bytes], str]]:
     """The file's content and its format. Whatever goes wrong in reading it is told with the file's name."""
-    try:
-        with ExitStack() as stack:
-            head = _head(stream := file)
-            for magic, decompress in _COMPRESSIONS.items():
-                if head.startswith(magic):
-                    stream = stack.enter_context(decompress(file))
-                    if check:
-                        packing.check_stream(stream, file)
-            format = _format(_head(stream), name)
-            if stream is not file and format in _BINARY.values():  # these are read out of order
-                stream = stack.enter_context(copied(stream))
-            yield stream, format
-    except DataError as error:
-        raise DataError(f"{name}: {error}") from None
-    except _DAMAGE as error:
-        raise DataError(f"{name}: it is cut short, damaged or unreadable: {error}") from error
+    with decompressed(file, name, pa.ArrowException, check=check) as stream:
+        format = _format(head(stream), name)
+        is_copied = stream is not file and format in _BINARY.values()  # these are read out of order
+        with copied(stream) if is_copied else nullcontext(stream) as content:
+            yield content, format
 
 
 def reader(format: str) -> Reader:
@@ -79,13 +43,6 @@ def reader(format: str) -> Reader:
     module, function = format.split(".")
     found: Reader = getattr(import_module(f"ettflow.data.files.{module}"), function)
     return found
-
-
-def _head(stream: IO[bytes]) -> bytes:
-    stream.seek(0)
-    head = stream.read(4096)
-    stream.seek(0)
-    return head
 
 
 def _format(head: bytes, name: str) -> str:

@@ -20,6 +20,7 @@ from ettflow import _core
 from ettflow.data.arrays import Ints
 from ettflow.data.columns import Columns
 from ettflow.data.files import deriving, formats, xes
+from ettflow.data.files.compression import copied
 from ettflow.data.files.ordering import Block, Direction, Spool, Stored, blocks_of, merged, nanos_of
 from ettflow.data.files.part import PLACE, ROW, Part, as_string
 from ettflow.data.files.source import Batch, Request
@@ -219,7 +220,7 @@ class Log:
                 if path != "-" and stream.seekable():
                     yield stream
                     return
-                self._pipes[path] = formats.copied(stream)
+                self._pipes[path] = copied(stream)
                 weakref.finalize(self, self._pipes[path].close)
         yield self._pipes[path]
 

@@ -1,4 +1,4 @@
-"""Limits on what a small file may unpack to, checked before a reader spends memory on it."""
+"""Limits on what a small workbook may unpack to, checked before a reader spends memory on it."""
 
 import re
 import zipfile
@@ -7,11 +7,9 @@ from typing import IO
 
 import numpy as np
 
+from ettflow.data.files.compression import HARMLESS_BYTES, MOST_PACKING
 from ettflow.errors import DataError
 
-# Logs pack some 5 to 50 times. Any packing is harmless in a file that stays small.
-_MOST_PACKING = 200
-_HARMLESS_BYTES = 2**26
 _MOST_WORKBOOK_BYTES = 2**31
 _MOST_CELLS = 50_000_000
 
@@ -21,15 +19,6 @@ _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _WINDOW = 2**22
 
 
-def check_stream(content: IO[bytes], file: IO[bytes]) -> None:
-    """Unpacks `file` through `content`, keeping nothing, until its end or the limit."""
-    while content.read(2**20):
-        if content.tell() > _HARMLESS_BYTES + _MOST_PACKING * file.tell():
-            raise DataError(
-                f"it unpacks to over {_MOST_PACKING} times its size. If it should, unpack it first"
-            )
-
-
 def check_workbook(file: IO[bytes]) -> None:
     """The xlsx reader holds a sheet as one full grid, and ends the process if memory for it is lacking."""
     with zipfile.ZipFile(file) as book:
@@ -37,7 +26,7 @@ def check_workbook(file: IO[bytes]) -> None:
             raise DataError("it is a zip archive but not xlsx: unpack it, or save it as xlsx or CSV")
         members = book.infolist()
         size = sum(member.file_size for member in members)
-        limit = min(_HARMLESS_BYTES + _MOST_PACKING * file.seek(0, 2), _MOST_WORKBOOK_BYTES)
+        limit = min(HARMLESS_BYTES + MOST_PACKING * file.seek(0, 2), _MOST_WORKBOOK_BYTES)
         cells, lengths = 0, np.zeros(1, np.int64)
         for member in sorted(members, key=lambda member: not _holds_texts(member)):
             if size > limit:
