@@ -1,13 +1,16 @@
 import random
 import re
 import struct
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pygraphviz
 import pytest
+from typer.testing import CliRunner
 
 from ettflow import Detector, OptionError
+from ettflow.cli.commands import app
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = [
@@ -180,6 +183,20 @@ def test_a_long_model_gives_a_png_of_bounded_size():
     detector = Detector("symbol")
     detector.teach(range(100), "end")
     assert max(struct.unpack(">II", detector.plot().png[16:24])) <= 5760
+
+
+def test_a_system_that_lacks_graphvizs_libraries_is_told_so(tmp_path, monkeypatch):
+    (tmp_path / "pygraphviz.py").write_text("raise ImportError('libXext.so.6: cannot open shared object')")
+    (tmp_path / "log.csv").write_text("state\nrun\nstop\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pygraphviz")
+    monkeypatch.chdir(tmp_path)
+    (detector := Detector("state")).save("m.ett")
+    for line in ("show m.ett -o m.svg", "report log.csv --symbol state -o r.html"):
+        result = CliRunner().invoke(app, line, catch_exceptions=False)
+        assert result.exit_code == 2
+        assert re.search("error: Graphviz cannot be loaded: libXext.*apt install", result.stderr)
+    assert "libXext" in detector._repr_html_()
 
 
 def test_an_empty_model_says_so():

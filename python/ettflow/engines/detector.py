@@ -323,7 +323,7 @@ class Detector:
         return f"Detector({', '.join(given)})"
 
     def _repr_html_(self) -> str:
-        return notebook.view("Detector", repr(self)[len("Detector(") : -1], notebook.figure(self.plot().svg))
+        return notebook.view("Detector", repr(self)[len("Detector(") : -1], notebook.figure(self.plot()))
 
     # Copying and saving
 

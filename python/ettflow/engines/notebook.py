@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ettflow.data.files.writers import as_shown
+from ettflow.errors import Error
+from ettflow.pictures import Picture
 from ettflow.support.markup import Markup, joined, table, tag
 from ettflow.support.wording import counted, shortened
 
@@ -30,6 +32,11 @@ def head(name: str, rows: pa.Table, columns: Sequence[str] | None = None) -> Mar
     return joined(title, table(first.column_names, zip(*cells, strict=True)))
 
 
-def figure(svg: str) -> Markup:
+def figure(picture: Picture) -> Markup:
+    """Or why there is none, since nobody asked for it."""
+    try:
+        svg = picture.svg
+    except Error as error:
+        return tag("p", f"No picture is drawn: {error}")
     fitted = svg.replace("<svg", '<svg style="max-width:100%;height:auto"', 1)
     return tag("div", Markup(fitted), style="max-height:800px;overflow:auto")

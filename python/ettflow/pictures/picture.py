@@ -4,17 +4,18 @@ from functools import cached_property
 from pathlib import Path
 from xml.dom import minidom
 
-from ettflow.errors import OptionError
+from ettflow.errors import Error, OptionError
 from ettflow.pictures.dot import GREY, INK, PALE, to_dot
 from ettflow.pictures.rows import Transition
 from ettflow.pictures.scene import Scene
 from ettflow.support.atomic import PathLike, write_atomically
 from ettflow.support.markup import HEAD, table, tag, visible
-from ettflow.support.wording import counted, duration
+from ettflow.support.wording import counted, duration, not_installed
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
 _PNG_OPTIONS = "-Gdpi=144 -Gsize=40,40"  # at most 5,760 pixels each way
 _LONGEST_HINT = 500
+_LIBRARY_ADVICE = "On Debian, add its libraries with: apt install libglib2.0-0 libxext6 libxrender1"
 _PAGE = f"""{HEAD}<title>ettflow model</title>
 <style>
   body {{ font: 15px system-ui, sans-serif; color: {INK}; background: white; margin: 1.5rem }}
@@ -92,7 +93,12 @@ class Picture:
         return f"<Picture: {self.caption}>"
 
     def _render(self, format: str, options: str = "") -> bytes:
-        import pygraphviz  # slow to load, and most programs never draw
+        try:
+            import pygraphviz  # slow to load, and most programs never draw
+        except ModuleNotFoundError as error:
+            raise Error(not_installed(error.name)) from None
+        except ImportError as error:
+            raise Error(f"Graphviz cannot be loaded: {error}. {_LIBRARY_ADVICE}") from None
 
         return bytes(pygraphviz.AGraph(string=self.dot).draw(format=format, prog="dot", args=options))
 
