@@ -268,6 +268,16 @@ def test_what_devices_send_stays_text_and_secrets_stay_out(init):
     assert "\x1b" not in written.text + written.said
 
 
+@pytest.mark.parametrize("name", ["wifipassword", "Authorization", "accesstoken", "api_key"])
+def test_a_secret_is_neither_shown_nor_watched(init, name):
+    settings = [(0, f"saw/config/{letter}x", "on") for letter in "ghijklmnopqrst"]
+    fields = cycling("m/m1", lambda state: {"state": state, name: f"hunter{state}"}, 60)
+    written = init([*[(0, f"saw/config/{name}", "hunter2")] * 2, *settings, *fields])
+    assert "hunter" not in written.text + written.said
+    assert f"saw/config/{name}" in written.streams["saw_config"]["except_topics"]
+    assert name not in str(written.detectors)
+
+
 @pytest.mark.parametrize(
     ("heard", "said"),
     [

@@ -136,10 +136,13 @@ def exceptions(filter: str, family: Family, topics: Iterable[str]) -> list[str]:
 
 
 def _chatter(topic: str, bridges: set[str], sample: Sample) -> str | None:
+    is_object = topic.startswith(SPARKPLUG_ROOT) or sample.by_topic[topic][0].payload.startswith(b"{")
     if len(topic.encode()) > MAX_TOPIC:
         return "too long a topic"
     if any(topic.startswith(f"{base}/bridge/") for base in bridges):
         return "Zigbee2MQTT's own"
+    if words.is_surely_secret(topic.rpartition("/")[2]) and not is_object:
+        return "secrets"
     # Tasmota says the same on a topic for each relay.
     if topic.endswith("/RESULT") and any(
         topic[:-6] + relay in sample.by_topic for relay in ("POWER", "POWER1")

@@ -13,9 +13,7 @@ TOPIC = "_topic"
 # A field whose name says nothing must show that it is the device: over so many events, by this gain.
 _EVENTS_TO_TELL, _LEAST_GAIN = 30, 0.15
 _FIELDS_COMPARED = 8
-_NEVER_DEVICES = words.SECRETS.union(*(words.NOISE[kind] for kind in ("network", "version", "envelope"))) - {
-    "mac"
-}
+_NEVER_DEVICES = (words.NOISE["network"] | words.NOISE["version"] | words.NOISE["envelope"]) - {"mac"}
 
 Columns = Mapping[str, Counter[str]]
 """The values of each field."""
@@ -50,6 +48,7 @@ def find(
 
 def _device_field(family: Family, events: list[Event], candidates: Columns) -> str | None:
     names = [name for name in candidates if _NEVER_DEVICES.isdisjoint(words.split(name))]
+    names = [name for name in names if not words.may_be_secret(name)]
     # Where the topic names a device, a field has to tell more than that.
     telling = [name for name in names if _varies_within_a_topic(events, name)]
     is_in_topic = bool(family.varying) or family.sole_device is not None

@@ -78,7 +78,7 @@ def _ends_as_state(parts: tuple[str, ...]) -> bool:
 def role_of(name: str, series: Series) -> str:
     """`STATE`, `MEASUREMENT`, or a word or two for the kind of noise that it is."""
     parts, is_named = words.split(name), is_named_as_state(name)
-    if words.SECRETS.intersection(parts):
+    if words.may_be_secret(name):
         return "secret"
     if all(map(_CLOCK.search, series.values)) or (parts[-1] in words.TIMES and is_numeric(series.values)):
         return "time"

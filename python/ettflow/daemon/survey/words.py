@@ -39,7 +39,8 @@ NOISE = {
     "setting": SETTINGS,
 }
 """Any word of a field's path, by what it shows the field to be."""
-SECRETS = _words("password passwd pwd pass secret token apikey key psk pin credential credentials auth")
+_SECRETS = _words("pwd pass key psk pin auth")
+_SURE_SECRET = re.compile("passw|passphrase|secret|token|apikey|authori[sz]ation|cookie|credential")
 STATE_VALUES = _words(
     "on off open opened closed run running idle stop stopped fault standby locked unlocked busy auto manual"
 )
@@ -89,6 +90,15 @@ def first_of(wanted: Sequence[str], paths: Sequence[str]) -> str | None:
     """The path whose last name, or last two as in `device.id`, come first among those that are wanted."""
     ends = {folded("".join(path.split(".")[-parts:])): path for parts in (1, 2) for path in reversed(paths)}
     return next((ends[name] for name in wanted if name in ends), None)
+
+
+def is_surely_secret(name: str) -> bool:
+    """Also where words run together, as in `wifipassword`."""
+    return bool(_SURE_SECRET.search("".join(split(name))))
+
+
+def may_be_secret(name: str) -> bool:
+    return is_surely_secret(name) or not _SECRETS.isdisjoint(split(name))
 
 
 def is_kind(level: str) -> bool:
