@@ -260,12 +260,17 @@ def test_a_filter_leaves_out_the_topics_of_another_kind(init, tmp_path):
 def test_what_devices_send_stays_text_and_secrets_stay_out(init):
     states = ['on"\n[sinks.evil]\ntype = "stdout', "\x1b[2J", "\ud800"]
     written = init(
-        (at, 'a"b/{x}/d1\\\x7f/\n[c]', {'st"ate\n': states[at % 3], "password": f"hunter{at % 2}"})
+        (
+            at,
+            'a"b/{x}/d1\\\x7f/\n[c]',
+            {'st"ate\n': states[at % 3], "password": f"hunter{at % 2}", "\udc00": 1},
+        )
         for at in range(12)
     )
     assert tomllib.loads(written.text)["sinks"].keys() == {"screen"}
     assert "hunter" not in written.text + written.said
     assert "\x1b" not in written.text + written.said
+    assert "\n# [sinks" not in written.text
 
 
 @pytest.mark.parametrize("name", ["wifipassword", "Authorization", "accesstoken", "api_key"])

@@ -12,7 +12,7 @@ from ettflow.daemon.survey import families, roles
 from ettflow.daemon.survey.families import Grouping, Shape
 from ettflow.daemon.survey.keys import TOPIC
 from ettflow.daemon.survey.reading import LAST_PART, Reading, Signal, read
-from ettflow.support.wording import counted, listed
+from ettflow.support.wording import counted, listed, printable
 
 # What keeps it short. Further states share a detector, and further topics of bare values a stream.
 _OWN_DETECTORS, _OWN_STREAMS, _MOST_STREAMS, _MOST_HEARTBEATS = 5, 6, 12, 3
@@ -261,4 +261,4 @@ def values_of(signal: Signal) -> str:
 
 
 def _described(state: Signal) -> str:
-    return f"{state.name}: {values_of(state)}"
+    return printable(f"{state.name}: {values_of(state)}")

@@ -1,6 +1,7 @@
 """A bounded sample of the traffic, and the events that the daemon's decoders make of it."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from ettflow.daemon.traffic.recording import Heard
 _MESSAGES, _BYTES, _OF_EACH_TOPIC = 60_000, 12 * MEGABYTE, 12
 _MOST_FIELDS = 500
 _RESERVED = ("_time", "_topic", "_payload", "_arrival")
+HALF_PAIR = re.compile("[\ud800-\udfff]")
+"""Half a surrogate pair is JSON, and can be neither written to a file nor given to the core."""
 _parse = json.JSONDecoder(parse_float=str, parse_int=str).decode
 
 
@@ -66,7 +69,7 @@ def decoded(messages: Iterable[Heard], **stream: str) -> Decoded:
 
 def _flatten(members: dict[str, Any], prefix: str, into: Event) -> None:
     for name, value in members.items():
-        if not name.strip() or prefix + name in _RESERVED:
+        if not name.strip() or prefix + name in _RESERVED or HALF_PAIR.search(name):
             continue
         if isinstance(value, dict):
             _flatten(value, f"{prefix}{name}.", into)

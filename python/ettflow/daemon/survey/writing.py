@@ -1,7 +1,6 @@
 """A plan in words: the configuration, and an account of what was found."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from ettflow.daemon.survey.keys import TOPIC
 from ettflow.daemon.survey.plan import Plan, Section, values_of
 from ettflow.daemon.survey.reading import Reading
 from ettflow.daemon.survey.roles import MEASUREMENT, STATE
+from ettflow.daemon.survey.sample import HALF_PAIR
 from ettflow.support.wording import counted, printable
 
 _WIDTH = 110
@@ -71,8 +71,7 @@ def _toml(value: Any) -> str:
 
 
 def _whole(text: str) -> str:
-    """Half a surrogate pair is JSON, and cannot be written to a file."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return HALF_PAIR.sub("\ufffd", text)
 
 
 def account(plan: Plan, grouping: Grouping) -> Iterator[str]:
