@@ -250,6 +250,12 @@ def test_thousands_of_topics_give_a_short_file(init, monkeypatch):
     assert written.said.count("m1") < 20
 
 
+def test_fields_that_are_named_after_things_give_a_short_file(init):
+    written = init((at / 100, "scanner", {"state": "abc"[at % 3], f"b{at}": "on"}) for at in range(1000))
+    assert len(written.text) < 5000
+    assert "states are left out, as on 'scanner'" in written.warned
+
+
 def test_a_filter_leaves_out_the_topics_of_another_kind(init, tmp_path):
     heard = [(0, f"io/ch-{n}", "ON" if n % 2 else 20.5) for n in range(6)] + [(0, "io/picture", b"\xff")]
     written = init(heard)

@@ -43,6 +43,8 @@ class Plan:
     def __init__(self, grouping: Grouping, learn_for: str) -> None:
         self.streams: list[Stream] = []
         self.readings = sorted(map(read, grouping.families), key=_rank)
+        self.cut_short: list[Reading] = []
+        """Those with more states than are watched."""
         self._topics, self._learn_for = grouping.topics, learn_for
         self._names: set[tuple[str, str]] = set()
         self._watched: set[str] = set()
@@ -88,6 +90,9 @@ class Plan:
             steps = [*_picking(reading, tags), {"type": "changes", "column": value, "key": _one_or_all(key)}]
             yield self._detector(stream, "tags", "Further tags with a state.", key, [key[-1], value], steps)
         if fields := [state for state in states[own:] if not state.tags]:
+            # The daemon looks for each of them in every message.
+            self.cut_short += [reading] * (len(fields) > _MOST_SHARED)
+            del fields[_MOST_SHARED:]
             key = [*fields[0].key, "field"]
             steps = [
                 {

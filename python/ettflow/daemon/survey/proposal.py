@@ -105,7 +105,8 @@ def _doubts(plan: Plan, sample: Sample) -> Iterator[str]:
         messages = [message for reading in stream.readings for message in reading.family.messages()]
         if stream.readings[0].family.shape is not Shape.PRESENCE and all(each.retained for each in messages):
             yield f"only retained messages came to {stream.name}, which waits for new ones"
-    if left_out := [each.pattern for each in plan.readings if each.states and not plan.stream_of(each)]:
+    unwatched = [each for each in plan.readings if each.states and not plan.stream_of(each)]
+    if left_out := [each.pattern for each in (*plan.cut_short, *unwatched)]:
         yield f"to keep this short, states are left out, as on {listed(left_out[:3])}. Narrow it with --topic"
     if sample.is_cut_short:
         yield f"only the first {len(sample.by_topic):,} topics were looked at. Narrow it with --topic"

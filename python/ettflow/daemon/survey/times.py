@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -46,13 +47,19 @@ def time_field(events: Sequence[Event]) -> TimeField | None:
 
 def _candidates(events: Sequence[Event]) -> Iterator[tuple[tuple[bool, int, float], TimeField]]:
     """Each with its rank: first those that can be used, then the finest, then the nearest to arrival."""
-    firsts = {name: value for event in reversed(events) for name, value in event.fields.items()}
+    uses = Counter(name for event in events for name in event.fields)
+    firsts = {
+        name: value
+        for event in reversed(events)
+        for name, value in event.fields.items()
+        if 2 * uses[name] >= len(events)
+    }
     for name in (
         name for name, value in firsts.items() if len(value) >= 9 and sum(map(str.isdigit, value)) > 6
     ):
         having = [event for event in events if name in event.fields]
         texts = [event.fields[name] for event in having]
-        if 2 * len(having) < len(events) or not (read := _read(texts)):
+        if not (read := _read(texts)):
             continue
         unit, is_zoneless, times = read
         delays = [event.message.arrival / SECOND - time for event, time in zip(having, times, strict=True)]
