@@ -282,3 +282,8 @@ def test_bad_input_is_named_and_leaves_no_file(folder, line, cause):
     Path("empty.csv").write_text("key,symbol\n")
     assert cause in command(f"report {line}", status=2)
     assert not list(Path().glob("*r.*"))
+
+
+def test_a_step_of_centuries_is_told_as_it_is():
+    log = {"step": ["placed", "paid"], "time": ["1753-01-01", "2099-12-31"]}
+    assert "126,738 days" in ettflow.report(log, symbol="step", time="time").html

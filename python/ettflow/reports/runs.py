@@ -76,4 +76,6 @@ class Runs:
         return key
 
     def seconds(self, start: Ints | int, end: Ints | int) -> NDArray[np.float64]:
-        return np.asarray((self.times[end] - self.times[start]) / 1e9)
+        """Without sign, since centuries between two bad times do not fit with one."""
+        times = self.times.view(np.uint64)
+        return np.asarray(np.subtract(times[end], times[start]) / 1e9)
