@@ -91,6 +91,11 @@ def replay(
                 f"the stream {log.name} has no time, to join its log to the others by. Give --time"
             )
         note(f"warning: the stream {log.name} has no time, so all its rows arrive at once. Give --time")
+    if recordings and (both := [log.name for log in logs if log.misreads_messages]):
+        raise OptionError(
+            f"{listed(both)} cannot be read from a log and from a recording at once. "
+            "Replay each by itself, or remove the stream's topics"
+        )
     options = _adapted(options, logs, learn_for)
     end = None if until is None else _instant(until, time_unit, timezone)
     pipeline, summary, numbers = (

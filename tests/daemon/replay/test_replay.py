@@ -269,6 +269,12 @@ def test_logs_and_a_recording_are_joined_by_time(replay, tmp_path):
     assert "bad_time" in summary
 
 
+def test_a_plain_stream_takes_both_a_log_and_a_recording(replay, tmp_path):
+    (tmp_path / "log.csv").write_text(f"ts,device,state\n{T - 5},m1,a\n")
+    alerts, _ = replay(TOPICS + PAIRS, [(0, "m1", "b")], "s=log.csv", "--time", "ts")
+    assert brief(alerts) == [("m1", "pair", 0)]
+
+
 def test_a_log_of_a_stream_with_no_time(replay, tmp_path):
     (tmp_path / "log.csv").write_text(
         "day,clock,device,state\n2027-01-15,08:00,m1,a\n2027-01-15,08:01,m1,b\n"
@@ -286,6 +292,7 @@ def test_a_log_of_a_stream_with_no_time(replay, tmp_path):
         (["x=log.csv"], "there is no stream 'x'; the streams are 's'"),
         (["log.csv"], "log.csv: it is no recording"),
         (["s=log.csv"], "no column 'ts'"),
+        (["s=log.csv", "empty"], "'s' cannot be read from a log and from a recording at once"),
         (["none.jsonl"], "none.jsonl: No such file"),
         (["empty"], "nothing to replay"),
         (["s=out"], "would be overwritten"),

@@ -41,6 +41,14 @@ class LoggedStream:
             section |= {"time": None, "id": ids and [*ids, time]}
         return {key: value for key, value in section.items() if value is not None}
 
+    @property
+    def misreads_messages(self) -> bool:
+        """Whether `section` would lose something of what comes on its topics."""
+        section = self.section()
+        return bool(self.options["topics"]) and any(
+            section.get(key) != value for key, value in self.options.items()
+        )
+
     def arrivals(
         self, pipeline: Pipeline, summary: Summary, progress: Callable[[float], object]
     ) -> Iterator[Arrival]:
