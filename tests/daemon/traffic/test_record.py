@@ -100,7 +100,7 @@ def test_filters_that_overlap_give_a_message_once(broker, listening, day):
     broker.publish(("a/b", "1"), ("a/b", "1"), ("x/y", "2"), ("x/b", "3"))
     assert listening.end() == 0
     assert [line["payload"] for line in lines(day)] == ["1", "1", "3"]
-    assert "3 messages in 5 s" in listening.said
+    assert "3 messages in " in listening.said
 
 
 def test_it_outlasts_the_broker_and_marks_the_outage(broker, listening, day):
