@@ -1,6 +1,7 @@
 """The wheel with only the packages of daemon/requirements.txt, as `make test-wheel` installs it."""
 
 import json
+import re
 import tomllib
 from importlib.util import find_spec
 
@@ -63,7 +64,7 @@ def test_a_configuration_that_needs_more_is_refused(daemon, configuration, packa
         assert refused.stderr.endswith(f": this needs the package {package}, which is not installed\n")
 
     assert not daemon.start(BASE).reload(configuration)
-    assert package in daemon.log.splitlines()[-1]
+    assert re.search(f"reload failed.*{package}", daemon.log)
     daemon.post("s", events("m1", "ab"))
     assert daemon.alerts(1)[0]["key"] == "m1"
 
