@@ -1,6 +1,7 @@
 """The wheel with only the packages of daemon/requirements.txt, as `make test-wheel` installs it."""
 
 import json
+import re
 import tomllib
 from importlib.util import find_spec
 
@@ -34,6 +35,14 @@ def test_a_message_from_a_broker_gives_an_alert(daemon, broker):
     assert json.loads(wait_for(lambda: client.received)[0][1])["key"] == "m1"
 
 
+def test_traffic_is_recorded_surveyed_and_replayed(broker, tmp_path):
+    url, day, written = f"mqtt://127.0.0.1:{broker.start().port}", tmp_path / "day.jsonl", tmp_path / "e.toml"
+    broker.publish(("plant/m1", {"state": "run", "ts": "2027-01-15T08:00:00Z"}), retain=True)
+    assert "recorded 1 message" in command("record", url, "--for", "1s", "-o", day).stderr
+    assert "ts, as text" in command("init", day, "-o", written).stdout
+    assert "1 message from" in command("replay", written, day).stderr
+
+
 def test_the_page_lacks_only_its_graph(daemon):
     daemon.start(BASE)
     assert {daemon.get(path).status for path in ("/", "/metrics", "/v1/detectors/pairs/model")} == {200}
@@ -55,7 +64,7 @@ def test_a_configuration_that_needs_more_is_refused(daemon, configuration, packa
         assert refused.stderr.endswith(f": this needs the package {package}, which is not installed\n")
 
     assert not daemon.start(BASE).reload(configuration)
-    assert package in daemon.log.splitlines()[-1]
+    assert re.search(f"reload failed.*{package}", daemon.log)
     daemon.post("s", events("m1", "ab"))
     assert daemon.alerts(1)[0]["key"] == "m1"
 

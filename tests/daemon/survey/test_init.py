@@ -77,7 +77,7 @@ def test_a_minute_gives_what_learns_for_a_day_and_finds_the_fault(name, tmp_path
     written = Written(recorded(tmp_path / "minute.jsonl", feeds, 60))
     assert topic in written.topics
     assert [words for words in said if words not in written.said] == []
-    assert written.text.count("\n") < 60
+    assert written.text.partition("[streams.")[2].count("\n") < 50  # [http] comes only if 8080 is taken
     assert "hunter2" not in written.text + written.said
     alerts = written.alerts(recorded(tmp_path / "day.jsonl", feeds, DAY + 7200, every=120))
     assert {(alert["key"], alert["output"], alert["time"][:15]) for alert in alerts} == {
@@ -167,6 +167,8 @@ def test_zigbee_devices_that_sleep_are_known_from_the_bridge(init):
         (lambda at, device: f"2027-01-15T09:00:{at:02}+01:00", {"time": "at"}, "as text"),
         (lambda at, device: f"2027-01-15 03:00:{at:02}", {}, "at UTC-05:00"),
         (lambda at, device: f"{1970 + 57 * device}-01-15T08:00:{at:02}Z", {}, "not set"),
+        (lambda at, device: f"15/01/2027 08:00:{at:02}", {}, "at (time)"),  # ambiguous from 1 February
+        (lambda at, device: f"2027-01-15 08:00:{at:02}.123456789", {"time": "at"}, "as text"),
         (lambda at, device: T + at + 600 * device, {}, "ahead"),
         (lambda at, device: T + at - 600 * device, {}, "out of order"),
         (lambda at, device: T - 9, {}, "does not keep up"),
@@ -248,6 +250,12 @@ def test_thousands_of_topics_give_a_short_file(init, monkeypatch):
     assert written.said.count("m1") < 20
 
 
+def test_fields_that_are_named_after_things_give_a_short_file(init):
+    written = init((at / 100, "scanner", {"state": "abc"[at % 3], f"b{at}": "on"}) for at in range(1000))
+    assert len(written.text) < 5000
+    assert "states are left out, as on 'scanner'" in written.warned
+
+
 def test_a_filter_leaves_out_the_topics_of_another_kind(init, tmp_path):
     heard = [(0, f"io/ch-{n}", "ON" if n % 2 else 20.5) for n in range(6)] + [(0, "io/picture", b"\xff")]
     written = init(heard)
@@ -258,12 +266,27 @@ def test_a_filter_leaves_out_the_topics_of_another_kind(init, tmp_path):
 def test_what_devices_send_stays_text_and_secrets_stay_out(init):
     states = ['on"\n[sinks.evil]\ntype = "stdout', "\x1b[2J", "\ud800"]
     written = init(
-        (at, 'a"b/{x}/d1\\\x7f/\n[c]', {'st"ate\n': states[at % 3], "password": f"hunter{at % 2}"})
+        (
+            at,
+            'a"b/{x}/d1\\\x7f/\n[c]',
+            {'st"ate\n': states[at % 3], "password": f"hunter{at % 2}", "\udc00": 1},
+        )
         for at in range(12)
     )
     assert tomllib.loads(written.text)["sinks"].keys() == {"screen"}
     assert "hunter" not in written.text + written.said
     assert "\x1b" not in written.text + written.said
+    assert "\n# [sinks" not in written.text
+
+
+@pytest.mark.parametrize("name", ["wifipassword", "Authorization", "accesstoken", "api_key"])
+def test_a_secret_is_neither_shown_nor_watched(init, name):
+    settings = [(0, f"saw/config/{letter}x", "on") for letter in "ghijklmnopqrst"]
+    fields = cycling("m/m1", lambda state: {"state": state, name: f"hunter{state}"}, 60)
+    written = init([*[(0, f"saw/config/{name}", "hunter2")] * 2, *settings, *fields])
+    assert "hunter" not in written.text + written.said
+    assert f"saw/config/{name}" in written.streams["saw_config"]["except_topics"]
+    assert name not in str(written.detectors)
 
 
 @pytest.mark.parametrize(
