@@ -13,7 +13,7 @@ from ettflow.errors import DataError
 Labels = tuple[pa.RecordBatch, Sequence[str], str | None]
 """The table, with the names of its key and its time."""
 
-_LAST_MOMENT = pa.scalar(86_400 * 10**9 - 1, pa.duration("ns"))
+_NANOS_IN_A_DAY = 86_400 * 10**9
 _ONLY_DATES = (
     "The labels have only dates, so each counts from the end of its day. Make before a day or more, and mind "
     "that a pattern may hold what came after the failure on that day."
@@ -39,7 +39,9 @@ def second_table(
         raise DataError(f"the labels: {error}".replace("--time-format", "--labels-time-format")) from None
     # At midnight, the day's cause would be yet to come.
     are_dates = _are_all_midnight(times, "UTC") or _are_all_midnight(times, reader.timezone)
-    table = table.set_column(places[0], time, pc.add(times, _LAST_MOMENT) if are_dates else times)
+    if are_dates:
+        times = pc.add(times, pa.scalar(_NANOS_IN_A_DAY - 1, pa.duration("ns")))
+    table = table.set_column(places[0], time, times)
     return (to_batch(table), key, time), [_ONLY_DATES] if are_dates else []
 
 

@@ -74,8 +74,10 @@ pub fn choose(passed: Vec<Proven>, units: &Units, min_precision: f64) -> Vec<Pro
                 true => own.share() >= min_precision,
                 false => pattern.figures.precision() >= LEAST_LIFT * pattern.figures.chance,
             };
+            let is_variant = 2 * own.labelled < cover.count(pattern.hits.iter().copied()).labelled;
             // A first pattern has passed the guard on all units, and needs no more proof.
-            (is_useful && (gain > 0.0 || chosen.is_empty())).then_some((at, (is_strong(pattern), gain)))
+            (is_useful && !is_variant && (gain > 0.0 || chosen.is_empty()))
+                .then_some((at, (is_strong(pattern), gain)))
         };
         let worthy = rest.iter().enumerate().filter_map(worth);
         let Some((at, _)) = worthy.reduce(|best, next| if next.1 > best.1 { next } else { best }) else {
