@@ -185,3 +185,14 @@ def test_learning_more_leaves_open_runs_judged_rightly():
 def test_hdfs_blocks(real_data):
     scores = accuracy.on_hdfs_as_it_comes(real_data("hdfs_train.parquet"), real_data("hdfs_test.parquet"))
     assert scores["F1"] >= 0.84
+
+
+@pytest.mark.parametrize("learned", [9, 13, 18])
+@pytest.mark.parametrize("phase", range(4))
+def test_a_few_cycles_of_history_give_no_finding_but_the_fault(learned, phase):
+    model, cycles = detector(), "abcd" * 30
+    model.learn(log(m=cycles[:learned]))
+    model.reset_tokens()
+    assert messages(model.monitor(log(learned, m=cycles[phase:80] + "abd" + cycles))) == [
+        "m: d after b; expected c (100%)"
+    ]

@@ -1,6 +1,7 @@
 //! Sets the limits by the history itself, so that they flag about the share of runs that the user allows.
 
 use super::{
+    cutting::Unit,
     lessons::{Lessons, Moment},
     paces::{Paces, Timed},
 };
@@ -13,6 +14,8 @@ const DIRT: f64 = 4.0;
 /// A run is suspect past this many times the bits of `false_alarms` itself, or past those bits more than the
 /// clean runs score, if that is less.
 const SUSPECT: f32 = 1.5;
+/// With fewer windows, what is in one and in what order says only where they happened to be cut.
+const LEAST_WINDOWS: usize = 20;
 const LEAST_LATENESS: f32 = 3.0;
 /// The bounds of a step that was timed this often are twice as wide as with very many times.
 const FEW: usize = 20;
@@ -46,6 +49,9 @@ impl Calibration {
         // Elsewhere they would only say again what the steps do.
         if (with_new_step as f64) < (1.0 - USUAL) * levels.len() as f64 {
             usual[Measure::Added as usize..=Measure::Skipped as usize].fill(f32::INFINITY);
+        }
+        if lessons.cutting.unit == Unit::Window && levels.len() < LEAST_WINDOWS {
+            usual[Measure::Order as usize..=Measure::Set as usize].fill(f32::INFINITY);
         }
         let bar = Bar { usual, leaves_out: false, is_vetted };
         let mut scores: Vec<_> = full().map(|levels| bar.score(levels)).collect();
