@@ -53,7 +53,8 @@ def test_a_home(broker, addresses, daemon):
     for _ in "init", "replay":
         reader.sees(reader.types())
     longer = reader.inline("--learn-for").split()
-    assert replayed(reader.folder / "ettflow.toml", reader.folder / "home.jsonl", *longer)[0] == []
+    (alert,), _ = replayed(reader.folder / "ettflow.toml", reader.folder / "home.jsonl", *longer)
+    assert alert["message"].startswith("Hall motion: silent for over 2.9 h")
 
     reader.types()
     reader.adds_to("home.toml")

@@ -12,7 +12,9 @@ use crate::{
     foresight,
     ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
     keys::{Lane, Router, Slot, Walker},
+    listen::Listener,
     model::{Bucket, Edge, Excerpt, History, Machine, Model, Names, add_output},
+    monitor::Heard,
     options::{Options, Ties},
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
@@ -28,14 +30,16 @@ pub struct LearningRun {
     pub tape: Tape,
     /// None if this piece of the run was not drawn for the sample.
     pub excerpt: Option<Box<Excerpt>>,
+    /// The time of its latest row, which may not have become an event.
+    pub heard: Time,
     pub is_paused: bool,
     /// An earlier event of this round waits for the model to grow.
     pub deferred: bool,
 }
 
 impl Transducer {
-    /// With `complete`, every run ends with these events.
-    pub fn learn(&mut self, events: Events, complete: bool) -> Result<Report, Error> {
+    /// With `complete`, every run ends with these events. `heard` is as for [`Self::monitor`].
+    pub fn learn(&mut self, events: Events, complete: bool, heard: Option<&Heard>) -> Result<Report, Error> {
         let (mut slice, mut report) =
             Slice::admit(events, &self.learning, self.options.run_decay(), self.options.late)?;
         let earlier = |key: &str| Some(self.learning.get(key)?.run.tape.group);
@@ -51,9 +55,10 @@ impl Transducer {
             new_values.all().iter().for_each(|value| _ = this.model.history.group(value));
             this.learning.add_lags(&slice.lags);
             let router = Router::new(&slice, &this.options, may_outgrow);
-            if learn_slice(&mut this.model, &mut this.learning, &this.options, router, &mut report)? {
+            if learn_slice(&mut this.model, &mut this.learning, &this.options, router, heard, &mut report)? {
                 this.sharing.release_changed(&this.model);
             }
+            heard.into_iter().for_each(|heard| this.overhear(heard));
             if complete {
                 this.end_learning_runs();
             }
@@ -142,7 +147,7 @@ pub fn record_fate(model: &mut Model, slot: &Slot<LearningRun>, fate: Fate, cloc
     if ended {
         model.symbol_sets.add(&progress.seen, 1);
     }
-    let idle = if until == Time::MAX { until } else { own.waited(slot.last_start, until).max(0) };
+    let idle = if until == Time::MAX { until } else { own.waited(slot.run.heard, until).max(0) };
     if let Some(excerpt) = tape::closed(slot, if ended { Edge::Run } else { Edge::Open }, idle) {
         model.history.add(slot.run.tape.group, excerpt);
     }
@@ -154,20 +159,26 @@ fn learn_slice(
     lane: &mut Lane<LearningRun>,
     options: &Options,
     mut router: Router,
+    heard: Option<&Heard>,
     report: &mut Report,
 ) -> Result<bool, Error> {
     let (rules, slice) = (&RunRules::new(options, model), router.slice);
-    let mut relabelled = false;
+    let (mut relabelled, mut of_swept) = (false, Listener::new(heard));
+    let mut end = |model: &mut Model, slot: &Slot<LearningRun>| {
+        of_swept.hear_rows(rules, slot, Time::MAX, token::newest(&slot.tokens) + 1);
+        record_fate(model, slot, Fate::Over, &rules.clock);
+    };
     for round in router.rounds() {
         if router.door.is_some_and(|limit| lane.is_worth_sweeping(&rules.decay, limit)) {
-            lane.sweep(&rules.decay, |slot| record_fate(model, slot, Fate::Over, &rules.clock));
+            lane.sweep(&rules.decay, |slot| end(model, slot));
         }
         // A label changes the outputs of the events after it, so those cannot be handled ahead.
         let labelled = slice.has_labels() && round.clone().any(|position| slice.label(position).is_some());
         let mut lessons = Vec::new();
         let mut deferred = Vec::new();
         if router.is_parallel() && !labelled {
-            let new_walker = || Following::new(model, rules, slice, options);
+            let new_walker =
+                || Following { lesson: Lesson::new(heard), ..Following::new(model, rules, slice, options) };
             for mut walker in router.run(lane, model, round.clone(), report, new_walker)? {
                 lessons.push(walker.lesson);
                 deferred.append(&mut walker.deferred);
@@ -176,7 +187,7 @@ fn learn_slice(
         } else {
             deferred.extend(round.start as u32..round.end as u32);
         }
-        let mut growing = Growing { model, options, rules, lesson: Lesson::default(), relabelled: false };
+        let mut growing = Growing { model, options, rules, lesson: Lesson::new(heard), relabelled: false };
         for (done, position) in deferred.into_iter().map(|position| position as usize).enumerate() {
             interrupt::check_at(done)?;
             let key = slice.key(position);
@@ -195,10 +206,9 @@ fn learn_slice(
         }
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
-        lane.tidy(&rules.decay, options.fatal_keys(), |slot| {
-            record_fate(model, slot, Fate::Over, &rules.clock)
-        })?;
+        lane.tidy(&rules.decay, options.fatal_keys(), |slot| end(model, slot))?;
     }
+    of_swept.add_to(&mut model.history);
     Ok(relabelled)
 }
 
@@ -212,10 +222,11 @@ pub fn check_room(model: &Model, options: &Options, more_states: usize, symbol: 
 
 /// What some events showed, to be added to the model's counts. The order does not matter.
 #[derive(Default)]
-struct Lesson {
+struct Lesson<'a> {
     passages: Vec<Passage>,
     ended: Vec<Slot<LearningRun>>,
     recordings: Recordings,
+    listener: Listener<'a>,
     notes: Notes,
     /// Scratch for one event.
     arrivals: Vec<Token>,
@@ -229,7 +240,11 @@ struct Passage {
     counts_for_target: bool,
 }
 
-impl Lesson {
+impl<'a> Lesson<'a> {
+    fn new(heard: Option<&'a Heard>) -> Self {
+        Self { listener: Listener::new(heard), ..Self::default() }
+    }
+
     fn add_to(&mut self, model: &mut Model, clock: &WorkClock) {
         for step in &self.passages {
             let transition = &mut model.transitions[step.transition];
@@ -242,6 +257,7 @@ impl Lesson {
         self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, clock));
         self.recordings.closed.drain(..).for_each(|(group, excerpt)| model.history.add(group, excerpt));
         model.history.recorded += self.recordings.events;
+        self.listener.add_to(&mut model.history);
     }
 
     /// Removes the tokens that are dead for `event`, and plans its departure from the others.
@@ -380,19 +396,22 @@ impl Lesson {
 }
 
 /// Handles the events for which the model has every transition.
-pub struct Following<'a> {
+pub struct Following<'a, 'h> {
     model: &'a Model,
     rules: &'a RunRules,
     may_fork: bool,
-    lesson: Lesson,
+    lesson: Lesson<'h>,
     deferred: Vec<u32>,
 }
 
-impl Walker for Following<'_> {
+impl Walker for Following<'_, '_> {
     type Run = LearningRun;
 
     #[inline]
     fn walk(&mut self, slot: &mut Slot<LearningRun>, event: &Event) {
+        if !slot.run.deferred {
+            self.lesson.listener.hear_event(self.rules, slot, event);
+        }
         if slot.run.deferred
             || self.rules.clock.interrupts(slot, slot.run.is_paused, event)
             || !(self.lesson.follow_simply(self.model, self.rules, slot, event) || self.follow(slot, event))
@@ -403,7 +422,7 @@ impl Walker for Following<'_> {
     }
 }
 
-impl<'a> Following<'a> {
+impl<'a> Following<'a, '_> {
     pub fn new(model: &'a Model, rules: &'a RunRules, slice: &Slice, options: &Options) -> Self {
         let may_fork = slice.has_ends() || options.ties == Ties::Concurrent;
         Self { model, rules, may_fork, lesson: Lesson::default(), deferred: Vec::new() }
@@ -443,21 +462,22 @@ fn needs_state(model: &Model, options: &Options, plan: &Departure, event: &Event
 }
 
 /// Handles any event, adding what the model lacks.
-struct Growing<'a> {
+struct Growing<'a, 'h> {
     model: &'a mut Model,
     options: &'a Options,
     rules: &'a RunRules,
-    lesson: Lesson,
+    lesson: Lesson<'h>,
     relabelled: bool,
 }
 
-impl Growing<'_> {
+impl Growing<'_, '_> {
     /// An event that needs a state for which there is no room is refused before it changes the model.
     fn walk(&mut self, slot: &mut Slot<LearningRun>, slice: &Slice, position: usize) -> Result<(), Error> {
         let Self { model, options, rules, lesson, .. } = self;
         let (name, label) = (slice.symbol(position), slice.label(position));
         let event = &mut slice.event(position, model.symbol(name), slice.start(position));
         slot.run.deferred = false;
+        lesson.listener.hear_event(rules, slot, event);
         if rules.clock.interrupts(slot, slot.run.is_paused, event)
             && !lesson.pass_stop(model, rules, slot, event)
         {

@@ -10,6 +10,7 @@ mod groups;
 mod ids;
 mod keys;
 mod learn;
+mod listen;
 mod listing;
 mod model;
 mod monitor;

@@ -124,10 +124,13 @@ impl Transducer {
             self.learning.revise(|slot| {
                 let by = beyond(slot.last_start);
                 slot.run.progress.since = slot.run.progress.since.saturating_add(by);
+                slot.run.heard = slot.run.heard.saturating_add(beyond(slot.run.heard));
                 stops::move_on(slot, by);
             });
         }
-        self.learning.shift(shift, Shift::silence, |run| shift.silence(&mut run.progress.since));
+        self.learning.shift(shift, Shift::silence, |run| {
+            [&mut run.progress.since, &mut run.heard].into_iter().for_each(|time| shift.silence(time));
+        });
         self.detection.shift(shift, Shift::span, |_| ());
         self.shift_monitoring(shift);
     }

@@ -77,6 +77,37 @@ def test_repeats_that_a_step_drops_keep_a_device_from_being_silent(bench):
     assert engine.turn(1300) == [("m1", "silent")]
 
 
+def test_a_silence_counts_from_the_end_of_learning_at_the_earliest(bench):
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}silent_after = "30s"')
+    assert engine.turn(900, s=cycling("dead", 0, 900) + cycling("back", 0, 900)) == []
+    assert engine.turn(1040, s=cycling("back", 1002, 1040)) == [("dead", "silent")]
+    assert engine.times() == [("dead", 1030)]
+
+
+def reporting(engine, start, end, devices=("busy", "quiet")):
+    """Each reports every 10 s, but only `busy` ever changes. Gives the alerts."""
+    states = {"busy": lambda second: "ab"[second // 50 % 2], "quiet": lambda _: "a"}
+    return [
+        alert
+        for second in range(start, end, 10)
+        for alert in engine.turn(second + 1, s=[at(second, each, states[each](second)) for each in devices])
+    ]
+
+
+@pytest.mark.parametrize("learns_again", [False, True])
+def test_repeats_that_a_step_drops_count_as_talking_in_learning(bench, learns_again):
+    changes = 'preprocess = [{ type = "changes", column = "state", key = "device" }]'
+    engine = bench(f'[streams.s]\ntime = "ts"\nlateness = "0s"\n{MONITOR}{changes}')
+    assert reporting(engine, 0, 1020) == []
+    if learns_again:
+        engine.revise("relearn", "d", None)
+        assert ("quiet", "silent") not in reporting(engine, 1020, 2040)
+        assert engine.summary("d")["relearning"] is None
+    end = 2040 if learns_again else 1020
+    assert reporting(engine, end, end + 40, devices=["quiet"]) == [("busy", "silent")]
+    assert engine.alerts[-1]["message"].endswith("it usually reports every 10.0 s")
+
+
 def test_silent_after_must_come_before_a_key_is_forgotten(bench):
     with pytest.raises(ettflow.OptionError, match="shorter than forget_after"):
         bench(f'[streams.s]\n{MONITOR}silent_after = "40d"')

@@ -198,6 +198,54 @@ def test_repeats_that_a_step_drops_show_that_a_key_is_talking():
     assert kinds(model.advance(500)) == ["silent"]
 
 
+def sensors(start, end, **periods):
+    """Each reports every 10 s, and changes once in its period."""
+    return [
+        {"key": key, "symbol": "ab"[time // period % 2], "time": time}
+        for time in range(start, end, 10)
+        for key, period in periods.items()
+    ]
+
+
+def changing():
+    return detector(preprocess=[ettflow.Changes("symbol", key="key")])
+
+
+def silences(result):
+    return [message for message in messages(result) if "silent" in message]
+
+
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+def test_repeats_that_a_step_drops_set_the_learned_silence_however_they_are_sliced(size, tmp_path):
+    model, rows = changing(), sensors(0, 2000, door=200)
+    for at in range(0, len(rows), size):
+        model.learn(rows[at : at + size])
+        model.save(tmp_path / "model")
+        model = ettflow.load(tmp_path / "model")
+    model.learn(sensors(2000, 4000, door=200), complete=True)
+    assert messages(model.monitor(sensors(4000, 5000, door=200))) == []
+    (message,) = messages(model.advance(5030))
+    assert message == "door: silent for over 31 s after a; it usually reports every 10.0 s"
+
+
+def test_silence_is_watched_where_most_devices_only_repeat_themselves():
+    model, periods = changing(), {"door": 20} | {f"leak{n}": 10_000 for n in range(30)}
+    model.learn(sensors(0, 2000, **periods), complete=True)
+    assert silences(model.monitor(sensors(2000, 2500, **periods))) == []
+    del periods["leak0"]
+    assert len(silences(model.monitor(sensors(2500, 3000, **periods)))) == 1
+
+
+def test_the_repeats_of_others_do_not_make_an_outage_of_a_lamps_night():
+    def day(start):
+        lamp = log(start, lamp="abab") + log(start + 3000, lamp="abab")
+        return sensors(start, start + 3010, door=200) + lamp
+
+    model = changing()
+    model.learn(day(0), complete=True)
+    assert silences(model.monitor(day(4000))) == []
+
+
 def test_delays_in_the_history_are_suspects_and_hide_no_later_one(plant):
     model = detector()
     model.learn(plant.run(300, shape=pressing(lambda number: 4 if number % 33 == 7 else 1)), complete=True)

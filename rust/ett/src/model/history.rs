@@ -7,7 +7,7 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use foldhash::quality::FixedState;
 
-use super::Names;
+use super::{Durations, Names};
 use crate::{
     events::Time,
     groups::{self, Group},
@@ -72,16 +72,33 @@ impl Excerpt {
     }
 }
 
+/// How often the keys of all runs were heard, sampled or not.
+#[derive(Clone, Default)]
+pub struct Talk {
+    /// From one row of a run to its next.
+    pub gaps: Durations,
+    /// Some of the rows never became events, so the excerpts show longer silences than there were.
+    pub has_dropped_rows: bool,
+}
+
+impl Talk {
+    pub fn absorb(&mut self, other: &Self) {
+        self.gaps.absorb(&other.gaps);
+        self.has_dropped_rows |= other.has_dropped_rows;
+    }
+}
+
 #[derive(Clone)]
 pub struct Sample {
     /// This rank and all above it are left out.
     pub cutoff: u64,
     pub excerpts: Vec<Arc<Excerpt>>,
+    pub talk: Talk,
 }
 
 impl Default for Sample {
     fn default() -> Self {
-        Self { cutoff: u64::MAX, excerpts: Vec::new() }
+        Self { cutoff: u64::MAX, excerpts: Vec::new(), talk: Talk::default() }
     }
 }
 
@@ -113,13 +130,13 @@ impl Default for History {
 
 impl History {
     pub fn lost() -> Self {
-        Self { samples: vec![Sample { cutoff: 0, excerpts: Vec::new() }], is_lost: true, ..Self::default() }
+        Self { samples: vec![Sample { cutoff: 0, ..Sample::default() }], is_lost: true, ..Self::default() }
     }
 
     pub fn group(&mut self, value: &str) -> Group {
         let group = self.values.intern(value);
         let cutoff = if self.is_lost { 0 } else { u64::MAX };
-        self.samples.resize(self.values.all().len(), Sample { cutoff, excerpts: Vec::new() });
+        self.samples.resize(self.values.all().len(), Sample { cutoff, ..Sample::default() });
         group as Group
     }
 
@@ -165,6 +182,7 @@ impl History {
         for (&group, theirs) in groups.iter().zip(&other.samples) {
             let ours = &mut self.samples[usize::from(group)];
             ours.cutoff = ours.cutoff.min(theirs.cutoff);
+            ours.talk.absorb(&theirs.talk);
             for mut excerpt in theirs.excerpts.iter().map(|excerpt| Excerpt::clone(excerpt)) {
                 excerpt.events.iter_mut().for_each(|(symbol, _)| *symbol = symbols[symbol.index()]);
                 self.add(group, excerpt);

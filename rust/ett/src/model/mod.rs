@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 pub use self::{
     durations::{Bucket, Durations},
-    history::{Edge, Excerpt, History, LONGEST_EXCERPT, Sample},
+    history::{Edge, Excerpt, History, LONGEST_EXCERPT, Sample, Talk},
     names::Names,
     rulings::{Fact, Name, Ruling, Rulings, Shape},
     symbol_sets::{SymbolSet, SymbolSets},

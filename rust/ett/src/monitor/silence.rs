@@ -29,7 +29,9 @@ pub type Heard = HashMap<String, Vec<Time>>;
 
 pub fn learned_limit(keys: &Keys, model: &Model) -> Option<Time> {
     let limit = || {
-        let longest = timing::longest_but_strays(&keys.gaps).max(longest_unsampled(model));
+        // The repeats of other keys do not make an outage of the night of one that speaks only when it changes.
+        let longest = timing::longest_but_strays_among(&keys.gaps, keys.event_gaps);
+        let longest = if keys.has_dropped_rows { longest } else { longest.max(longest_unsampled(model)) };
         timing::whole_microseconds(((MARGIN * longest) as Time).max(LEAST_LIMIT))
     };
     (keys.keep_talking && keys.gaps.total() >= LEAST_GAPS).then(limit)

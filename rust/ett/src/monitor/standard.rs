@@ -24,10 +24,16 @@ pub type Fitted = Arc<OnceLock<Vec<Option<Arc<Habits>>>>>;
 /// Without `by`, all samples are one. The first is there even if it is empty.
 pub fn fit(model: &Model, options: &Options) -> Vec<Option<Arc<Habits>>> {
     let samples = &model.history.samples;
-    let habits = |sample: &Sample| Arc::new(Habits::of(sample.in_order(), &model.symbols, options, None));
+    let habits = |sample: &Sample| {
+        Arc::new(Habits::of(sample.in_order(), &sample.talk, &model.symbols, options, None))
+    };
     if options.by.is_none() {
-        let excerpts = samples.iter().flat_map(|sample| &sample.excerpts).cloned().collect();
-        return vec![Some(habits(&Sample { excerpts, ..Sample::default() }))];
+        let mut whole = Sample::default();
+        for sample in samples {
+            whole.excerpts.extend_from_slice(&sample.excerpts);
+            whole.talk.absorb(&sample.talk);
+        }
+        return vec![Some(habits(&whole))];
     }
     samples.iter().map(|sample| (!sample.excerpts.is_empty()).then(|| habits(sample))).collect()
 }

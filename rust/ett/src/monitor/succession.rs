@@ -21,22 +21,22 @@ use crate::{
 
 impl Transducer {
     /// As [`Self::reset_tokens`], but the devices that learning has heard are expected to go on talking.
-    pub fn begin_monitoring(&mut self) {
+    /// Their silence counts from `since` at the earliest: one that was over by then is part of the history.
+    pub fn begin_monitoring(&mut self, since: Time) {
         let (clock, value_of) =
             (self.learning.clock, |group: u16| self.model.history.values.name(group.into()).clone());
-        let heard = self
-            .learning
-            .slots()
-            .filter(|slot| !slot.run.is_paused)
-            .map(|slot| (slot.key.text(), slot.last_start, value_of(slot.run.tape.group)));
+        let heard =
+            self.learning.slots().filter(|slot| !slot.run.is_paused).map(|slot| {
+                (slot.key.text(), slot.last_start, slot.run.heard, value_of(slot.run.tape.group))
+            });
         let mut heard: Vec<_> = heard.collect();
         heard.sort_unstable();
         self.reset_tokens();
         self.monitoring.clock.advance(clock.last_event);
-        for (key, time, value) in heard {
+        for (key, time, last_row, value) in heard {
             let group = self.review.add_value(&value);
             self.monitoring.visit(&key, |slot| {
-                (slot.last_start, slot.run.heard, slot.run.group) = (time, time, group);
+                (slot.last_start, slot.run.heard, slot.run.group) = (time, last_row.max(since), group);
                 slot.tokens.push(Token::outside(time, time, 0));
             });
         }

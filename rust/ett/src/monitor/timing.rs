@@ -261,7 +261,12 @@ fn longest(gaps: &Durations) -> f64 {
 }
 
 pub fn longest_but_strays(gaps: &Durations) -> f64 {
-    longest(&gaps.without_longest(if gaps.total() >= LEAST_GAPS_FOR_STRAYS { OUTAGES } else { 0 }))
+    longest_but_strays_among(gaps, gaps.total())
+}
+
+/// Only `count` of the gaps are evidence that a lone long one is uncommon.
+pub fn longest_but_strays_among(gaps: &Durations, count: u64) -> f64 {
+    longest(&gaps.without_longest(if count >= LEAST_GAPS_FOR_STRAYS { OUTAGES } else { 0 }))
 }
 
 fn is_regular(gaps: &Durations) -> bool {

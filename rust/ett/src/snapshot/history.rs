@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use ettflow_store::latest::{review::Fact as Words, transducer as stored};
 
-use super::check::{Result, id, require};
+use super::{
+    check::{Result, id, require},
+    read, write,
+};
 use crate::{
     error::Error,
+    events::Time,
     groups::MOST_STORED_GROUPS,
     learn::LearningRun,
-    model::{Edge, Excerpt, Fact, History, LONGEST_EXCERPT, Model, Ruling, Rulings},
+    model::{Edge, Excerpt, Fact, History, LONGEST_EXCERPT, Model, Ruling, Rulings, Talk},
     run::Progress,
     tape::Tape,
 };
@@ -79,6 +83,8 @@ impl History {
             value: value.to_string(),
             cutoff: sample.cutoff,
             excerpts: sample.in_order().iter().map(|excerpt| excerpt.store()).collect(),
+            gaps: write::durations(&sample.talk.gaps),
+            has_dropped_rows: sample.talk.has_dropped_rows,
         });
         (!self.is_lost).then(|| samples.collect())
     }
@@ -93,13 +99,20 @@ impl History {
                 stored.excerpts.iter().map(|excerpt| Excerpt::restore(excerpt, model).map(Arc::new));
             history.samples[at].excerpts = excerpts.collect::<Result<_>>()?;
             history.samples[at].cutoff = stored.cutoff;
+            history.samples[at].talk =
+                Talk { gaps: read::durations(&stored.gaps)?, has_dropped_rows: stored.has_dropped_rows };
         }
         Ok(history)
     }
 }
 
 impl LearningRun {
-    pub(crate) fn restore(stored: &stored::LearningRun, progress: Progress, model: &Model) -> Result<Self> {
+    pub(crate) fn restore(
+        stored: &stored::LearningRun,
+        progress: Progress,
+        last_start: Time,
+        model: &Model,
+    ) -> Result<Self> {
         let stored::LearningRun { piece, length, is_paused, .. } = *stored;
         let group = if model.history.is_lost { 0 } else { stored.group };
         id::<usize>(group, model.history.samples.len())?;
@@ -110,6 +123,7 @@ impl LearningRun {
             progress,
             tape: Tape { length, piece, group },
             excerpt: excerpt.map(Box::new),
+            heard: last_start.saturating_add(stored.heard),
             is_paused,
             deferred: false,
         })

@@ -44,8 +44,8 @@ impl Transducer {
                 && (!token.origin.is_state()
                     || model.states[token.origin].machine == model.states[token.state].machine)
         };
-        let learning_run = |run: stored::LearningRun, _| {
-            LearningRun::restore(&run, progress(&run.progress, &model)?, &model)
+        let learning_run = |run: stored::LearningRun, last_start| {
+            LearningRun::restore(&run, progress(&run.progress, &model)?, last_start, &model)
         };
         let transducer = Self {
             learning: lane(stored.learning, &model, in_one_machine, learning_run)?,
@@ -208,7 +208,7 @@ fn add_learned(model: &mut Model, stored: &stored::Transducer) -> Result<()> {
     Ok(())
 }
 
-fn durations(stored: &stored::Durations) -> Result<Durations> {
+pub(super) fn durations(stored: &stored::Durations) -> Result<Durations> {
     let counts = stored.counts.iter().copied().map(count).collect::<Result<_>>()?;
     let durations = Durations { lowest: stored.lowest, counts };
     require(durations.is_valid(), "a duration is out of range").map(|()| durations)

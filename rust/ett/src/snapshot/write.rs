@@ -142,7 +142,7 @@ fn child(model: &Model, child: &Child) -> stored::Child {
     }
 }
 
-fn durations(durations: &Durations) -> stored::Durations {
+pub(super) fn durations(durations: &Durations) -> stored::Durations {
     stored::Durations { lowest: durations.lowest, counts: durations.counts.clone() }
 }
 
@@ -185,6 +185,7 @@ fn learning_slot(live: &Slot<LearningRun>) -> stored::Slot<stored::LearningRun> 
             piece,
             length,
             excerpt,
+            heard: live.run.heard.saturating_sub(live.last_start),
             is_paused: live.run.is_paused,
         },
     )

@@ -214,7 +214,7 @@ impl Log {
                 skipped: &[],
             };
             let report = match verb {
-                Verb::Learn => transducer.learn(events, false),
+                Verb::Learn => transducer.learn(events, false, None),
                 Verb::Detect(threshold) => transducer.detect(events, threshold),
                 Verb::Monitor(rare_below) => {
                     transducer.monitor(events, Monitoring { rare_below, ..Monitoring::default() }, None)

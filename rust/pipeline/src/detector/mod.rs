@@ -170,9 +170,9 @@ impl Detector {
     }
 
     /// The same, but the devices that learning has heard are expected to go on talking.
-    pub fn begin_monitoring(&mut self) {
+    pub fn begin_monitoring(&mut self, since: i64) {
         self.lanes.iter_mut().for_each(|lane| lane.chain.clear());
-        self.transducer.begin_monitoring();
+        self.transducer.begin_monitoring(since);
     }
 
     /// Frees the keys that have been silent since a time, and gives their number.

@@ -99,7 +99,7 @@ impl Detector {
         let sizes = number_rows(&mut streams);
         let given: Vec<_> = streams.iter().map(|(_, table)| table.clone()).collect();
         let handled = self.read(call, streams, pass).and_then(|events| {
-            let time = self.options.time.as_deref().filter(|_| call.mode() == Mode::Monitor);
+            let time = self.options.time.as_deref().filter(|_| call.mode() != Mode::Detect);
             let heard = time.and_then(|time| self.heard_in(&given, time, events.len()));
             self.handle(call, events, heard.as_ref(), pass)
         });
@@ -218,7 +218,7 @@ impl Detector {
             return Err(Error::Apart(Vec::new()));
         }
         let (report, is_complete) = events.for_engine(|events| match call {
-            Call::Learn { complete } => (self.transducer.learn(events, complete), complete),
+            Call::Learn { complete } => (self.transducer.learn(events, complete, heard), complete),
             Call::Detect { threshold } => (self.transducer.detect(events, threshold), false),
             Call::Monitor(how) => {
                 // Rows that a step has dropped, such as a jammed machine's repeats, still show time passing.

@@ -49,7 +49,7 @@ pub struct Watcher {
     pub(super) rulings: stored::Rulings,
     /// Steps and classifiers may give no symbol on purpose. A message that merely lacks the field is a fault.
     pub(super) expects_symbols: bool,
-    /// While it monitors them, the rows as they were before any step.
+    /// While it learns or monitors them, the rows as they were before any step.
     given: Vec<Table>,
 }
 
@@ -232,12 +232,13 @@ impl Watcher {
             outputs.warn("barren", &self.name, text);
             return self.learning.restart();
         }
+        let end = self.learning.until().unwrap_or(i64::MIN);
         // The model before any ruling had not learned all this.
         (self.learning.is_over, self.rulings) = (true, stored::Rulings::default());
         if self.mode() == Mode::Monitor {
             // Monitoring reads it so anyway, and the page then shows one graph.
             self.detector.transducer.merge();
-            self.detector.begin_monitoring();
+            self.detector.begin_monitoring(end);
         } else {
             self.detector.reset_tokens();
         }
@@ -298,10 +299,9 @@ impl Watcher {
                 self.mode() == Mode::Detect,
                 outputs,
             );
-            let learned = self
-                .apprentice
-                .as_mut()
-                .map(|it| handled.events.for_engine(|events| it.transducer.learn(events, false)));
+            let learned = self.apprentice.as_mut().map(|it| {
+                handled.events.for_engine(|events| it.transducer.learn(events, false, heard.as_ref()))
+            });
             if let Some(Err(error)) = learned {
                 outputs.warn(
                     "relearn",
@@ -409,11 +409,15 @@ impl Target for Watcher {
     }
 
     fn expect(&mut self, given: Vec<Table>) {
-        self.given = if self.mode() == Mode::Monitor { given } else { Vec::new() };
+        self.given = if self.mode() == Mode::Detect { Vec::new() } else { given };
     }
 
     fn conclude(&mut self, outputs: &mut Outputs) {
         if let Some(heard) = self.detector.heard_in(&std::mem::take(&mut self.given), TIME_COLUMN, 0) {
+            if self.mode() == Mode::Learn {
+                return self.detector.transducer.overhear(&heard);
+            }
+            self.apprentice.iter_mut().for_each(|it| it.transducer.overhear(&heard));
             let handled = self.detector.transducer.hear(&heard).into();
             self.alerting.take(&handled, (Some(&heard), &self.detector.transducer), false, outputs);
         }

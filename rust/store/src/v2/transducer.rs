@@ -57,7 +57,14 @@ pub enum Verdict {
 
 stored! {
     /// It has every excerpt whose rank is under the cutoff, in order of time.
-    Sample { value: String, cutoff: u64, excerpts: Vec<Excerpt> }
+    Sample {
+        value: String,
+        cutoff: u64,
+        excerpts: Vec<Excerpt>,
+        /// From one row of a run to its next, in all runs, and whether some of those rows never became events.
+        gaps: Durations,
+        has_dropped_rows: bool,
+    }
 
     Excerpt {
         rank: u64,
@@ -73,7 +80,16 @@ stored! {
     Ruling { value: String, fact: Fact, verdict: Verdict }
 
     /// `group` is its sample, and `excerpt` is there if this piece of the run was drawn for that.
-    LearningRun { progress: Progress, group: u16, piece: u16, length: u16, excerpt: Option<Box<Excerpt>>, is_paused: bool }
+    LearningRun {
+        progress: Progress,
+        group: u16,
+        piece: u16,
+        length: u16,
+        excerpt: Option<Box<Excerpt>>,
+        /// How long after the start of its latest event it was last heard.
+        heard: i64,
+        is_paused: bool,
+    }
 
     MonitoredRun {
         progress: Progress,

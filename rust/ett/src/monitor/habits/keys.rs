@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use super::lessons::Numbered;
 use crate::{
     events::Time,
-    model::{Bucket, Durations, Edge, Excerpt},
-    monitor::trail::Sym,
+    model::{Bucket, Durations, Edge, Excerpt, Talk},
+    monitor::{timing, trail::Sym},
 };
 
 /// With fewer keys than this, it says little that they ended at different times.
@@ -20,14 +20,18 @@ pub struct Keys {
     pub may_cycle: bool,
     /// They are endless, or come back for run after run. So their silence is news.
     pub keep_talking: bool,
-    /// From one event of a key to its next.
+    /// From one row of a key to its next. Between runs, only the rows that became events are known.
     pub gaps: Durations,
+    /// How many there are from one event to the next.
+    pub event_gaps: u64,
+    pub has_dropped_rows: bool,
 }
 
 impl Keys {
     /// `are_endless` may be known from other groups.
     pub fn of(
         sample: &Numbered,
+        talk: &Talk,
         finals: &[Sym],
         are_endless: Option<bool>,
         hours: Option<&Calendar>,
@@ -42,7 +46,9 @@ impl Keys {
             |excerpt: &Excerpt| sample.events(excerpt).last().is_some_and(|(last, _)| finals.contains(&last));
         let recurs = |times: f32| mostly(&|excerpt| recurrence(sample, excerpt) >= times);
         let lasts: Vec<_> = excerpts().filter(|excerpt| is_last(excerpt)).collect();
-        let were_cut_off = 2 * lasts.iter().filter(|excerpt| was_cut_off(excerpt)).count() > lasts.len();
+        let beat = timing::median(&talk.gaps).filter(|_| talk.has_dropped_rows).unwrap_or(0.0) as f32;
+        let were_cut_off =
+            2 * lasts.iter().filter(|excerpt| was_cut_off(excerpt, beat)).count() > lasts.len();
         let have_decayed = 2 * lasts.iter().filter(|excerpt| excerpt.idle == Time::MAX).count() > lasts.len();
         let go_on = were_cut_off || (lasts.len() < MANY && !have_decayed);
 
@@ -50,12 +56,18 @@ impl Keys {
         let least_recurrence =
             if were_cut_off && mostly(&|excerpt| excerpt.closing == Edge::Open) { 1.3 } else { 3.0 };
         let is_endless = mostly(&is_piece) || (!are_framed && go_on && recurs(least_recurrence));
-        let (gaps, come_back) = gaps_of(sample, hours);
+        let (mut gaps, come_back) = gaps_between_runs(sample, hours);
+        let mut in_runs = Durations::default();
+        excerpts().flat_map(Excerpt::gaps).for_each(|gap| in_runs.add(Bucket::of(gap as Time), 1));
+        let event_gaps = gaps.total() + in_runs.total();
+        gaps.absorb(if talk.has_dropped_rows { &talk.gaps } else { &in_runs });
         Self {
             are_endless: are_endless.unwrap_or(is_endless),
             may_cycle: are_endless.unwrap_or(is_endless || (!are_framed && recurs(8.0))),
             keep_talking: are_endless.unwrap_or(is_endless && go_on) || come_back,
             gaps,
+            event_gaps,
+            has_dropped_rows: talk.has_dropped_rows,
         }
     }
 }
@@ -64,9 +76,9 @@ fn is_last(excerpt: &Excerpt) -> bool {
     matches!(excerpt.closing, Edge::Run | Edge::Open)
 }
 
-/// Whether its key was still active when the log stopped.
-fn was_cut_off(excerpt: &Excerpt) -> bool {
-    let longest = excerpt.gaps().fold(0.0, f32::max) as Time;
+/// Whether its key was still active when the log stopped. `beat` is the usual gap of rows that it does not show.
+fn was_cut_off(excerpt: &Excerpt, beat: f32) -> bool {
+    let longest = excerpt.gaps().fold(beat, f32::max) as Time;
     excerpt.idle < Time::MAX && excerpt.idle <= (excerpt.duration() / 10).saturating_add(longest)
 }
 
@@ -95,10 +107,9 @@ fn is_framed(sample: &Numbered) -> bool {
 }
 
 /// With whether keys have three runs or more, on average.
-fn gaps_of(sample: &Numbered, hours: Option<&Calendar>) -> (Durations, bool) {
+fn gaps_between_runs(sample: &Numbered, hours: Option<&Calendar>) -> (Durations, bool) {
     let (mut gaps, mut ends, mut returns) = (Durations::default(), HashMap::default(), 0);
     for excerpt in &sample.excerpts {
-        excerpt.gaps().for_each(|gap| gaps.add(Bucket::of(gap as Time), 1));
         let previous = ends.insert(&excerpt.key, (excerpt.start, excerpt.duration()));
         // Where the sample lacks the runs in between, this is too long, which errs on the quiet side.
         if let Some((start, duration)) = previous.filter(|_| excerpt.opening == Edge::Run) {

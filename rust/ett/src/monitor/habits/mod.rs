@@ -27,7 +27,7 @@ use super::{
     trail::{EDGE, STRANGER, Sym, Trail},
 };
 use crate::{
-    model::{Excerpt, Fact, Name, Names, Shape},
+    model::{Excerpt, Fact, Name, Names, Shape, Talk},
     options::Options,
 };
 
@@ -65,6 +65,7 @@ impl Habits {
     /// `excerpts` are in order of time, and their symbols in `names`.
     pub fn of(
         excerpts: Vec<Arc<Excerpt>>,
+        talk: &Talk,
         names: &Names,
         options: &Options,
         are_endless: Option<bool>,
@@ -77,7 +78,7 @@ impl Habits {
         }
         let finals: Vec<_> =
             options.final_symbols.iter().map(|name| number_in(&sample.symbols, name)).collect();
-        let keys = Keys::of(&sample, &finals, are_endless, options.hours.as_deref());
+        let keys = Keys::of(&sample, talk, &finals, are_endless, options.hours.as_deref());
         let cutting = Cutting::of(&sample, &keys);
         let lessons = Lessons::of(sample, cutting);
         let calibration = Calibration::of(&lessons, options.false_alarms, options.vetted);

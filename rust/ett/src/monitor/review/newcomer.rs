@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use crate::{
     events::Time,
     ids::SymbolId,
-    model::{Edge, Excerpt, LONGEST_EXCERPT, Names},
+    model::{Edge, Excerpt, LONGEST_EXCERPT, Names, Talk},
     monitor::habits::Habits,
     options::Options,
 };
@@ -87,7 +87,7 @@ impl Newcomer {
     /// They are of no event while it has too few runs.
     pub fn habits(&self, options: &Options, are_endless: Option<bool>) -> Arc<Habits> {
         let fit = || {
-            let of = |excerpts| Habits::of(excerpts, &self.symbols, options, are_endless);
+            let of = |excerpts| Habits::of(excerpts, &Talk::default(), &self.symbols, options, are_endless);
             let habits = of(self.excerpts());
             Arc::new(if habits.lessons.runs >= LEAST_RUNS || !self.is_growing() {
                 habits
