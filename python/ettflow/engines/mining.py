@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+import pyarrow as pa
+
 from ettflow import _core, tables
 from ettflow.data.arrays import to_batch
 from ettflow.data.derived import joined_name
@@ -86,11 +88,19 @@ def mine(
             second, notes = second_table(
                 labels, (keys, clock, label), times, needs_time=bool(before or labels_time)
             )
-        streams = tables.to_streams(data, columns).items()
-        needed = None if columns.all or len(streams) > 1 else columns.names
-        batches = [(name, to_batch(table, needed)) for name, table in streams]
+        batches = _read(data, columns)
         return Found(_core.mine(reader._core, batches, second, options, bar), reader.options, notes)
 
 
 def _listed(names: Names | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else list(names or ())
+
+
+def _read(data: Data, columns: tables.Columns) -> list[tuple[str, pa.RecordBatch]]:
+    """Arrow keeps what it has freed, which after reading a file is more than the search will need."""
+    streams, pool = tables.to_streams(data, columns), pa.default_memory_pool()
+    pool.release_unused()
+    needed = None if columns.all or len(streams) > 1 else columns.names
+    batches = [(name, to_batch(streams.pop(name), needed)) for name in list(streams)]
+    pool.release_unused()
+    return batches
