@@ -81,7 +81,7 @@ def replay(
     options = config.read(configuration, offline=True)
     recordings, paths = _sorted_out(inputs, options)
     o.protect([configuration, *recordings, *(path for each in paths.values() for path in each)], output)
-    _spare_a_daemons_alerts(output)
+    _spare_all_but_a_replay(output)
     reading = {"time_unit": time_unit, "time_format": time_format, "timezone": timezone}
     files = {"sheet": sheet, "encoding": encoding, "separator": separator, "decimal": decimal, "skip": skip}
     logs = [_logged(name, each, options.streams[name], times, reading, files) for name, each in paths.items()]
@@ -143,15 +143,18 @@ def _instant(time: str, unit: str | None, zone: str | None) -> int:
     return TimeReader(unit or "s", None, zone or "UTC").instant(time)
 
 
-def _spare_a_daemons_alerts(output: Path | None) -> None:
+def _spare_all_but_a_replay(output: Path | None) -> None:
+    """Only what a replay wrote can be made again."""
     from ettflow.daemon.sinks.lines import ALERT_START
 
-    if output and output.is_file():
-        with output.open("rb") as file:
-            if file.read(len(ALERT_START)) == ALERT_START and file.read(len(_ID)) != _ID.encode():
-                raise OptionError(
-                    f"{output} holds a daemon's alerts, which would be lost. Give -o another name"
-                )
+    if not output or output == Path("-") or not output.is_file():
+        return
+    with output.open("rb") as file:
+        while start := file.read(len(own := ALERT_START + _ID.encode())):
+            if start != own:
+                held = "a daemon's alerts" if start.startswith(ALERT_START) else "what no replay wrote"
+                raise OptionError(f"{output} holds {held}, which would be lost. Give -o another name")
+            file.readline()
 
 
 def _sorted_out(inputs: list[str], options: "Config") -> tuple[list[str], dict[str, list[str]]]:

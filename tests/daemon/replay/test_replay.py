@@ -12,6 +12,7 @@ from traffic import command, replayed, save
 
 TOPICS = '[streams.s]\ntopics = ["plant/{device}"]\n'
 TIMED = f'{TOPICS}time = "ts"\n'
+REPLAYED = '{"id": "replay-1", "source": "old"}\n'
 
 
 @pytest.fixture(autouse=True)
@@ -304,8 +305,28 @@ def test_bad_input_changes_no_file(tmp_path, arguments, said):
         "e.toml": TIMED + MONITOR,
         "log.csv": "device,state\nm1,a\n",
         "empty": "",
-        "out": "old",
+        "out": REPLAYED,
     }.items():
         (tmp_path / name).write_text(text)
     assert said in command("replay", "e.toml", *arguments, "-o", "out", status=2).stderr
-    assert (tmp_path / "out").read_text() == "old"
+    assert (tmp_path / "out").read_text() == REPLAYED
+
+
+@pytest.mark.parametrize(
+    ("held", "is_replaced"),
+    [
+        ("", True),
+        (REPLAYED * 2, True),
+        ('{"tst":"2027-01-15T08:00:03Z","topic":"plant/m1","payload":"run"}\n', False),
+        ("notes", False),
+        (REPLAYED + '{"id": "7", "source": "live"}\n', False),
+    ],
+)
+def test_it_replaces_only_what_a_replay_wrote(replay, tmp_path, held, is_replaced):
+    replay(TOPICS + PAIRS, [(0, "m1", "a"), (1, "m1", "b")])
+    (out := tmp_path / "out.jsonl").write_text(held)
+    said = command("replay", "e.toml", "day.jsonl", "-o", out, status=0 if is_replaced else 2).stderr
+    if is_replaced:
+        assert json.loads(out.read_text())["output"] == "pair"
+    else:
+        assert (out.read_text(), "would be lost" in said) == (held, True)
