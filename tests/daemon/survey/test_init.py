@@ -1,6 +1,8 @@
 """`init` on recordings. What it writes is put to `check`, and to a day of the same traffic."""
 
 import json
+import random
+import re
 import socket
 import tomllib
 from contextlib import suppress
@@ -348,3 +350,42 @@ def test_any_traffic_gives_a_sound_file_or_none(tmp_path_factory, topics):
         assert "so no configuration was written" in result.stderr
     else:
         command("check", path.with_name("e.toml"))
+
+
+def machines(cycles, step, until, skips_after=None, stops_after=None):
+    """Each has its cycle. The first may skip a step once, and the last may stop."""
+    chance, sent = random.Random(2), []
+    for number, cycle in enumerate(cycles):
+        at, place, skip = chance.random() * step, chance.randrange(4), None if number else skips_after
+        while at < (stops_after if stops_after and number == len(cycles) - 1 else until):
+            if skip and at > skip and place % len(cycle) == 2:
+                place, skip = place + 1, None
+            sent.append((at, f"p/m{number}/state", cycle[place % len(cycle)]))
+            at, place = at + step * chance.uniform(0.9, 1.1), place + 1
+    return sorted(sent)
+
+
+PRESS = ["idle", "load", "run", "unload"]
+
+
+@pytest.mark.parametrize(
+    ("devices", "step", "listened"), [(2, 10, 60), (3, 30, 60), (3, 20, 900), (30, 30, 60)]
+)
+def test_too_short_a_learning_is_told_with_one_that_does(init, tmp_path, devices, step, listened):
+    heard = machines([PRESS] * devices, step, listened)
+    written = init(heard, "--learn-for", "2m")
+    (minutes,) = re.findall(r'2m of learning is too short for p_state.* to "(\d+)m" or more', written.warned)
+    learned = 60 * int(minutes)
+    assert learned < 2 * max(20 / devices, 3) * 4 * step
+    day = machines([PRESS] * devices, step, learned + 3000, learned + 300, learned + 900)
+    alerts, _ = replayed(written.path, save(tmp_path / "day.jsonl", day), "--learn-for", f"{minutes}m")
+    found = {(alert["key"], alert["output"]) for alert in alerts}
+    assert found - {(f"m{devices - 1}", "silent")} == {("m0", "unexpected"), (f"m{devices - 1}", "stalled")}
+    written.path.unlink()
+    assert not init(heard, "--learn-for", f"{minutes}m").warned
+
+
+def test_too_short_a_learning_is_told_of_what_stood_still(init):
+    written = init(cycling("home/door/up", lambda _: {"state": "shut"}, 61, every=30), "--learn-for", "2m")
+    assert "it needs 20 cycles, and none was heard in 60 s" in written.warned
+    assert written.warned.count("too short") == len(written.detectors) == 2

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -11,6 +11,7 @@ from ettflow._core import Topic
 from ettflow.daemon.survey import families, roles
 from ettflow.daemon.survey.families import Grouping, Shape
 from ettflow.daemon.survey.keys import TOPIC
+from ettflow.daemon.survey.pace import Pace, slowest
 from ettflow.daemon.survey.reading import LAST_PART, Reading, Signal, read
 from ettflow.support.wording import counted, listed, printable
 
@@ -34,8 +35,14 @@ class Section:
 
 
 @dataclass
+class Detector(Section):
+    pace: Pace | None = None
+    """None if it needs no learning."""
+
+
+@dataclass
 class Stream(Section):
-    detectors: list[Section] = field(default_factory=list)
+    detectors: list[Detector] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
 
 
@@ -69,12 +76,13 @@ class Plan:
         if shared:
             stream = self._shared_stream("other_states", "Further topics with a state", shared[:_MOST_SHARED])
             steps = [{"type": "changes", "column": "value", "key": TOPIC}]
-            stream.detectors.append(self._detector(stream.name, "", "", [TOPIC], "value", steps))
+            pace = _pace(state for reading in stream.readings for state in reading.states)
+            stream.detectors.append(self._detector(stream.name, "", "", [TOPIC], "value", steps, pace))
         for reading in (each for stream in self.streams for each in stream.readings):
             changing = (state for state in reading.states if state.series.changes)
             self._watched |= {part for state in changing for key in state.series.latest for part in key}
 
-    def _detectors(self, stream: str, reading: Reading) -> Iterator[Section]:
+    def _detectors(self, stream: str, reading: Reading) -> Iterator[Detector]:
         states, tags = reading.states, [signal for signal in reading.signals if signal.tags]
         are_devices = tags and not (reading.key or reading.splits_tags)
         if are_devices and all(
@@ -88,7 +96,9 @@ class Plan:
         if tags := [state for state in states[own:] if state.tags]:
             key, value = [*reading.key, str(reading.tag)], tags[0].column
             steps = [*_picking(reading, tags), {"type": "changes", "column": value, "key": _one_or_all(key)}]
-            yield self._detector(stream, "tags", "Further tags with a state.", key, [key[-1], value], steps)
+            yield self._detector(
+                stream, "tags", "Further tags with a state.", key, [key[-1], value], steps, _pace(tags)
+            )
         if fields := [state for state in states[own:] if not state.tags]:
             # The daemon looks for each of them in every message.
             self.cut_short += [reading] * (len(fields) > _MOST_SHARED)
@@ -104,10 +114,10 @@ class Plan:
                 {"type": "changes", "column": "said", "key": key},
             ]
             yield self._detector(
-                stream, "fields", "Further fields with a state.", key, ["field", "said"], steps
+                stream, "fields", "Further fields with a state.", key, ["field", "said"], steps, _pace(fields)
             )
 
-    def _own_detector(self, stream: str, reading: Reading, state: Signal, *, is_first: bool) -> Section:
+    def _own_detector(self, stream: str, reading: Reading, state: Signal, *, is_first: bool) -> Detector:
         column, series = state.column, state.series
         may_repeat = series.repeats or series.changes < _CHANGES_TO_TELL
         is_all_there_is = column == "value" and series.values.total() == len(reading.events)
@@ -123,7 +133,7 @@ class Plan:
         if may_repeat:
             steps.append({"type": "changes", "column": column, "key": _one_or_all(state.key)})
         name = "" if state.name.lower() == reading.family.subject.lower() else state.name
-        detector = self._detector(stream, name, _described(state), state.key, column, steps)
+        detector = self._detector(stream, name, _described(state), state.key, column, steps, _pace([state]))
         return detector if state.tags else replace(detector, remarks={"preprocess": remark})
 
     def _watch_silence(self, readings: list[Reading]) -> None:
@@ -140,7 +150,10 @@ class Plan:
             stream = self.stream_of(reading) or self._stream(reading)
             symbol = {"type": "time_of_day", "timezone": "UTC", "starts": {"heard": "00:00"}}
             comment = "Reports a device that falls silent. Every message is the one symbol `heard`."
-            stream.detectors.append(self._detector(stream.name, "heard", comment, reading.device, symbol, []))
+            pace = Pace.of_reports(len(reading.events), len(reading.devices()))
+            stream.detectors.append(
+                self._detector(stream.name, "heard", comment, reading.device, symbol, [], pace)
+            )
 
     def _count_unwatched(self, reading: Reading) -> int:
         if not (reading.family.varying or self._watched.isdisjoint(reading.family.levels)):
@@ -165,7 +178,7 @@ class Plan:
                 "teach": [{"sequence": [value], "output": "offline"} for value in offline],
             }
             comment = "Reports a device that goes offline. This needs no learning."
-            stream.detectors.append(Section(self._name("detectors", "offline"), comment, options))
+            stream.detectors.append(Detector(self._name("detectors", "offline"), comment, options))
 
     def _stream(self, reading: Reading) -> Stream:
         family, time = reading.family, reading.time
@@ -207,12 +220,19 @@ class Plan:
         return families.exceptions(Topic(reading.pattern).filter, reading.family, self._topics)
 
     def _detector(
-        self, stream: str, name: str, comment: str, key: list[str], symbol: Any, steps: list[dict[str, Any]]
-    ) -> Section:
+        self,
+        stream: str,
+        name: str,
+        comment: str,
+        key: list[str],
+        symbol: Any,
+        steps: list[dict[str, Any]],
+        pace: Pace,
+    ) -> Detector:
         options = {"streams": [stream], "key": _one_or_all(key), "symbol": symbol, "preprocess": steps}
         options = {key: value for key, value in options.items() if value} | {"learn_for": self._learn_for}
-        return Section(
-            self._name("detectors", f"{stream}_{'_'.join(name.split('.')[-2:])}"), comment, options
+        return Detector(
+            self._name("detectors", f"{stream}_{'_'.join(name.split('.')[-2:])}"), comment, options, pace=pace
         )
 
     def _name(self, group: str, wish: str) -> str:
@@ -235,11 +255,16 @@ def _reports_regularly(reading: Reading) -> bool:
     return is_live and is_periodic and not (reading.has_keyless_events or is_by_tags)
 
 
+def _pace(states: Iterable[Signal]) -> Pace:
+    return slowest(Pace.of_states(state.series) for state in states)
+
+
 def _joined(signals: list[Signal]) -> Signal:
     series = roles.Series()
     for each in (signal.series for signal in signals):
         series.values += each.values
         series.latest |= each.latest
+        series.visits |= each.visits
         series.changes, series.repeats = series.changes + each.changes, series.repeats + each.repeats
     return replace(signals[0], name=signals[0].column, series=series, tags=[])
 

@@ -7,16 +7,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ettflow._core import duration_nanos
 from ettflow.daemon.config import Config
 from ettflow.daemon.engine.host import Host
 from ettflow.daemon.replay.player import Player, routed
 from ettflow.daemon.replay.summary import Summary
 from ettflow.daemon.settings.sections import Http, Mqtt
+from ettflow.daemon.settings.values import SECOND
 from ettflow.daemon.survey import writing, zigbee
 from ettflow.daemon.survey.families import Shape, grouped
+from ettflow.daemon.survey.pace import as_option
 from ettflow.daemon.survey.plan import Plan, Section
 from ettflow.daemon.survey.sample import Sample
-from ettflow.support.wording import counted, listed
+from ettflow.support.wording import counted, duration, listed
 
 _PORTS_TRIED = 20
 
@@ -39,6 +42,7 @@ def propose(sample: Sample, mqtt: Mapping[str, object], learn_for: str, url_rema
     account, warnings = [heard, *writing.account(plan, grouping)], list(_doubts(plan, sample))
     if not plan.streams:
         return Proposal(account, warnings, None)
+    warnings += _short_learning(plan, sample.listened, learn_for)
     text = writing.configuration(plan, [_broker(mqtt, url_remark, plan), *_page()])
     summary, blind = _trial(text, sample)
     for (reason, stream), count in summary.rejects.items():
@@ -87,6 +91,24 @@ def _trial(text: str, sample: Sample) -> tuple[Summary, list[str]]:
     Player(pipeline, config, summary.add).play(routed(live, config, summary))
     learning = [name for name, detector in config.detectors.items() if detector["learn_for"]]
     return summary, [name for name in learning if not json.loads(pipeline.listings(name))[1]]
+
+
+def _short_learning(plan: Plan, listened: float, learn_for: str) -> Iterator[str]:
+    given = duration_nanos(json.dumps(learn_for), "learn_for") / SECOND
+    for detector in (each for stream in plan.streams for each in stream.detectors):
+        if not (pace := detector.pace) or (needed := pace.seconds_needed(listened)) <= given:
+            continue
+        if not pace.is_bound:
+            rate = f"at the rate that was heard it would see {int(pace.heard * given / listened)}"
+        elif listened <= given:  # what stands still for longer may never move
+            rate = f"none was heard in {duration(listened)}"
+        else:
+            continue
+        yield (
+            f"{learn_for} of learning is too short for {detector.name}, which may then miss stops and "
+            f"skipped steps: it needs {pace.needed} cycles, and {rate}. "
+            f'Set its learn_for to "{as_option(needed)}" or more'
+        )
 
 
 def _doubts(plan: Plan, sample: Sample) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -25,6 +25,8 @@ class Series:
     values: Counter[str] = field(default_factory=Counter)
     latest: dict[tuple[str, ...], str] = field(default_factory=dict)
     """By device."""
+    visits: dict[tuple[str, ...], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """How often each device came to each value."""
     rises: int = 0
     changes: int = 0
     repeats: int = 0
@@ -34,7 +36,9 @@ class Series:
         before, self.latest[device] = self.latest.get(device), value
         if before == value:
             self.repeats += 1
-        elif before is not None:
+            return
+        self.visits[device][value] += 1
+        if before is not None:
             self.changes += 1
             self.rises += (number(value) or 0) > (number(before) or 0)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ettflow._core import Decoder
-from ettflow.daemon.settings.values import MEGABYTE
+from ettflow.daemon.settings.values import MEGABYTE, SECOND
 from ettflow.daemon.traffic.recording import Heard
 
 # Once it has so much, it takes only the first few messages of each topic, and then at twice that, none.
@@ -26,12 +26,17 @@ class Sample:
     heard: int = 0
     is_cut_short: bool = False
     """Whether there are topics that it had no room for."""
+    listened: float = 0
+    """For how many seconds it took every message."""
     _bytes: int = 0
+    _latest: int | None = None
 
     def add(self, messages: Iterable[Heard]) -> None:
         for message in messages:
             self.heard += 1
             fill = max(len(self.messages) / _MESSAGES, self._bytes / _BYTES)
+            if fill < 1 and not message.retained:
+                self._pass_time(message)
             had = len(self.by_topic.get(message.topic, ()))
             if fill < 1 or (fill < 2 and had < _OF_EACH_TOPIC) or (fill < 3 and not had):
                 self.messages.append(message)
@@ -39,6 +44,11 @@ class Sample:
                 self._bytes += len(message.payload)
             elif not had:
                 self.is_cut_short = True
+
+    def _pass_time(self, message: Heard) -> None:
+        if self._latest is not None and not message.after_outage:
+            self.listened += max(message.arrival - self._latest, 0) / SECOND
+        self._latest = message.arrival
 
 
 class Event(NamedTuple):

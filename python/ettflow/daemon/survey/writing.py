@@ -17,8 +17,8 @@ _WIDTH = 110
 _NAMES_SHOWN, _UNWATCHED_SHOWN = 12, 12
 _HEADING = """\
 Written by `ettflow init`. A detector with learn_for learns what is normal for that long. From then on it
-reports what is new, out of order, slow, stalled or silent. To see alerts sooner, shorten learn_for to a few
-dozen of your devices' cycles, such as "2m". What it has not seen by then will be a false alarm.
+reports what is new, out of order, slow, stalled or silent. To see alerts sooner, shorten learn_for, but leave
+it 20 cycles in all and 3 of each device. What it has not seen by then will be a false alarm.
 To learn afresh, stop the daemon and delete its folder `state`, beside this file."""
 
 
