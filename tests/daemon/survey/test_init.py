@@ -389,3 +389,53 @@ def test_too_short_a_learning_is_told_of_what_stood_still(init):
     written = init(cycling("home/door/up", lambda _: {"state": "shut"}, 61, every=30), "--learn-for", "2m")
     assert "it needs 20 cycles, and none was heard in 60 s" in written.warned
     assert written.warned.count("too short") == len(written.detectors) == 2
+
+
+def visits(field, name, count=60):
+    """Cases that overlap, each of which goes through the same steps."""
+    chance, sent = random.Random(4), []
+    for number in range(count):
+        at = 10.0 * number
+        for activity in ("register", "triage", "test", "treat", "release"):
+            sent.append((at, "hospital/er/events", {field: name(number), "activity": activity}))
+            at += chance.uniform(5, 20)
+    return sorted(sent, key=lambda message: message[0])
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "count"),
+    [
+        ("patient", lambda n: chr(65 + n // 26) + chr(65 + n % 26), 60),
+        ("patient_id", lambda n: n, 1),
+        ("order", lambda n: 1000 + n, 60),
+        ("vorgang", lambda n: f"{n * 7919:08x}", 60),
+    ],
+)
+def test_a_field_that_tells_cases_apart_is_the_key(init, field, name, count):
+    written = init(visits(field, name, count))
+    assert written.topics == ["hospital/er/events"]
+    assert [(each["key"], each["symbol"]) for each in written.detectors.values()] == [(field, "activity")]
+    assert f"case by {field}" in written.said
+
+
+def test_cases_whose_steps_come_in_bursts(init):
+    bursts = [("register", "triage", "test", "test"), ("treat", "release")]
+    heard = [
+        (at, "hospital/er/events", {"wer": f"p{at - 3 * part}", "activity": activity})
+        for at in range(60)
+        for part, burst in enumerate(bursts)
+        for activity in burst
+    ]
+    assert [each["key"] for each in init(heard).detectors.values()] == ["wer"]
+
+
+@pytest.mark.parametrize("topic", ["plant/saw/events", "plant/press-7/events"])
+def test_a_machines_orders_and_readings_are_no_cases(init, topic):
+    chance = random.Random(5)
+
+    def payload(at):
+        readings = {"x": chance.randrange(40), "y": 20 * (at // 2 % 4) + chance.randrange(5)}
+        return {"state": PRESS[at // 2 % 4], "order": 1000 + at // 16, **readings}
+
+    written = init((at, topic, payload(at)) for at in range(400))
+    assert {each["key"] for each in written.detectors.values()} == {"device"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 
 from ettflow._core import folded
-from ettflow.daemon.survey import roles, words
+from ettflow.daemon.survey import cases, roles, words
 from ettflow.daemon.survey.families import Family
 from ettflow.daemon.survey.sample import Event
 
@@ -21,9 +21,12 @@ Columns = Mapping[str, Counter[str]]
 
 def find(
     family: Family, events: list[Event], candidates: Columns, taken: Iterable[str]
-) -> tuple[dict[int, str], list[str]]:
-    """Names for the levels that tell devices apart, and the key. It adds those levels to the events."""
-    own, places = _device_field(family, events, candidates), family.varying
+) -> tuple[dict[int, str], list[str], bool]:
+    """Names for the levels that tell devices apart, the key, and whether that is of cases.
+
+    It adds those levels to the events.
+    """
+    (own, is_case), places = _own_field(family, events, candidates), family.varying
     if family.sole_device is not None and not own:
         places = sorted({*places, family.sole_device})
 
@@ -43,10 +46,11 @@ def find(
     for event in events:
         event.fields.update({name: level(event, at) for at, name in levels.items()})
         event.fields[TOPIC] = event.message.topic
-    return levels, [*levels.values(), *filter(None, [own])]
+    return levels, [*levels.values(), *filter(None, [own])], is_case
 
 
-def _device_field(family: Family, events: list[Event], candidates: Columns) -> str | None:
+def _own_field(family: Family, events: list[Event], candidates: Columns) -> tuple[str | None, bool]:
+    """The field that names a device, or else a case, and whether it is a case."""
     names = [name for name in candidates if _NEVER_DEVICES.isdisjoint(words.split(name))]
     names = [name for name in names if not words.may_be_secret(name)]
     # Where the topic names a device, a field has to tell more than that.
@@ -54,12 +58,16 @@ def _device_field(family: Family, events: list[Event], candidates: Columns) -> s
     is_in_topic = bool(family.varying) or family.sole_device is not None
     named = words.first_of(words.DEVICE_FIELDS, telling if family.varying else names)
     named = named or words.first_of(words.VAGUE_DEVICE_FIELDS, telling if is_in_topic else names)
-    if named or len(family.channels) > 1:
-        return named
+    if named:
+        return named, False
+    names_a_device = bool(family.varying) or any(map(words.is_numbered, family.levels))
+    if case := cases.find(events, {name: candidates[name] for name in names}, names_a_device=names_a_device):
+        return case, cases.come_and_go(events, case)
+    if len(family.channels) > 1:
+        return None, False
     recurring = {name: candidates[name] for name in telling if 2 * len(candidates[name]) <= len(events)}
-    return _by_behaviour(
-        events, {name: each for name, each in recurring.items() if not roles.is_numeric(each)}
-    )
+    worded = {name: each for name, each in recurring.items() if not roles.is_numeric(each)}
+    return _by_behaviour(events, worded), False
 
 
 def _varies_within_a_topic(events: list[Event], name: str) -> bool:

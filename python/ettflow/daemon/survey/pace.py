@@ -29,6 +29,10 @@ class Pace(NamedTuple):
         return cls(heard or 1 / states, _needed(moving), not heard)
 
     @classmethod
+    def of_cases(cls, series: Series) -> "Pace":
+        return cls(len(series.visits), _CYCLES_IN_ALL)
+
+    @classmethod
     def of_reports(cls, messages: int, devices: int) -> "Pace":
         return cls(max(messages - devices, 1), _needed(devices), messages <= devices)
 

@@ -133,7 +133,8 @@ class Plan:
         if may_repeat:
             steps.append({"type": "changes", "column": column, "key": _one_or_all(state.key)})
         name = "" if state.name.lower() == reading.family.subject.lower() else state.name
-        detector = self._detector(stream, name, _described(state), state.key, column, steps, _pace([state]))
+        pace = Pace.of_cases(series) if reading.has_cases else Pace.of_states(series)
+        detector = self._detector(stream, name, _described(state), state.key, column, steps, pace)
         return detector if state.tags else replace(detector, remarks={"preprocess": remark})
 
     def _watch_silence(self, readings: list[Reading]) -> None:
@@ -252,7 +253,11 @@ def _reports_regularly(reading: Reading) -> bool:
     is_live = any(not event.message.retained for event in reading.events)
     is_periodic = any(each.role == roles.MEASUREMENT or each.series.repeats for each in reading.signals)
     is_by_tags = reading.tag and not reading.key and reading.states  # whose devices those stand for
-    return is_live and is_periodic and not (reading.has_keyless_events or is_by_tags)
+    return (
+        is_live
+        and is_periodic
+        and not (reading.has_keyless_events or is_by_tags or (reading.has_cases and reading.states))
+    )
 
 
 def _pace(states: Iterable[Signal]) -> Pace:

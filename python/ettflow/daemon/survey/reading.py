@@ -48,6 +48,8 @@ class Reading:
     levels: dict[int, str] = field(default_factory=dict)
     """The places in the topic that are fields, and their names."""
     key: list[str] = field(default_factory=list)
+    has_cases: bool = False
+    """Whether the key is of things that come and go, and not of devices."""
     tag: str | None = None
     """The field that says which tag an event is of."""
     splits_tags: bool = False
@@ -138,7 +140,7 @@ def _analysed(reading: Reading) -> Reading:
         words.first_of(words.TAG_FIELDS, [name for name in naming if "." not in name]) if value else None
     )
     candidates = {name: usual[name] for name in naming if name not in (reading.tag, value)}
-    reading.levels, reading.key = keys.find(reading.family, events, candidates, columns)
+    reading.levels, reading.key, reading.has_cases = keys.find(reading.family, events, candidates, columns)
     if reading.tag and value:
         reading.signals += _tags(reading, reading.tag, value)
     key = reading.device

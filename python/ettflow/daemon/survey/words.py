@@ -51,6 +51,11 @@ DEVICE_FIELDS = _ranked(
     equipment stationid station camera entityid"""
 )
 VAGUE_DEVICE_FIELDS = _ranked("sensorid sensor thing clientid node host src serialnumber serial mac id name")
+CASE_FIELDS = [
+    thing + ending
+    for thing in _ranked("case patient encounter ticket incident claim")
+    for ending in ("id", "", "no", "number")
+]
 TAG_FIELDS = _ranked("tag tagname tagid metric variable point signal parameter name n id nodeid address")
 VALUE_FIELDS = _ranked("value v val")
 TIMES = _words("time timestamp ts t date datetime at seen epoch zeit")

@@ -105,7 +105,7 @@ def _family(reading: Reading) -> Iterator[str]:
     if reading.family.shape is Shape.PRESENCE:
         return
     key = " and ".join(reading.device).replace(TOPIC, "the topic")
-    yield _row("device", [f"by {key}: " + _some(_devices(reading))])
+    yield _row("case" if reading.has_cases else "device", [f"by {key}: " + _some(_devices(reading))])
     if time := reading.time:
         form = f"in {time.unit}" if time.unit else f"local, at UTC{time.zone}" if time.zone else "as text"
         is_used = not time.flaw or reading.family.shape is Shape.SPARKPLUG
