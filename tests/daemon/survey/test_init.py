@@ -439,3 +439,20 @@ def test_a_machines_orders_and_readings_are_no_cases(init, topic):
 
     written = init((at, topic, payload(at)) for at in range(400))
     assert {each["key"] for each in written.detectors.values()} == {"device"}
+
+
+@pytest.mark.parametrize(
+    ("tag", "values", "is_state"),
+    [
+        ("StateCurrent", [4, 3, 6, 16, 17, 15], True),
+        ("UnitModeCurrent", [1], True),
+        ("Register", [4, 3, 6, 16, 17, 15] * 3, True),
+        ("Register", [10, 20, 30, 40] * 4, True),
+        ("Register", [*range(16)] * 3, False),
+        ("Register", [20, 21, 22, 23, 22, 21] * 6, False),
+        ("PhaseCurrent", [4, 3, 6, 16, 17, 15] * 3, False),
+    ],
+)
+def test_codes_are_states_by_their_name_or_their_order(init, tag, values, is_state):
+    written = init((at, f"site/filler/Status/{tag}", str(value)) for at, value in enumerate(values))
+    assert ("value" in [each["symbol"] for each in written.detectors.values()]) == is_state

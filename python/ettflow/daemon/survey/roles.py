@@ -27,6 +27,8 @@ class Series:
     """By device."""
     visits: dict[tuple[str, ...], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """How often each device came to each value."""
+    steps: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How often one value changed to another."""
     rises: int = 0
     changes: int = 0
     repeats: int = 0
@@ -40,6 +42,7 @@ class Series:
         self.visits[device][value] += 1
         if before is not None:
             self.changes += 1
+            self.steps[before, value] += 1
             self.rises += (number(value) or 0) > (number(before) or 0)
 
 
@@ -63,6 +66,8 @@ def are_tickets(values: Counter[str]) -> bool:
 
 def is_named_as_state(name: str) -> bool:
     parts = words.split(name)
+    if parts[-1] in words.PRESENT and parts[-2:-1] in (("state",), ("status",), ("step",), ("mode",)):
+        return True  # as PackML's StateCurrent is, and PhaseCurrent is not
     return parts[-1] in words.STATES or (parts[-1] in ("id", "no", "value") and _ends_as_state(parts[:-1]))
 
 
@@ -92,7 +97,7 @@ def role_of(name: str, series: Series) -> str:
         if kind not in own and marks.intersection(parts):
             return kind
     if is_numeric(series.values.elements()):
-        return _role_of_numbers(series, is_named, parts[-1] in words.MEASUREMENTS)
+        return _role_of_numbers(series, is_named, not is_named and parts[-1] in words.MEASUREMENTS)
     return _role_of_words(series, is_named)
 
 
@@ -105,10 +110,23 @@ def _role_of_numbers(series: Series, is_named: bool, is_measured: bool) -> str:
         return "counter"
     if is_named and len(numbers) <= min(max(count / 2, _FEW), _MOST_WORDS):
         return STATE
+    if _goes_round(series):
+        return STATE
     is_code = (
         len(numbers) <= min(count / 4, _MOST_CODES) and min(numbers) >= 0 and max(numbers) <= _MOST_CODES
     )
     return STATE if series.changes and (numbers <= {0, 1} or (is_code and count >= _FEW)) else MEASUREMENT
+
+
+def _goes_round(series: Series) -> bool:
+    """Whether a few numbers keep coming in one order. A reading wanders, and a counter goes up by one."""
+    if not 2 < len(series.values) <= _MOST_WORDS or series.changes < max(2 * len(series.values), _FEW):
+        return False
+    usual, counted = Counter[str](), 0
+    for (before, value), count in series.steps.items():
+        usual[before] = max(usual[before], count)
+        counted += count * (number(value) == (number(before) or 0) + 1)
+    return usual.total() >= 0.9 * series.changes and counted < 0.75 * series.changes
 
 
 def _role_of_words(series: Series, is_named: bool) -> str:

@@ -22,6 +22,8 @@ STATES = _words(
     running run active on open output switch relay valve button zustand schritt estado etat stato"""
 )
 """The last word of a state's name."""
+PRESENT = _words("current cur curr actual act now")
+"""What may follow a state's name."""
 SETTINGS = _words("color sleep indicator backlight behavior behaviour memory config properties sensitivity")
 MEASUREMENTS = _words(
     """temperature temp celsius fahrenheit humidity pressure power apower voltage current energy speed rpm
