@@ -456,3 +456,33 @@ def test_a_machines_orders_and_readings_are_no_cases(init, topic):
 def test_codes_are_states_by_their_name_or_their_order(init, tag, values, is_state):
     written = init((at, f"site/filler/Status/{tag}", str(value)) for at, value in enumerate(values))
     assert ("value" in [each["symbol"] for each in written.detectors.values()]) == is_state
+
+
+@pytest.mark.parametrize("other", [["idle", "heat", "hold", "cool"], ["idle", "run"]])
+def test_devices_of_different_kinds_get_a_norm_each(init, tmp_path, other):
+    cycles = [PRESS] * 40 + [other]
+    written = init(machines(cycles, 2, 60), "--learn-for", "5m")
+    assert written.detectors["p_state"]["by"] == "device"
+    assert "a norm for each device" in written.said
+    alerts = written.alerts(save(tmp_path / "day.jsonl", machines(cycles, 2, 600, skips_after=400)))
+    assert [(alert["key"], alert["output"]) for alert in alerts] == [("m0", "unexpected")]
+
+
+def test_a_norm_each_needs_the_cycles_of_each(init):
+    written = init(machines([PRESS] * 9 + [["a", "b"]], 2, 600), "--learn-for", "1m")
+    assert re.search(r'too short for p_state.* "16\ds"', written.warned)
+
+
+@pytest.mark.parametrize(("step", "odd"), [(2, []), (25, []), (2, [(61, "p/m0/state", "jam")])])
+def test_devices_of_one_kind_share_a_norm(init, step, odd):
+    assert "by" not in init(machines([PRESS] * 5, step, 60) + odd).detectors["p_state"]
+
+
+def test_kinds_go_by_the_level_that_names_them(init):
+    heard = [
+        (at, f"p/{kind}/{place}/state", cycle[at % len(cycle)])
+        for at in range(60)
+        for kind, cycle in (("presses", PRESS), ("ovens", ["heat", "cool"]))
+        for place in ("north", "south", "west")
+    ]
+    assert init(heard).detectors["p_state"]["by"] == "level2"

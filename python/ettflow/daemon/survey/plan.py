@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from ettflow._core import Topic
-from ettflow.daemon.survey import families, roles
+from ettflow.daemon.survey import families, kinds, roles
 from ettflow.daemon.survey.families import Grouping, Shape
 from ettflow.daemon.survey.keys import TOPIC
 from ettflow.daemon.survey.pace import Pace, slowest
@@ -135,7 +135,13 @@ class Plan:
         name = "" if state.name.lower() == reading.family.subject.lower() else state.name
         pace = Pace.of_cases(series) if reading.has_cases else Pace.of_states(series)
         detector = self._detector(stream, name, _described(state), state.key, column, steps, pace)
-        return detector if state.tags else replace(detector, remarks={"preprocess": remark})
+        if not state.tags:
+            detector.remarks["preprocess"] = remark
+        if not reading.has_cases and (apart := kinds.told_apart(series, state.key)):
+            detector.options["by"], norms = apart
+            detector.remarks["by"] = "their states differ, so each has a norm of its own"
+            detector.pace = slowest(map(Pace.of_states, norms))
+        return detector
 
     def _watch_silence(self, readings: list[Reading]) -> None:
         """A device that only measures, or whose state may not change for days, can still fall silent."""

@@ -79,7 +79,7 @@ def account(plan: Plan, grouping: Grouping) -> Iterator[str]:
     for reading in plan.readings:
         stream = plan.stream_of(reading)
         if stream and len(stream.readings) == 1:
-            yield from ("", *_family(reading), _row("watched by", [each.name for each in stream.detectors]))
+            yield from ("", *_family(reading), _row("watched by", [*map(_watcher, stream.detectors)]))
         elif not stream:
             unwatched.append(reading)
     for stream in (stream for stream in plan.streams if len(stream.readings) > 1):
@@ -94,6 +94,11 @@ def account(plan: Plan, grouping: Grouping) -> Iterator[str]:
         yield f"  and {counted(sum(len(each.family.channels) for each in rest), 'more topic')}"
     for what, topics in grouping.chatter.items():
         yield f"  {counted(len(topics), 'topic')} such as {topics[0][:_WIDTH]}  {what}"
+
+
+def _watcher(detector: Section) -> str:
+    by = detector.options.get("by")
+    return detector.name + (f" (a norm for each {by}, as their states differ)" if by else "")
 
 
 def _family(reading: Reading) -> Iterator[str]:
