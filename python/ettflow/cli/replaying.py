@@ -84,7 +84,7 @@ def replay(
     _spare_all_but_a_replay(output)
     reading = {"time_unit": time_unit, "time_format": time_format, "timezone": timezone}
     files = {"sheet": sheet, "encoding": encoding, "separator": separator, "decimal": decimal, "skip": skip}
-    logs = [_logged(name, each, options.streams[name], times, reading, files) for name, each in paths.items()]
+    logs = [_logged(name, each, options, times, reading, files) for name, each in paths.items()]
     for log in (log for log in logs if not log.time):
         if len(logs) + len(recordings) > 1:
             raise OptionError(
@@ -131,6 +131,7 @@ def replay(
         file.flush()
         if player.first is None:
             raise DataError(f"there is nothing to replay in {listed(inputs)}")
+        summary.refuse_keyless(pipeline, paths)
     for step in player.steps:
         note(f"warning: tst goes back to {step}, which is taken for a step of the clock")
     for line in summary.lines(pipeline, player.first, player.now):
@@ -179,7 +180,7 @@ def _sorted_out(inputs: list[str], options: "Config") -> tuple[list[str], dict[s
 def _logged(
     name: str,
     paths: list[str],
-    stream: dict[str, Any],
+    options: "Config",
     times: list[str] | None,
     reading: dict[str, str | None],
     files: dict[str, Any],
@@ -189,9 +190,13 @@ def _logged(
     from ettflow.data.times import TimeReader
     from ettflow.files import Log
 
+    stream = options.streams[name]
+    detectors = [each for each in options.detectors.values() if each["streams"] in (name, [name])]
     time = joined_name(times) if times else stream["fields"].get(stream["time"], stream["time"])
     reader = TimeReader.of(stream | {key: value for key, value in reading.items() if value})
-    return LoggedStream(name, stream, Log(*paths, explode=stream["explode"], **files), time, reader)
+    return LoggedStream(
+        name, stream, Log(*paths, explode=stream["explode"], **files), time, reader, detectors
+    )
 
 
 def _adapted(options: "Config", logs: "list[LoggedStream]", learn_for: str | None) -> "Config":

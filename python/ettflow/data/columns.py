@@ -22,6 +22,8 @@ class Columns:
     """Those of `text` that form the key: a file may run newest-first within each."""
     optional: bool = False
     """Whether a file may lack any of them, as when a user's callable may be the one to make them."""
+    required: tuple[str, ...] = ()
+    """Those that a file must have even where it may lack others."""
     keeps_names: bool = False
     """Whether a column stays text if a number would respell any of its cells, as it would `1.10`."""
     pattern: str | None = None

@@ -10,6 +10,9 @@ from daemon_rig import PAIRS, Process, wait_for
 from engine_rig import DEFINED, HOOKS, MONITOR, RULES, UNANSWERED, T
 from traffic import command, replayed, save
 
+import ettflow
+from ettflow.daemon.engine import checkup
+
 TOPICS = '[streams.s]\ntopics = ["plant/{device}"]\n'
 TIMED = f'{TOPICS}time = "ts"\n'
 REPLAYED = '{"id": "replay-1", "source": "old"}\n'
@@ -330,3 +333,39 @@ def test_it_replaces_only_what_a_replay_wrote(replay, tmp_path, held, is_replace
         assert json.loads(out.read_text())["output"] == "pair"
     else:
         assert (out.read_text(), "would be lost" in said) == (held, True)
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        (f"machine,state,ts\nm1,a,{T}\n", "no column 'device'"),
+        (f'{{"machine": "m1", "state": "a", "ts": {T}}}\n', "no column 'device'"),
+        (f"device,step,ts\nm1,a,{T}\n", "no column 'state'"),
+        (f"device,state,ts\n,a,{T}\n,b,{T}\n", "every row of the log of presses was rejected"),
+    ],
+)
+def test_a_log_that_lacks_the_key_or_the_symbol_is_an_error(tmp_path, log, said):
+    (tmp_path / "e.toml").write_text(f'[streams.presses]\ntime = "ts"\n{MONITOR}'.replace('"s"', '"presses"'))
+    (tmp_path / "log").write_text(log)
+    assert said in command("replay", "e.toml", "presses=log", "-o", "out", status=2).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_log_must_have_the_key_that_a_model_names(tmp_path):
+    model = ettflow.Detector(symbol="state", key="device")
+    model.learn([{"device": "m1", "state": state} for state in "abab"])
+    model.save("m.ett")
+    (tmp_path / "e.toml").write_text(f'{TIMED}[detectors.d]\nstreams = ["s"]\nmodel = "m.ett"\n')
+    (tmp_path / "log").write_text(f"machine,state,ts\nm1,a,{T}\n")
+    assert "it has no key: device" in command("replay", "e.toml", "s=log", status=2).stderr
+
+
+def test_a_log_may_have_the_key_under_another_name(replay, tmp_path):
+    (tmp_path / "log").write_text(f"machine,state,ts\nm1,a,{T}\nm1,b,{T + 1}\n")
+    alerts, _ = replay(f'[streams.s]\ntime = "ts"\nfields = {{ device = "machine" }}\n{PAIRS}', "s=log")
+    assert brief(alerts) == [("m1", "pair", 1)]
+
+
+def test_a_missing_field_is_not_its_own_nearest_name():
+    (row,) = checkup.missing_fields('[{"section": "detectors.d", "field": "device", "nearest": "device"}]')
+    assert row["message"].endswith("which no event has carried")

@@ -1,6 +1,6 @@
 """A log's rows as the events of a stream. Each arrives at its own time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import time_ns
 from typing import Any
@@ -31,6 +31,8 @@ class LoggedStream:
     log: Log
     time: str | None
     reader: TimeReader
+    detectors: Sequence[Mapping[str, Any]]
+    """The sections of those that read this stream alone."""
 
     def section(self) -> dict[str, Any]:
         """Its section for events that the log has decoded, and put in order."""
@@ -74,11 +76,20 @@ class LoggedStream:
         return replace(
             columns_for((name, is_text) for name, is_text in kinds.items() if name != self.time),
             times=(self.time,) if self.time else (),
+            required=() if has_hook else tuple(name for name in self._vital() if name in kinds),
             written_time=_WRITTEN_TIME,
             reader=self.reader,
             all=has_hook or is_raw,
             pattern=(self.options["pattern"] or _ANY_LINE) if is_raw else None,
         )
+
+    def _vital(self) -> list[str]:
+        """The columns without which no row is of use: keys, and a symbol that all its detectors read."""
+        keys = [each.get("key") or [] for each in self.detectors]
+        names = [name for key in keys for name in ([key] if isinstance(key, str) else key)]
+        symbols = [each.get("symbol") for each in self.detectors]
+        names += [each for each in symbols if isinstance(each, str) and symbols.count(each) == len(symbols)]
+        return [self.options["fields"].get(name, name) for name in dict.fromkeys(names)]
 
     def _timed(self, table: pa.Table, name: str, summary: Summary) -> tuple[pa.Table, list[int]]:
         if timeless := table[name].null_count:

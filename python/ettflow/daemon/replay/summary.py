@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ettflow._core import Outputs, Pipeline
 from ettflow.daemon.engine import checkup
 from ettflow.daemon.state.ledger import DeadLetter
 from ettflow.daemon.system.clock import iso
+from ettflow.errors import DataError
 from ettflow.support.wording import aligned, counted, listed
 
 _NOISIEST = 10
@@ -63,6 +64,13 @@ class Summary:
         if len(self._keys) > _MOST_KEYS:
             self._keys = Counter(dict(self._keys.most_common(_MOST_KEYS // 2)))
         return [text for _, text in sorted(timed, key=lambda pair: pair[0])]
+
+    def refuse_keyless(self, pipeline: Pipeline, logged: Collection[str]) -> None:
+        """A log's header does not show an empty column, nor a key that only a model file names."""
+        for (name, *labels), events in pipeline.figures():
+            if name == "events" and labels[0] in logged and self.rejects["no_key", labels[0]] >= events > 0:
+                example = self.examples["no_key", labels[0]]
+                raise DataError(f"every row of the log of {labels[0]} was rejected, such as {example}")
 
     def lines(self, pipeline: Pipeline, first: int, last: int) -> Iterator[str]:
         yield from self._notes.values()

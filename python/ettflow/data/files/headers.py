@@ -86,10 +86,11 @@ def choose(present: Sequence[str], request: Request) -> dict[str, int]:
 
 
 def require(chosen: Collection[str], present: Iterable[str], request: Request) -> None:
-    """Refuses a file that lacks a named column. One stream of several needs only its time."""
+    """Refuses a file that lacks a named column. One stream of several needs its time and `required`."""
     if request.columns.optional:
         return
-    needed = request.columns.times[:1] if request.partial else request.columns.names
+    columns = request.columns
+    needed = (*columns.times[:1], *columns.required) if request.partial else columns.names
     if missing := [name for name in needed if name not in chosen]:
         raise MissingColumnsError(no_such_column(missing, list(filter(str.strip, present))), missing)
 
