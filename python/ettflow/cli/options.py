@@ -13,6 +13,11 @@ from ettflow.errors import OptionError
 COLUMNS, TIMES, FILES, DECAY, LIMITS = "Columns", "Times", "Reading files", "Decay", "Limits"
 MONITORING, SYMBOLS = "Monitoring", "Symbols from numbers"
 
+_NOT_JSON_LINES = (
+    *(".gz", ".bz2", ".xz", ".zst", ".zip"),
+    *(".csv", ".tsv", ".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods", ".xes", ".html"),
+)
+
 
 def option(panel: str | None, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more)
@@ -155,6 +160,12 @@ def seconds(duration: str, name: str) -> float:
     if not (nanos := duration_nanos(json.dumps(duration), name)):
         raise OptionError(f"{name} must be above 0")
     return nanos / 1e9
+
+
+def refuse_other_formats(output: Path | None) -> None:
+    """For a command that writes only plain JSON lines."""
+    if output and output.suffix.lower() in _NOT_JSON_LINES:
+        raise OptionError(f"{output} would hold plain JSON lines. Give -o a name that ends in .jsonl")
 
 
 def protect(inputs: Iterable[str | Path], *outputs: Path | None) -> None:

@@ -81,6 +81,7 @@ def replay(
     options = config.read(configuration, offline=True)
     recordings, paths = _sorted_out(inputs, options)
     o.protect([configuration, *recordings, *(path for each in paths.values() for path in each)], output)
+    o.refuse_other_formats(output)
     _spare_all_but_a_replay(output)
     reading = {"time_unit": time_unit, "time_format": time_format, "timezone": timezone}
     files = {"sheet": sheet, "encoding": encoding, "separator": separator, "decimal": decimal, "skip": skip}
@@ -125,7 +126,9 @@ def replay(
             log.arrivals(pipeline, summary, partial(advanced, number)) for number, log in enumerate(logs)
         ]
         if recordings:
-            sources.append(routed(recording.read(recordings, partial(advanced, -1)), options, summary))
+            advice = f". Give a log as STREAM=FILE, where the streams are {listed(options.streams)}"
+            heard = recording.read(recordings, partial(advanced, -1), advice)
+            sources.append(routed(heard, options, summary))
         player = Player(pipeline, options, take)
         player.play(heapq.merge(*sources, key=lambda arrival: arrival.time), end)
         file.flush()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -28,6 +29,10 @@ app = typer.Typer()
 
 _BROKER = "The broker"
 _USUAL_URL = "mqtt://127.0.0.1:1883"
+# What is likelier a host than a file: a name with a port or with no dot, an IP address, or a local name.
+_ADDRESS = re.compile(
+    r"[\w.-]+:\d+|\w[\w-]*|[\d.]+|\[[\da-fA-F:]+\](:\d+)?|[\w.-]+\.(local|lan|com|org|net|io)"
+)
 # In seconds. With no terminal, progress is a line now and then, ever more seldom.
 _FIRST_LINE, _RAREST_LINE = 5, 600
 
@@ -82,6 +87,7 @@ def record(
     from ettflow.daemon.traffic.recording import line_of
 
     _, broker = _broker(url, username, password_file, password_env, ca_file, cert_file, key_file, protocol)
+    o.refuse_other_formats(output)
     seconds = math.inf if span is None else o.seconds(span, "--for")
     with _new_recording(None if output == Path("-") else output) as file:
 
@@ -132,6 +138,8 @@ def init(
     o.seconds(learn_for, "--learn-for")
     # What may be a URL is never shown as a file's name, since it may hold a password.
     is_live = "://" in source or ("@" in source and not Path(source).exists())
+    if not is_live and _ADDRESS.fullmatch(source) and not os.path.lexists(source):
+        raise OptionError(f"there is no file {source}. If it is a broker, give mqtt://{source}")
     if url if is_live else span or rebirth:
         raise OptionError("--url is for a recording" if is_live else "--for and --rebirth are for a broker")
     address = source if is_live else url or _USUAL_URL

@@ -295,6 +295,7 @@ def test_a_log_of_a_stream_with_no_time(replay, tmp_path):
     [
         (["x=log.csv"], "there is no stream 'x'; the streams are 's'"),
         (["log.csv"], "log.csv: it is no recording"),
+        (["log.csv"], "Give a log as STREAM=FILE, where the streams are 's'"),
         (["s=log.csv"], "no column 'ts'"),
         (["s=log.csv", "empty"], "'s' cannot be read from a log and from a recording at once"),
         (["none.jsonl"], "none.jsonl: No such file"),
@@ -369,3 +370,10 @@ def test_a_log_may_have_the_key_under_another_name(replay, tmp_path):
 def test_a_missing_field_is_not_its_own_nearest_name():
     (row,) = checkup.missing_fields('[{"section": "detectors.d", "field": "device", "nearest": "device"}]')
     assert row["message"].endswith("which no event has carried")
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.jsonl.gz", "x.PARQUET"])
+def test_a_name_of_another_format_is_refused(replay, tmp_path, name):
+    replay(TOPICS + PAIRS, [(0, "m1", "a")])
+    assert "ends in .jsonl" in command("replay", "e.toml", "day.jsonl", "-o", name, status=2).stderr
+    assert not (tmp_path / name).exists()

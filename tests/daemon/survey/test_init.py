@@ -486,3 +486,9 @@ def test_kinds_go_by_the_level_that_names_them(init):
         for place in ("north", "south", "west")
     ]
     assert init(heard).detectors["p_state"]["by"] == "level2"
+
+
+@pytest.mark.parametrize("source", ["127.0.0.1:1883", "127.0.0.1", "localhost", "[::1]:1883", "none.jsonl"])
+def test_an_address_with_no_scheme_gets_a_hint(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    assert (f"give mqtt://{source}" in command("init", source, status=2).stderr) == (source != "none.jsonl")

@@ -243,3 +243,10 @@ def test_mosquitto_sub_records_too(broker, installed, day, format):
         ("empty", b"", False),
     ]
     assert abs(heard[-1].arrival - day.stat().st_mtime_ns) < 60e9
+
+
+def test_a_name_of_another_format_is_refused(broker, tmp_path):
+    packed = tmp_path / "day.jsonl.gz"
+    said = command("record", url(broker.start()), "--for", "1s", "-o", packed, status=2).stderr
+    assert "ends in .jsonl" in said
+    assert not packed.exists()

@@ -63,8 +63,13 @@ def line_of(message: Heard) -> bytes:
     return json.dumps(fields | {"payload": text}, separators=(",", ":")).encode() + b"\n"
 
 
-def read(paths: Sequence[str], progress: Callable[[float], object] = lambda _: None) -> Iterator[Heard]:
-    """The messages of one or more files, by time. Nobody was listening between one file and the next."""
+def read(
+    paths: Sequence[str], progress: Callable[[float], object] = lambda _: None, advice: str = ""
+) -> Iterator[Heard]:
+    """The messages of one or more files, by time. Nobody was listening between one file and the next.
+
+    `advice` ends the error for a file that is no recording.
+    """
     shares, begun = [0.0] * len(paths), set[int]()
 
     def of_file(number: int) -> Iterator[tuple[int, int, Heard]]:
@@ -72,7 +77,7 @@ def read(paths: Sequence[str], progress: Callable[[float], object] = lambda _: N
             shares[number] = share
             progress(sum(shares) / len(shares))
 
-        for message in _messages(paths[number], advanced):
+        for message in _messages(paths[number], advanced, advice):
             yield message.arrival, number, message
         begun.discard(number)
 
@@ -81,12 +86,12 @@ def read(paths: Sequence[str], progress: Callable[[float], object] = lambda _: N
         begun.add(number)
 
 
-def _messages(path: str, progress: Callable[[float], object]) -> Iterator[Heard]:
+def _messages(path: str, progress: Callable[[float], object], advice: str) -> Iterator[Heard]:
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         if path == "-" or not file.seekable():
             file = stack.enter_context(copied(file))
-        size, lines = max(os.fstat(file.fileno()).st_size, 1), _Lines()
+        size, lines = max(os.fstat(file.fileno()).st_size, 1), _Lines(advice)
         content = stack.enter_context(decompressed(file, path, check=False))
         encoding = json.detect_encoding(head(content))
         # mosquitto_sub writes a binary payload's bytes as they are.
@@ -102,7 +107,8 @@ def _messages(path: str, progress: Callable[[float], object]) -> Iterator[Heard]
 class _Lines:
     """Reads one file's lines, and counts what is wrong with them."""
 
-    def __init__(self) -> None:
+    def __init__(self, advice: str) -> None:
+        self._advice = advice
         self._good = self._bad = self._blank = self._cut = 0
         self._first_fault, self._has_bare_json = "", False
 
@@ -187,7 +193,8 @@ class _Lines:
 
     def _no_recording(self) -> DataError:
         return DataError(
-            f"it is no recording, which is JSON lines with tst, topic and payload: {self._first_fault}"
+            f"it is no recording, which is JSON lines with tst, topic and payload: "
+            f"{self._first_fault}{self._advice}"
         )
 
 
