@@ -81,10 +81,11 @@ def replay(
     options = config.read(configuration, offline=True)
     recordings, paths = _sorted_out(inputs, options)
     o.protect([configuration, *recordings, *(path for each in paths.values() for path in each)], output)
-    _spare_a_daemons_alerts(output)
+    o.refuse_other_formats(output)
+    _spare_all_but_a_replay(output)
     reading = {"time_unit": time_unit, "time_format": time_format, "timezone": timezone}
     files = {"sheet": sheet, "encoding": encoding, "separator": separator, "decimal": decimal, "skip": skip}
-    logs = [_logged(name, each, options.streams[name], times, reading, files) for name, each in paths.items()]
+    logs = [_logged(name, each, options, times, reading, files) for name, each in paths.items()]
     for log in (log for log in logs if not log.time):
         if len(logs) + len(recordings) > 1:
             raise OptionError(
@@ -125,12 +126,15 @@ def replay(
             log.arrivals(pipeline, summary, partial(advanced, number)) for number, log in enumerate(logs)
         ]
         if recordings:
-            sources.append(routed(recording.read(recordings, partial(advanced, -1)), options, summary))
+            advice = f". Give a log as STREAM=FILE, where the streams are {listed(options.streams)}"
+            heard = recording.read(recordings, partial(advanced, -1), advice)
+            sources.append(routed(heard, options, summary))
         player = Player(pipeline, options, take)
         player.play(heapq.merge(*sources, key=lambda arrival: arrival.time), end)
         file.flush()
         if player.first is None:
             raise DataError(f"there is nothing to replay in {listed(inputs)}")
+        summary.refuse_keyless(pipeline, paths)
     for step in player.steps:
         note(f"warning: tst goes back to {step}, which is taken for a step of the clock")
     for line in summary.lines(pipeline, player.first, player.now):
@@ -143,15 +147,18 @@ def _instant(time: str, unit: str | None, zone: str | None) -> int:
     return TimeReader(unit or "s", None, zone or "UTC").instant(time)
 
 
-def _spare_a_daemons_alerts(output: Path | None) -> None:
+def _spare_all_but_a_replay(output: Path | None) -> None:
+    """Only what a replay wrote can be made again."""
     from ettflow.daemon.sinks.lines import ALERT_START
 
-    if output and output.is_file():
-        with output.open("rb") as file:
-            if file.read(len(ALERT_START)) == ALERT_START and file.read(len(_ID)) != _ID.encode():
-                raise OptionError(
-                    f"{output} holds a daemon's alerts, which would be lost. Give -o another name"
-                )
+    if not output or output == Path("-") or not output.is_file():
+        return
+    with output.open("rb") as file:
+        while start := file.read(len(own := ALERT_START + _ID.encode())):
+            if start != own:
+                held = "a daemon's alerts" if start.startswith(ALERT_START) else "what no replay wrote"
+                raise OptionError(f"{output} holds {held}, which would be lost. Give -o another name")
+            file.readline()
 
 
 def _sorted_out(inputs: list[str], options: "Config") -> tuple[list[str], dict[str, list[str]]]:
@@ -176,7 +183,7 @@ def _sorted_out(inputs: list[str], options: "Config") -> tuple[list[str], dict[s
 def _logged(
     name: str,
     paths: list[str],
-    stream: dict[str, Any],
+    options: "Config",
     times: list[str] | None,
     reading: dict[str, str | None],
     files: dict[str, Any],
@@ -186,9 +193,13 @@ def _logged(
     from ettflow.data.times import TimeReader
     from ettflow.files import Log
 
+    stream = options.streams[name]
+    detectors = [each for each in options.detectors.values() if each["streams"] in (name, [name])]
     time = joined_name(times) if times else stream["fields"].get(stream["time"], stream["time"])
     reader = TimeReader.of(stream | {key: value for key, value in reading.items() if value})
-    return LoggedStream(name, stream, Log(*paths, explode=stream["explode"], **files), time, reader)
+    return LoggedStream(
+        name, stream, Log(*paths, explode=stream["explode"], **files), time, reader, detectors
+    )
 
 
 def _adapted(options: "Config", logs: "list[LoggedStream]", learn_for: str | None) -> "Config":

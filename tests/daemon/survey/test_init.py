@@ -1,6 +1,8 @@
 """`init` on recordings. What it writes is put to `check`, and to a day of the same traffic."""
 
 import json
+import random
+import re
 import socket
 import tomllib
 from contextlib import suppress
@@ -348,3 +350,145 @@ def test_any_traffic_gives_a_sound_file_or_none(tmp_path_factory, topics):
         assert "so no configuration was written" in result.stderr
     else:
         command("check", path.with_name("e.toml"))
+
+
+def machines(cycles, step, until, skips_after=None, stops_after=None):
+    """Each has its cycle. The first may skip a step once, and the last may stop."""
+    chance, sent = random.Random(2), []
+    for number, cycle in enumerate(cycles):
+        at, place, skip = chance.random() * step, chance.randrange(4), None if number else skips_after
+        while at < (stops_after if stops_after and number == len(cycles) - 1 else until):
+            if skip and at > skip and place % len(cycle) == 2:
+                place, skip = place + 1, None
+            sent.append((at, f"p/m{number}/state", cycle[place % len(cycle)]))
+            at, place = at + step * chance.uniform(0.9, 1.1), place + 1
+    return sorted(sent)
+
+
+PRESS = ["idle", "load", "run", "unload"]
+
+
+@pytest.mark.parametrize(
+    ("devices", "step", "listened"), [(2, 10, 60), (3, 30, 60), (3, 20, 900), (30, 30, 60)]
+)
+def test_too_short_a_learning_is_told_with_one_that_does(init, tmp_path, devices, step, listened):
+    heard = machines([PRESS] * devices, step, listened)
+    written = init(heard, "--learn-for", "2m")
+    (minutes,) = re.findall(r'2m of learning is too short for p_state.* to "(\d+)m" or more', written.warned)
+    learned = 60 * int(minutes)
+    assert learned < 2 * max(20 / devices, 3) * 4 * step
+    day = machines([PRESS] * devices, step, learned + 3000, learned + 300, learned + 900)
+    alerts, _ = replayed(written.path, save(tmp_path / "day.jsonl", day), "--learn-for", f"{minutes}m")
+    found = {(alert["key"], alert["output"]) for alert in alerts}
+    assert found - {(f"m{devices - 1}", "silent")} == {("m0", "unexpected"), (f"m{devices - 1}", "stalled")}
+    written.path.unlink()
+    assert not init(heard, "--learn-for", f"{minutes}m").warned
+
+
+def test_too_short_a_learning_is_told_of_what_stood_still(init):
+    written = init(cycling("home/door/up", lambda _: {"state": "shut"}, 61, every=30), "--learn-for", "2m")
+    assert "it needs 20 cycles, and none was heard in 60 s" in written.warned
+    assert written.warned.count("too short") == len(written.detectors) == 2
+
+
+def visits(field, name, count=60):
+    """Cases that overlap, each of which goes through the same steps."""
+    chance, sent = random.Random(4), []
+    for number in range(count):
+        at = 10.0 * number
+        for activity in ("register", "triage", "test", "treat", "release"):
+            sent.append((at, "hospital/er/events", {field: name(number), "activity": activity}))
+            at += chance.uniform(5, 20)
+    return sorted(sent, key=lambda message: message[0])
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "count"),
+    [
+        ("patient", lambda n: chr(65 + n // 26) + chr(65 + n % 26), 60),
+        ("patient_id", lambda n: n, 1),
+        ("order", lambda n: 1000 + n, 60),
+        ("vorgang", lambda n: f"{n * 7919:08x}", 60),
+    ],
+)
+def test_a_field_that_tells_cases_apart_is_the_key(init, field, name, count):
+    written = init(visits(field, name, count))
+    assert written.topics == ["hospital/er/events"]
+    assert [(each["key"], each["symbol"]) for each in written.detectors.values()] == [(field, "activity")]
+    assert f"case by {field}" in written.said
+
+
+def test_cases_whose_steps_come_in_bursts(init):
+    bursts = [("register", "triage", "test", "test"), ("treat", "release")]
+    heard = [
+        (at, "hospital/er/events", {"wer": f"p{at - 3 * part}", "activity": activity})
+        for at in range(60)
+        for part, burst in enumerate(bursts)
+        for activity in burst
+    ]
+    assert [each["key"] for each in init(heard).detectors.values()] == ["wer"]
+
+
+@pytest.mark.parametrize("topic", ["plant/saw/events", "plant/press-7/events"])
+def test_a_machines_orders_and_readings_are_no_cases(init, topic):
+    chance = random.Random(5)
+
+    def payload(at):
+        readings = {"x": chance.randrange(40), "y": 20 * (at // 2 % 4) + chance.randrange(5)}
+        return {"state": PRESS[at // 2 % 4], "order": 1000 + at // 16, **readings}
+
+    written = init((at, topic, payload(at)) for at in range(400))
+    assert {each["key"] for each in written.detectors.values()} == {"device"}
+
+
+@pytest.mark.parametrize(
+    ("tag", "values", "is_state"),
+    [
+        ("StateCurrent", [4, 3, 6, 16, 17, 15], True),
+        ("UnitModeCurrent", [1], True),
+        ("Register", [4, 3, 6, 16, 17, 15] * 3, True),
+        ("Register", [10, 20, 30, 40] * 4, True),
+        ("Register", [*range(16)] * 3, False),
+        ("Register", [20, 21, 22, 23, 22, 21] * 6, False),
+        ("PhaseCurrent", [4, 3, 6, 16, 17, 15] * 3, False),
+    ],
+)
+def test_codes_are_states_by_their_name_or_their_order(init, tag, values, is_state):
+    written = init((at, f"site/filler/Status/{tag}", str(value)) for at, value in enumerate(values))
+    assert ("value" in [each["symbol"] for each in written.detectors.values()]) == is_state
+
+
+@pytest.mark.parametrize("other", [["idle", "heat", "hold", "cool"], ["idle", "run"]])
+def test_devices_of_different_kinds_get_a_norm_each(init, tmp_path, other):
+    cycles = [PRESS] * 40 + [other]
+    written = init(machines(cycles, 2, 60), "--learn-for", "5m")
+    assert written.detectors["p_state"]["by"] == "device"
+    assert "a norm for each device" in written.said
+    alerts = written.alerts(save(tmp_path / "day.jsonl", machines(cycles, 2, 600, skips_after=400)))
+    assert [(alert["key"], alert["output"]) for alert in alerts] == [("m0", "unexpected")]
+
+
+def test_a_norm_each_needs_the_cycles_of_each(init):
+    written = init(machines([PRESS] * 9 + [["a", "b"]], 2, 600), "--learn-for", "1m")
+    assert re.search(r'too short for p_state.* "16\ds"', written.warned)
+
+
+@pytest.mark.parametrize(("step", "odd"), [(2, []), (25, []), (2, [(61, "p/m0/state", "jam")])])
+def test_devices_of_one_kind_share_a_norm(init, step, odd):
+    assert "by" not in init(machines([PRESS] * 5, step, 60) + odd).detectors["p_state"]
+
+
+def test_kinds_go_by_the_level_that_names_them(init):
+    heard = [
+        (at, f"p/{kind}/{place}/state", cycle[at % len(cycle)])
+        for at in range(60)
+        for kind, cycle in (("presses", PRESS), ("ovens", ["heat", "cool"]))
+        for place in ("north", "south", "west")
+    ]
+    assert init(heard).detectors["p_state"]["by"] == "level2"
+
+
+@pytest.mark.parametrize("source", ["127.0.0.1:1883", "127.0.0.1", "localhost", "[::1]:1883", "none.jsonl"])
+def test_an_address_with_no_scheme_gets_a_hint(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    assert (f"give mqtt://{source}" in command("init", source, status=2).stderr) == (source != "none.jsonl")

@@ -22,6 +22,8 @@ STATES = _words(
     running run active on open output switch relay valve button zustand schritt estado etat stato"""
 )
 """The last word of a state's name."""
+PRESENT = _words("current cur curr actual act now")
+"""What may follow a state's name."""
 SETTINGS = _words("color sleep indicator backlight behavior behaviour memory config properties sensitivity")
 MEASUREMENTS = _words(
     """temperature temp celsius fahrenheit humidity pressure power apower voltage current energy speed rpm
@@ -51,6 +53,11 @@ DEVICE_FIELDS = _ranked(
     equipment stationid station camera entityid"""
 )
 VAGUE_DEVICE_FIELDS = _ranked("sensorid sensor thing clientid node host src serialnumber serial mac id name")
+CASE_FIELDS = [
+    thing + ending
+    for thing in _ranked("case patient encounter ticket incident claim")
+    for ending in ("id", "", "no", "number")
+]
 TAG_FIELDS = _ranked("tag tagname tagid metric variable point signal parameter name n id nodeid address")
 VALUE_FIELDS = _ranked("value v val")
 TIMES = _words("time timestamp ts t date datetime at seen epoch zeit")

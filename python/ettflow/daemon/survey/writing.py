@@ -17,8 +17,8 @@ _WIDTH = 110
 _NAMES_SHOWN, _UNWATCHED_SHOWN = 12, 12
 _HEADING = """\
 Written by `ettflow init`. A detector with learn_for learns what is normal for that long. From then on it
-reports what is new, out of order, slow, stalled or silent. To see alerts sooner, shorten learn_for to a few
-dozen of your devices' cycles, such as "2m". What it has not seen by then will be a false alarm.
+reports what is new, out of order, slow, stalled or silent. To see alerts sooner, shorten learn_for, but leave
+it 20 cycles in all and 3 of each device. What it has not seen by then will be a false alarm.
 To learn afresh, stop the daemon and delete its folder `state`, beside this file."""
 
 
@@ -79,7 +79,7 @@ def account(plan: Plan, grouping: Grouping) -> Iterator[str]:
     for reading in plan.readings:
         stream = plan.stream_of(reading)
         if stream and len(stream.readings) == 1:
-            yield from ("", *_family(reading), _row("watched by", [each.name for each in stream.detectors]))
+            yield from ("", *_family(reading), _row("watched by", [*map(_watcher, stream.detectors)]))
         elif not stream:
             unwatched.append(reading)
     for stream in (stream for stream in plan.streams if len(stream.readings) > 1):
@@ -96,6 +96,11 @@ def account(plan: Plan, grouping: Grouping) -> Iterator[str]:
         yield f"  {counted(len(topics), 'topic')} such as {topics[0][:_WIDTH]}  {what}"
 
 
+def _watcher(detector: Section) -> str:
+    by = detector.options.get("by")
+    return detector.name + (f" (a norm for each {by}, as their states differ)" if by else "")
+
+
 def _family(reading: Reading) -> Iterator[str]:
     channels = reading.family.channels
     messages = counted(sum(len(channel.messages) for channel in channels), "message")
@@ -105,7 +110,7 @@ def _family(reading: Reading) -> Iterator[str]:
     if reading.family.shape is Shape.PRESENCE:
         return
     key = " and ".join(reading.device).replace(TOPIC, "the topic")
-    yield _row("device", [f"by {key}: " + _some(_devices(reading))])
+    yield _row("case" if reading.has_cases else "device", [f"by {key}: " + _some(_devices(reading))])
     if time := reading.time:
         form = f"in {time.unit}" if time.unit else f"local, at UTC{time.zone}" if time.zone else "as text"
         is_used = not time.flaw or reading.family.shape is Shape.SPARKPLUG
