@@ -18,7 +18,7 @@ const LEAST_UNITS_ALONE: usize = 5;
 const LEAST_HELD_HITS: u32 = 2;
 /// A pattern that is right so often, and so many times as often as chance, is useful even if all that it
 /// says is that a key is busy.
-const PLAINLY_USEFUL: (f64, f64) = (0.3, 2.0);
+const PLAINLY_USEFUL: (f64, f64) = (0.5, 2.0);
 
 pub struct Proven {
     pub pattern: Pattern,

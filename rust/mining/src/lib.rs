@@ -30,7 +30,7 @@ pub use self::{
 use self::{ladder::Ladder, looks::Seen, search::Search};
 
 /// The chance that meaningless labels give any pattern at all is at most this.
-const SIGNIFICANCE: f64 = 0.05;
+const SIGNIFICANCE: f64 = 0.025;
 /// The search must see a pattern come true so often, and the guard twice more.
 const LEAST_SUPPORT: u32 = 3;
 pub const LEAST_OCCURRENCES: usize = LEAST_SUPPORT as usize + 2;

@@ -13,7 +13,7 @@ use crate::{
 /// A sample has about so many labelled units, if there are more.
 const LABELLED: usize = 400;
 /// It has one in so many of the others, but no fewer than these.
-const MOST_THINNING: usize = 32;
+const MOST_THINNING: usize = 128;
 const LEAST_EVENTS: usize = 20_000;
 const LEAST_UNITS: usize = 1000;
 /// So many in a row are sampled together, since each needs the events before it.

@@ -82,9 +82,13 @@ impl<'a> Search<'a> {
         let mut round = Round { whole, sample, seen: HashSet::new() };
         for depth in 0..MOST_STEPS + 3 {
             let near = beam.iter().flat_map(|held| held.pattern.shape.neighbours(&symbols)).collect();
-            let mut found = self.rate_new(near, &mut round)?;
+            let mut found = self.screen(near, &mut round)?;
             found.extend(self.silences(if depth == 0 { &beam } else { &beam[..1] }, &symbols, &mut round)?);
             rank(&mut found);
+            if round.sample.is_some() {
+                let shortlist = found.into_iter().take(SHORTLIST).map(|rated| rated.pattern.shape);
+                found = self.rate(shortlist.collect(), &round.whole, &round.whole)?;
+            }
             match found.first() {
                 Some(first) if first.score > best.score => best = first.clone(),
                 // Two steps may say little where three say much.
@@ -109,7 +113,7 @@ impl<'a> Search<'a> {
         for (held, wait) in beam.iter().flat_map(|held| few.map(|wait| (held, wait))) {
             shapes.extend(symbols.iter().map(|&symbol| held.pattern.shape.then_no(symbol, wait)));
         }
-        let rough = self.rate_new(shapes, round)?;
+        let rough = self.screen(shapes, round)?;
         let best = rough.iter().take(BEAM).map(|rated| &rated.pattern.shape);
         let mut shapes = Vec::new();
         for shape in best.chain(beam.iter().map(|held| &held.pattern.shape)) {
@@ -120,17 +124,13 @@ impl<'a> Search<'a> {
                     .flat_map(|&(symbol, _)| waits.iter().map(move |&wait| shape.then_no(symbol, wait))),
             );
         }
-        Ok([self.rate_new(shapes, round)?, rough].concat())
+        Ok([self.screen(shapes, round)?, rough].concat())
     }
 
-    /// Rates those that the round has not seen. Where there is a sample, only the best on that are given.
-    fn rate_new(&self, mut shapes: Vec<Shape>, round: &mut Round) -> Result<Vec<Rated>, Interrupted> {
+    /// Rates those that the round has not seen, on its sample if it has one.
+    fn screen(&self, mut shapes: Vec<Shape>, round: &mut Round) -> Result<Vec<Rated>, Interrupted> {
         shapes.retain(|shape| round.seen.insert(shape.clone()));
-        if let Some(sample) = round.sample.as_ref().filter(|_| shapes.len() > SHORTLIST) {
-            let screened = self.rate(shapes, sample, &round.whole)?;
-            shapes = screened.into_iter().take(SHORTLIST).map(|rated| rated.pattern.shape).collect();
-        }
-        self.rate(shapes, &round.whole, &round.whole)
+        self.rate(shapes, round.sample.as_ref().unwrap_or(&round.whole), &round.whole)
     }
 
     /// Each with its best window, and the best first. One that seldom comes true is left out.
@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
         let mut rated = Vec::new();
         for some in shapes.chunks(RATED_AT_ONCE) {
             interrupt::check()?;
-            let each = some.par_iter().with_max_len(4).filter_map(|shape| self.rate_one(shape, scope, whole));
+            let each = some.par_iter().with_max_len(1).filter_map(|shape| self.rate_one(shape, scope, whole));
             self.pool.install(|| rated.par_extend(each));
         }
         rank(&mut rated);

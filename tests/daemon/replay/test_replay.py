@@ -11,7 +11,6 @@ from engine_rig import DEFINED, HOOKS, MONITOR, RULES, UNANSWERED, T
 from traffic import command, replayed, save
 
 import ettflow
-from ettflow.daemon.engine import checkup
 
 TOPICS = '[streams.s]\ntopics = ["plant/{device}"]\n'
 TIMED = f'{TOPICS}time = "ts"\n'
@@ -367,13 +366,16 @@ def test_a_log_may_have_the_key_under_another_name(replay, tmp_path):
     assert brief(alerts) == [("m1", "pair", 1)]
 
 
-def test_a_missing_field_is_not_its_own_nearest_name():
-    (row,) = checkup.missing_fields('[{"section": "detectors.d", "field": "device", "nearest": "device"}]')
-    assert row["message"].endswith("which no event has carried")
-
-
 @pytest.mark.parametrize("name", ["x.csv", "x.jsonl.gz", "x.PARQUET"])
 def test_a_name_of_another_format_is_refused(replay, tmp_path, name):
     replay(TOPICS + PAIRS, [(0, "m1", "a")])
     assert "ends in .jsonl" in command("replay", "e.toml", "day.jsonl", "-o", name, status=2).stderr
     assert not (tmp_path / name).exists()
+
+
+def test_a_slow_clock_is_no_stop_where_the_recording_ends(replay):
+    lags = {"m1": 0, "m2": 0, "m3": 30}
+    sent = [(at, key, "abcd"[at // 2 % 4], at - lag) for at in range(0, 1500, 2) for key, lag in lags.items()]
+    sent = [message for message in sent if message[1] != "m2" or message[0] < 1300]
+    alerts, _ = replay(f'{TIMED}lateness = "45s"\n{MONITOR}', sent)
+    assert {key for key, *_ in brief(alerts)} == {"m2"}

@@ -41,9 +41,7 @@ def missing_fields(report: str) -> list[dict[str, Any]]:
     """The core's report, with a sentence for each."""
 
     def sentence(section: str, field: str, nearest: str | None) -> str:
-        hint = (
-            f". The nearest name that was seen is {quoted(nearest)}" if nearest and nearest != field else ""
-        )
+        hint = f". The nearest name that was seen is {quoted(nearest)}" if nearest else ""
         return f"{section} names the field {quoted(field)}, which no event has carried{hint}"
 
     return [row | {"message": sentence(**row)} for row in json.loads(report)]

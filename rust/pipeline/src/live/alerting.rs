@@ -165,6 +165,8 @@ impl Alerting {
         // What a change mutes would go unsaid, and a stop is found only once. So neither waits for a cool-down.
         match cause {
             _ if *kind == Kind::Changed => {}
+            // The key's next event may still be on its way.
+            Cause::Stop(_) if outputs.is_ahead => return,
             Cause::Stop(ref stop) if !self.alarms.adds_to_stop(key, stop) => {
                 self.alarms.begin_cooldown(key, time)
             }

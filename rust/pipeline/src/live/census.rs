@@ -92,5 +92,16 @@ pub fn nearest<'a>(wanted: &str, seen: impl Iterator<Item = &'a str>) -> Option<
         });
         whole + last
     };
-    seen.map(|name| (likeness(name), name)).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, name)| name)
+    seen.filter(|name| *name != wanted)
+        .map(|name| (likeness(name), name))
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_missing_field_is_not_its_own_nearest_name() {
+        assert_eq!(super::nearest("device", ["device", "ts", "devise"].into_iter()), Some("devise"));
+    }
 }

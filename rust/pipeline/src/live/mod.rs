@@ -179,7 +179,7 @@ impl Pipeline {
 
     /// Takes in journal entries, each with the arrival of its first message, and lets time pass.
     pub fn turn(&mut self, entries: &[(i64, &[u8])], mut moment: Moment) -> Result<Outputs> {
-        let mut outputs = Outputs::default();
+        let mut outputs = Outputs { is_ahead: moment.is_last, ..Outputs::default() };
         let all = entries
             .iter()
             .flat_map(|&(arrival, entry)| messages(arrival, entry))

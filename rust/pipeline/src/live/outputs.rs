@@ -66,6 +66,8 @@ pub struct Outputs {
     pub notes: Vec<Note>,
     /// The topic and the payload of each request for a rebirth.
     pub requests: Vec<(String, Vec<u8>)>,
+    /// Of the last turn of a recording, which goes ahead of the watermark.
+    pub(super) is_ahead: bool,
     pub(super) counts: BTreeMap<Figure, u64>,
 }
 
