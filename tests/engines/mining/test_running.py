@@ -1,6 +1,12 @@
 """The mined text runs unchanged, on raw events, and gives the same alerts everywhere."""
 
 import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
 
 import polars as pl
 import pyarrow.compute as pc
@@ -186,3 +192,19 @@ def test_learn_points_to_mine(tmp_path):
         tmp_path / "m.ett",
     ]
     assert ettflow_command("learn", tmp_path / "log.csv", *line).stderr.count("use `ettflow mine`") == 1
+
+
+def test_a_terminal_sees_progress_and_ctrl_c_ends_it(tmp_path):
+    plant(150).write_parquet(tmp_path / "log.parquet")
+    line = "mine log.parquet --key machine --symbol code --time ts --label fault --before 1h --threads 1 -o r"
+    screen, terminal = pty.openpty()
+    words = [sys.executable, "-m", "ettflow", *line.split()]
+    with subprocess.Popen(words, cwd=tmp_path, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as mining:
+        shown = b""
+        while not re.search(rb"Mining.*[ m][1-9]\d?%", shown):
+            shown += os.read(screen, 4096)
+        mining.send_signal(signal.SIGINT)
+        assert mining.wait() == 130
+    os.close(screen)
+    os.close(terminal)
+    assert [path.name for path in tmp_path.iterdir()] == ["log.parquet"]
