@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use arrow_array::StringArray;
+use arrow_array::LargeStringArray;
 use ettflow_rules::{Column, Engine, Limits, Machine, Plan, Slice, Table};
 use ettflow_values::time::SECOND;
 use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
@@ -35,7 +35,7 @@ fn by_the_rules(
     let plan = Plan::new(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
     assert_eq!(plan.warnings, [""; 0]);
     let output = plan.streams.iter().position(|stream| stream.is_output).unwrap();
-    let column = |texts: Vec<&str>| Column::new(&StringArray::from(texts)).unwrap();
+    let column = |texts: Vec<&str>| Column::new(&LargeStringArray::from(texts)).unwrap();
     let columns =
         vec![column(events.iter().map(|e| e.0).collect()), column(events.iter().map(|e| e.1).collect())];
     let table = Table { stream: 0, times: events.iter().map(|event| event.2).collect(), columns };
