@@ -1,7 +1,7 @@
 """A picture that is cut to its busiest transitions holds together."""
 
 import pygraphviz
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ettflow import Detector
@@ -71,6 +71,7 @@ def steps_of(detector):
     st.lists(st.sampled_from(list(RESHAPINGS)), max_size=2),
     st.integers(1, 25) | st.none(),
 )
+@example(["aa"] * 9 + ["a" * 31, "k" + "lkll" * 30], True, ["isolate"], 7)
 def test_every_state_is_reached_from_an_entry_and_what_was_joined_stays_so(words, reuse, reshapings, most):
     detector = learned(words, reuse_states=reuse)
     for name in reshapings:

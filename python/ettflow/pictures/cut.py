@@ -67,6 +67,10 @@ class _Cut:
         way_in = self._path(self._in, transition.source_state)
         way_out = self._path(self._out, transition.target_state)
         piece |= {t.id: t for t in (*way_in, transition, *way_out)}
+        # A projection can leave states that no entry leads to. A step from one is no way in.
+        for step in (transition, *way_out):
+            if step.source_state is not None and step.source_state not in self._in:
+                piece |= {t.id: t for t in self._path(self._in, step.target_state)}
         return len(piece) <= self._room
 
     def _path(self, tree: Tree, place: Place) -> list[Transition]:

@@ -51,7 +51,11 @@ impl Calibration {
             usual[Measure::Added as usize..=Measure::Skipped as usize].fill(f32::INFINITY);
         }
         if lessons.cutting.unit == Unit::Window && levels.len() < LEAST_WINDOWS {
-            usual[Measure::Order as usize..=Measure::Set as usize].fill(f32::INFINITY);
+            // `With` stays, since it finds a new symbol even where no step is known to lead to it.
+            use Measure::{Balance, Often, Order, Set, Without};
+            [Order, Without, Often, Balance, Set]
+                .into_iter()
+                .for_each(|off| usual[off as usize] = f32::INFINITY);
         }
         let bar = Bar { usual, leaves_out: false, is_vetted };
         let mut scores: Vec<_> = full().map(|levels| bar.score(levels)).collect();
