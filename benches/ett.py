@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow as pa
 from harness import best_of, in_turns, report, report_ceiling
 from workloads import SYMBOLS, examples, fleet, polars_detect, polars_learn
 
-from ettflow import Decay, Detector
+from ettflow import Decay, Detector, MemorisingWarning
 
 RUNS = 5
 COLUMNS: dict[str, Any] = {"key": "device", "symbol": "step", "time": "time"}
@@ -41,7 +42,8 @@ def shown(words: list[list[str]]) -> Detector:
         for number, word in enumerate(words)
         for at, step in enumerate(word, 1)
     ]
-    detector.learn(rows, complete=True)
+    with warnings.catch_warnings(action="ignore", category=MemorisingWarning):
+        detector.learn(rows, complete=True)
     return detector
 
 
