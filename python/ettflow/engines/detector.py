@@ -96,7 +96,7 @@ class Detector:
         """Grows the model by these events. With `complete`, every key's run ends with them."""
         result = self._handle(data, self._for_learning, self._core.learn, bool(complete))
         if self._config["label"] is not None:
-            self._rows_learned += len(result.table)
+            self._rows_learned += result._report.rows
             # A look takes as long as the model is large, so small calls must not each have one.
             if self._rows_learned >= self._next_look:
                 has_warned = warn_if_memorised(self.states(), stacklevel=2)

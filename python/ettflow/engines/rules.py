@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -22,6 +22,15 @@ from ettflow.support.markup import table, tag
 from ettflow.support.wording import listed, quoted
 
 _MOST_FILE_BYTES = 4 << 20
+
+
+class _Way(NamedTuple):
+    """How a stream's events become its fields."""
+
+    steps: list[dict[str, Any]]
+    needs: list[tuple[str, bool]]
+    """The columns that they must bring, each with whether it is read as names."""
+    writes: list[str]
 
 
 class Rules:
@@ -82,7 +91,10 @@ class Rules:
         self.inputs: Mapping[str, pa.Schema] = {
             name: self.streams[name] for name, _, roles in described if "input" in roles
         }
-        self._steps = {name: core.steps(name) for name in self.streams}
+        self._ways: dict[str, _Way] = {}
+        for name in self.streams:
+            steps, needs, writes = core.steps(name)
+            self._ways[name] = _Way(json.loads(steps), needs, writes)
         self.outputs = tuple(name for name, _, roles in described if "output" in roles)
         self.queries, self.warnings = tuple(core.queries()), tuple(core.warnings())
         return self
@@ -151,10 +163,10 @@ class Rules:
 
     def columns(self, stream: str, time: str) -> tables.Columns:
         """The columns to read from a file of a stream's events. A time that is a field stays as written."""
-        steps, needs, writes = self._steps[self._known(stream)]
+        steps, needs, writes = self._way(stream)
         columns = replace(columns_for(needs), reader=self._reader, all=False)
         columns = replace(columns, times=() if time in (*columns.names, *writes) else (time,))
-        return for_steps(columns, json.loads(steps), time)
+        return for_steps(columns, steps, time)
 
     def forget(self, before: object) -> int:
         """Frees the partition keys and `group by` groups silent since `before`, and gives their number.
@@ -217,21 +229,21 @@ class Rules:
         if len(self.inputs) != 1:
             raise DataError(f"pass a dict with a table for each stream: the inputs are {listed(self.inputs)}")
         [name] = self.inputs
-        fields = [field for field, _ in self._steps[name][1]]
+        fields = [field for field, _ in self._ways[name].needs]
         # A dict is one of columns if it has any of the stream's fields.
         return data if isinstance(data, Mapping) and data.keys().isdisjoint(fields) else {name: data}
 
-    def _known(self, stream: str) -> str:
+    def _way(self, stream: str) -> _Way:
         if stream not in self.streams:
             raise DataError(
                 f"the rules have no stream {quoted(stream)}; their inputs are {listed(self.inputs)}"
             )
-        return stream
+        return self._ways[stream]
 
     def _given(
         self, stream: str, events: Any, time: Names | Mapping[str, Names]
     ) -> tuple[str, pa.RecordBatch, str]:
-        has_steps = self._steps[self._known(stream)][0] != "[]"
+        steps = self._way(stream).steps
         name = joined_name(time.get(stream) if isinstance(time, Mapping) else time)
         if not isinstance(name, str):
             raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
@@ -241,4 +253,4 @@ class Rules:
             except DataError as error:
                 error.add_note(f"In the stream {stream!r}.")
                 raise
-        return stream, to_batch(events, None if has_steps else [name, *self.streams[stream].names]), name
+        return stream, to_batch(events, None if steps else [name, *self.streams[stream].names]), name
