@@ -53,11 +53,11 @@ def test_a_plant(broker, daemon):
         "press-90": {"celsius": 95},
         "press-150": {"states": ["idle", "run", "run", "unload", "idle", "idle", "idle", "idle"]},
     }
-    listener = broker.start().client(subscribe="alerts/#")
-    daemon.start(recipe("plant.toml", broker, '"24h"', '"7m"').replace('"30s"', '"1h"'))
     chance, began = random.Random(1), time.time() - 700
     messages = sorted(message for n in range(200) for message in machine(f"press-{n}", began, chance, faults))
     sent = [(topic, payload) for at, topic, payload in messages if at < began + 580]
+    listener = broker.start().client(subscribe="alerts/#")
+    daemon.start(recipe("plant.toml", broker, '"24h"', '"7m"').replace('"30s"', '"1h"'))
     broker.publish(*sent)
     wait_for(lambda: daemon.metric("events_total") == len(sent) and daemon.metric("outbox_depth") == 0)
     wait_for(lambda: len(listener.received) >= len(daemon.alerts(5)))

@@ -191,3 +191,13 @@ def test_a_stream_whose_clock_is_behind_is_named_and_holds_up_no_other(bench):
     assert max(time for key, time in engine.times() if key == "right") == 7
     assert sum(key == "behind" for key, _ in engine.times()) == 10
     assert "the times of stream t are 60 min behind" in engine.log
+
+
+def test_a_slow_clock_keeps_its_lateness_across_a_short_outage(bench):
+    engine = bench(STAMPED.replace('"2s"', '"5s"') + ECHO)
+    engine.turn(10, s=at(10))
+    engine.turn(11.5, s=at(11.5), unheard=["s"], catching_up=True)
+    engine.turn(12, s=at(12))
+    engine.turn(12.1, s=at(8, "slow"))
+    engine.turn(30)
+    assert (engine.times()[0], engine.figures["late_events", "s", "echo"]) == (("slow", 8), 0)

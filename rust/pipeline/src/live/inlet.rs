@@ -147,20 +147,15 @@ impl Inlet {
         let waits = self.timekeeper.has_backlog(moment.now)
             || (moment.is_catching_up && moment.unheard.iter().any(|stream| self.is_clocked(stream)));
         if !waits || self.is_overfull() {
-            for (since, shift) in self.timekeeper.end_outage(&self.slicer) {
-                let earlier = self.slicer.release_to(Some(since))?;
-                self.handle_released(target, &earlier, outputs);
-                target.advance(since, outputs)?;
-                self.shift(target, shift, outputs)?;
-            }
+            self.timekeeper.end_outage(&self.slicer);
             if self.pace() == Pace::Mixed && is_running {
                 // The gateway's clock will not wait for later events to show what the rest of the outage was.
                 let rest = self.timekeeper.pause(i64::MAX, Cause::Unheard);
                 self.shift(target, rest, outputs)?;
             }
             self.pass_over_laggards(moment, outputs)?;
-            let released = if waits { self.slicer.release_half() } else { self.slicer.release(moment.now) }?;
-            self.handle_released(target, &released, outputs);
+            let mark = if waits { self.slicer.middle_time() } else { self.slicer.mark(moment.now) };
+            self.release_to(mark, target, outputs)?;
         }
         if self.is_overfull() {
             let (name, count, bytes) = (&self.name, self.slicer.buffered(), self.buffered_bytes);
@@ -170,8 +165,7 @@ impl Inlet {
             outputs.warn("overfull", name, text);
         }
         if self.is_overfull() || moment.is_last {
-            let flushed = self.slicer.flush()?;
-            self.handle_released(target, &flushed, outputs);
+            self.release_to(self.slicer.last_time(), target, outputs)?;
         }
         if let Some(watermark) = self.slicer.watermark().filter(|&watermark| Some(watermark) != before) {
             target.advance(watermark, outputs)?;
@@ -224,15 +218,23 @@ impl Inlet {
         self.slicer.buffered() > MAX_BUFFERED || self.buffered_bytes > MAX_BUFFERED_BYTES
     }
 
-    pub(super) fn handle_released(
+    /// Moves the watermark, past any holes that outages left on the way.
+    pub(super) fn release_to(
         &mut self,
+        mark: Option<i64>,
         target: &mut dyn Target,
-        slices: &Slices,
         outputs: &mut Outputs,
-    ) {
-        self.buffered_bytes =
-            self.buffered_bytes.saturating_sub(slices.iter().map(|(_, rows)| sent_bytes(&rows.table)).sum());
-        self.handle(target, slices, outputs);
+    ) -> Result<()> {
+        for (start, shift) in self.timekeeper.take_holes(mark) {
+            self.release_to(Some(start), target, outputs)?;
+            target.advance(start, outputs)?;
+            self.shift(target, shift, outputs)?;
+        }
+        let released = self.slicer.release_to(mark)?;
+        let bytes = released.iter().map(|(_, rows)| sent_bytes(&rows.table)).sum();
+        self.buffered_bytes = self.buffered_bytes.saturating_sub(bytes);
+        self.handle(target, &released, outputs);
+        Ok(())
     }
 
     /// It looks at every key, so it runs only ten times in each `forget_after`.

@@ -89,8 +89,7 @@ impl Inlet {
         }
         if shift.cause == Cause::Paused {
             // What waits came before the pause, and keeps its time.
-            let flushed = self.slicer.flush()?;
-            self.handle_released(target, &flushed, outputs);
+            self.release_to(self.slicer.last_time(), target, outputs)?;
         }
         self.slicer.shift(shift);
         self.timekeeper.shift(shift);

@@ -168,10 +168,10 @@ impl Timekeeper {
         backlog.is_some_and(|(_, at)| now.abs_diff(at) < BACKLOG_LULL as u64)
     }
 
-    /// Ends an outage, given the times that wait. Gives each hole in them, with its start: the broker may have
+    /// Ends an outage, given the times that wait. Notes each hole in them: the broker may have
     /// kept all that was sent, nothing, or a part. What they do not reach is left for later events to show.
-    pub fn end_outage(&mut self, slicer: &Slicer) -> Vec<(i64, Shift)> {
-        let Some(Outage { since, .. }) = self.state.outage.take() else { return Vec::new() };
+    pub fn end_outage(&mut self, slicer: &Slicer) {
+        let Some(Outage { since, .. }) = self.state.outage.take() else { return };
         let (deaf, start) =
             (self.state.deaf, slicer.watermark().map_or(since, |watermark| watermark.max(since)));
         let mut times: Vec<i64> =
@@ -186,9 +186,14 @@ impl Timekeeper {
             gaps[at].0 >= deaf / 5 || gaps.get(at + 1).is_some_and(|next| gaps[at].0 / HOLE_OVER_GAP > next.0)
         };
         let holes = (0..gaps.len().min(MOST_HOLES)).rfind(|&at| is_last_hole(at)).map_or(0, |last| last + 1);
-        gaps.truncate(holes);
-        gaps.sort_unstable_by_key(|&(_, start)| start);
-        gaps.into_iter().map(|(by, start)| (start, Shift { by, cause: Cause::Unheard })).collect()
+        self.state.holes.extend(gaps[..holes].iter().map(|&(length, start)| (start, length)));
+        self.state.holes.sort_unstable();
+    }
+
+    /// The holes that start by this time, each with its start. Until then, slow clocks may still send earlier events.
+    pub fn take_holes(&mut self, time: Option<i64>) -> Vec<(i64, Shift)> {
+        let reached = self.state.holes.extract_if(.., |&mut (start, _)| Some(start) <= time);
+        reached.map(|(start, by)| (start, Shift { by, cause: Cause::Unheard })).collect()
     }
 
     pub fn shift(&mut self, shift: Shift) {
@@ -196,5 +201,6 @@ impl Timekeeper {
             self.state.followed = self.state.followed.saturating_add(shift.by).max(0);
         }
         self.state.outage.iter_mut().for_each(|outage| shift.record(&mut outage.since));
+        self.state.holes.iter_mut().for_each(|(start, _)| shift.record(start));
     }
 }

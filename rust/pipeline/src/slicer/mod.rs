@@ -98,33 +98,36 @@ impl Slicer {
 
     /// Moves the watermark, and gives the rows up to and including it.
     pub fn release(&mut self, now: i64) -> Result<Slices> {
+        let mark = self.mark(now);
+        self.release_to(mark)
+    }
+
+    /// Where the streams let the watermark go by now.
+    pub(crate) fn mark(&mut self, now: i64) -> Option<i64> {
         self.feeds.values_mut().for_each(|feed| feed.listen(now));
         // A stream that is waited for and has yet to speak has no mark, which is less than any.
         let least = self.feeds.values().filter(|feed| !feed.is_idle()).map(|feed| feed.mark(now)).min();
         let mark = least.unwrap_or_else(|| self.idle_mark(now));
-        self.release_to(if self.feeds.values().any(Feed::is_live) {
-            mark.map(|mark| mark.min(now))
-        } else {
-            mark
-        })
+        if self.feeds.values().any(Feed::is_live) { mark.map(|mark| mark.min(now)) } else { mark }
     }
 
     /// Gives every waiting row, and moves the watermark to the last of them.
     pub fn flush(&mut self) -> Result<Slices> {
-        let last =
-            self.buffers.values().flat_map(Buffer::pieces).filter_map(|piece| piece.times().last()).max();
-        self.release_to(last.copied())
+        self.release_to(self.last_time())
+    }
+
+    /// Of the waiting rows.
+    pub(crate) fn last_time(&self) -> Option<i64> {
+        self.buffers.values().flat_map(Buffer::pieces).filter_map(|piece| piece.times().last()).max().copied()
     }
 
     pub(crate) fn waiting_times(&self) -> impl Iterator<Item = i64> {
         self.buffers.values().flat_map(Buffer::pieces).flat_map(|piece| piece.times()).copied()
     }
 
-    /// Gives the older half of the waiting rows.
-    pub(crate) fn release_half(&mut self) -> Result<Slices> {
+    pub(crate) fn middle_time(&self) -> Option<i64> {
         let mut times: Vec<i64> = self.waiting_times().collect();
-        let middle = times.len().checked_sub(1).map(|last| *times.select_nth_unstable(last / 2).1);
-        self.release_to(middle)
+        times.len().checked_sub(1).map(|last| *times.select_nth_unstable(last / 2).1)
     }
 
     /// The time that the next event of the foremost live stream would have.

@@ -105,6 +105,8 @@ stored! {
         /// The steps forward that the state has taken, and some devices may not have.
         followed: i64,
         outage: Option<Outage>,
+        /// The start and length of each time that counts for nobody, until the watermark reaches it. In order.
+        holes: Vec<(i64, i64)>,
     }
 
     /// One stream's way in: the fields that hooks get beside the named ones, and the steps.
