@@ -1,6 +1,6 @@
 //! A slice of events as the caller has it, and in the order in which it is handled.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use ettflow_values::interrupt;
 
@@ -8,7 +8,7 @@ use crate::{
     error::Error,
     groups::Group,
     ids::SymbolId,
-    keys::{Lag, Lane},
+    keys::{Lag, Lane, Tag},
     monitor::When,
     options::{Decay, Late},
     report::{Outcome, Report},
@@ -20,6 +20,15 @@ pub type Time = i64;
 /// A column of text. A null reads as the empty text.
 pub trait Texts: Send + Sync {
     fn get(&self, row: usize) -> &str;
+
+    /// Many at once, so that the layout is asked for only once. `rows` has the row at each position, if they differ.
+    fn tags(&self, positions: Range<usize>, rows: Option<&[u32]>, tags: &mut Vec<Tag>) {
+        tags.clear();
+        match rows {
+            Some(rows) => tags.extend(rows[positions].iter().map(|&row| Tag::of(self.get(row as usize)))),
+            None => tags.extend(positions.map(|row| Tag::of(self.get(row)))),
+        }
+    }
 }
 
 impl<T: AsRef<str> + Send + Sync> Texts for Vec<T> {
@@ -173,6 +182,12 @@ impl<'a> Slice<'a> {
     #[inline]
     pub fn symbol(&self, position: usize) -> &'a str {
         self.events.symbols.get(self.row(position))
+    }
+
+    /// Those of the keys and of the symbols.
+    pub fn tags(&self, positions: Range<usize>, keys: &mut Vec<Tag>, symbols: &mut Vec<Tag>) {
+        self.events.keys.tags(positions.clone(), self.rows.as_deref(), keys);
+        self.events.symbols.tags(positions, self.rows.as_deref(), symbols);
     }
 
     pub fn label(&self, position: usize) -> Option<&'a str> {

@@ -10,12 +10,13 @@ use crate::{
     error::Error,
     events::{Event, Events, Slice, Time},
     foresight,
-    ids::{MachineId, OutputId, StateId, SymbolId, TransitionId},
+    ids::{MachineId, OutputId, StateId, SymbolId},
     keys::{Lane, Router, Slot, Walker},
     listen::Listener,
-    model::{Bucket, Edge, Excerpt, History, Machine, Model, Names, add_output},
+    model::{Bucket, Edge, Excerpt, Machine, Model, Names, add_output},
     monitor::Heard,
     options::{Options, Ties},
+    passages::Passages,
     report::{Notes, Outcome, Report},
     run::{Departure, Progress, RunRules},
     stops::WorkClock,
@@ -202,7 +203,7 @@ fn learn_slice(
         lessons.push(growing.lesson);
         lessons.iter_mut().for_each(|lesson| lesson.add_to(model, &rules.clock));
         if model.history.is_due(lane.len()) {
-            tape::trim(&mut model.history, lane);
+            tape::trim_on(&router, &mut model.history, lane)?;
         }
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
@@ -223,7 +224,7 @@ pub fn check_room(model: &Model, options: &Options, more_states: usize, symbol: 
 /// What some events showed, to be added to the model's counts. The order does not matter.
 #[derive(Default)]
 struct Lesson<'a> {
-    passages: Vec<Passage>,
+    passages: Passages,
     ended: Vec<Slot<LearningRun>>,
     recordings: Recordings,
     listener: Listener<'a>,
@@ -232,28 +233,13 @@ struct Lesson<'a> {
     arrivals: Vec<Token>,
 }
 
-struct Passage {
-    transition: TransitionId,
-    gap: Bucket,
-    has_gap: bool,
-    /// It is the first of its event's transitions to reach the target, which counts the event once.
-    counts_for_target: bool,
-}
-
 impl<'a> Lesson<'a> {
     fn new(heard: Option<&'a Heard>) -> Self {
         Self { listener: Listener::new(heard), ..Self::default() }
     }
 
     fn add_to(&mut self, model: &mut Model, clock: &WorkClock) {
-        for step in &self.passages {
-            let transition = &mut model.transitions[step.transition];
-            transition.count += 1;
-            if step.has_gap && clock.is_timed {
-                transition.gaps.add(step.gap, 1);
-            }
-            model.states[transition.target].count += u64::from(step.counts_for_target);
-        }
+        self.passages.add_to(model);
         self.ended.iter().for_each(|slot| record_fate(model, slot, Fate::Over, clock));
         self.recordings.closed.drain(..).for_each(|(group, excerpt)| model.history.add(group, excerpt));
         model.history.recorded += self.recordings.events;
@@ -319,12 +305,12 @@ impl<'a> Lesson<'a> {
     ) {
         for source in &plan.sources {
             for exit in model.ways(machine, source.state, event.symbol) {
-                self.passages.push(Passage {
-                    transition: exit.transition,
-                    gap: Bucket::of(source.gap.unwrap_or(0)),
-                    has_gap: source.gap.is_some_and(|gap| gap > 0 || !event.is_untimed),
-                    counts_for_target: self.arrivals.iter().all(|token| token.state != exit.target),
-                });
+                let is_first = self.arrivals.iter().all(|token| token.state != exit.target);
+                self.passages.add(
+                    exit.transition,
+                    source.gap.and_then(|gap| rules.bucket(gap, event)),
+                    is_first,
+                );
                 self.notes.outputs(model, event, exit, plan.started);
                 self.arrivals.push(Token::placed(event, exit.target, source.state, plan.started));
             }
@@ -334,10 +320,17 @@ impl<'a> Lesson<'a> {
             (slot.run.progress, slot.run.tape, slot.run.excerpt) = Default::default();
         }
         self.notes.outcome(event, plan.outcome);
-        self.finish(&model.history, rules, slot, event, plan.is_repeat);
+        if !slot.run.tape.goes_on_with(event) {
+            self.recordings.begin_piece(&model.history, slot, event);
+        }
+        self.finish(slot, event, plan.is_repeat);
+        if rules.is_final(event.symbol) {
+            self.end_run(slot);
+        }
     }
 
-    /// The same for nearly every event, at a fraction of the cost: one ready token with one way on.
+    /// All that learning does with nearly every event, at a fraction of the cost: one ready token has one way on,
+    /// in the middle of a piece of its run. Otherwise it changes nothing.
     #[inline(always)]
     fn follow_simply(
         &mut self,
@@ -346,42 +339,36 @@ impl<'a> Lesson<'a> {
         slot: &mut Slot<LearningRun>,
         event: &Event,
     ) -> bool {
-        let [token] = &mut slot.tokens[..] else { return false };
+        if slot.run.deferred
+            || rules.clock.interrupts(slot, slot.run.is_paused, event)
+            || self.listener.has_rows()
+            || !slot.run.tape.goes_on_with(event)
+            || rules.is_final(event.symbol)
+        {
+            return false;
+        }
+        let ([token], run) = (&mut slot.tokens[..], &mut slot.run) else { return false };
         let [exit] = model.exits(token.state, event.symbol) else { return false };
         if !rules.decay.spares(token, event.start, event.sequence) || !rules.ties.is_ready(token, event.start)
         {
             return false;
         }
         let is_repeat = model.states[token.state].symbol == event.symbol;
-        let gap = event.start.saturating_sub(if is_repeat { token.ended } else { slot.run.progress.since });
-        self.passages.push(Passage {
-            transition: exit.transition,
-            gap: Bucket::of(gap),
-            has_gap: gap > 0 || !event.is_untimed,
-            counts_for_target: true,
-        });
+        let gap = event.start.saturating_sub(if is_repeat { token.ended } else { run.progress.since });
+        self.passages.add(exit.transition, rules.bucket(gap, event), true);
+        self.listener.hear_next(rules, run, event);
         self.notes.outputs(model, event, exit, token.started);
         *token = Token::placed(event, exit.target, token.state, token.started);
-        self.finish(&model.history, rules, slot, event, is_repeat);
+        self.finish(slot, event, is_repeat);
         true
     }
 
     #[inline(always)]
-    fn finish(
-        &mut self,
-        history: &History,
-        rules: &RunRules,
-        slot: &mut Slot<LearningRun>,
-        event: &Event,
-        is_repeat: bool,
-    ) {
-        self.recordings.record(history, slot, event);
+    fn finish(&mut self, slot: &mut Slot<LearningRun>, event: &Event, is_repeat: bool) {
+        self.recordings.record(slot, event);
         slot.last_start = event.start;
         slot.run.progress.arrive(event, is_repeat);
         slot.run.progress.seen.insert(event.symbol);
-        if rules.is_final(event.symbol) {
-            self.end_run(slot);
-        }
     }
 
     #[inline(never)]
@@ -407,14 +394,24 @@ pub struct Following<'a, 'h> {
 impl Walker for Following<'_, '_> {
     type Run = LearningRun;
 
-    #[inline]
+    fn touch(run: &LearningRun) -> i64 {
+        let latest = run.excerpt.as_ref().and_then(|excerpt| excerpt.events.last());
+        run.progress.since ^ run.heard ^ latest.map_or(0, |(symbol, _)| symbol.0.into())
+    }
+
+    #[inline(always)]
+    fn shortcut(&mut self, slot: &mut Slot<LearningRun>, event: &Event) -> bool {
+        self.lesson.follow_simply(self.model, self.rules, slot, event)
+    }
+
+    #[inline(never)]
     fn walk(&mut self, slot: &mut Slot<LearningRun>, event: &Event) {
         if !slot.run.deferred {
             self.lesson.listener.hear_event(self.rules, slot, event);
         }
         if slot.run.deferred
             || self.rules.clock.interrupts(slot, slot.run.is_paused, event)
-            || !(self.lesson.follow_simply(self.model, self.rules, slot, event) || self.follow(slot, event))
+            || !self.follow(slot, event)
         {
             slot.run.deferred = true;
             self.deferred.push(event.position);
@@ -476,14 +473,15 @@ impl Growing<'_, '_> {
         let Self { model, options, rules, lesson, .. } = self;
         let (name, label) = (slice.symbol(position), slice.label(position));
         let event = &mut slice.event(position, model.symbol(name), slice.start(position));
-        slot.run.deferred = false;
+        // A deferred event may have been heard already.
+        let is_fresh = !std::mem::take(&mut slot.run.deferred) && label.is_none();
+        if is_fresh && options.takes_shortcuts && lesson.follow_simply(model, rules, slot, event) {
+            return Ok(());
+        }
         lesson.listener.hear_event(rules, slot, event);
         if rules.clock.interrupts(slot, slot.run.is_paused, event)
             && !lesson.pass_stop(model, rules, slot, event)
         {
-            return Ok(());
-        }
-        if label.is_none() && lesson.follow_simply(model, rules, slot, event) {
             return Ok(());
         }
         let plan = lesson.prepare(model, rules, slot, event);

@@ -15,6 +15,7 @@ mod listing;
 mod model;
 mod monitor;
 mod options;
+mod passages;
 mod report;
 mod reshape;
 mod run;

@@ -2,6 +2,7 @@
 
 use crate::{
     events::{Event, Time},
+    groups::Group,
     keys::Slot,
     learn::LearningRun,
     model::{Bucket, History, Talk},
@@ -24,7 +25,6 @@ impl<'a> Listener<'a> {
     }
 
     /// Comes before the event changes the slot. A second time, it does nothing.
-    #[inline]
     pub fn hear_event(&mut self, rules: &RunRules, slot: &mut Slot<LearningRun>, event: &Event) {
         let last = self.hear_rows(rules, slot, event.start, event.sequence);
         if rules.decay.spares_any(&slot.tokens, event.start, event.sequence) {
@@ -35,8 +35,20 @@ impl<'a> Listener<'a> {
         }
     }
 
+    /// Whether some rows never became events.
+    #[inline(always)]
+    pub fn has_rows(&self) -> bool {
+        self.heard.is_some()
+    }
+
+    /// As [`Self::hear_event`], for a live run with no such row, and no stop since it was last heard.
+    #[inline(always)]
+    pub fn hear_next(&mut self, rules: &RunRules, run: &mut LearningRun, event: &Event) {
+        self.add(rules, run.tape.group, event.start.saturating_sub(run.heard), false);
+        run.heard = run.heard.max(event.start);
+    }
+
     /// Goes through the rows of a live run that lie before `until`, and gives the time at which it was last heard.
-    #[inline]
     pub fn hear_rows(
         &mut self,
         rules: &RunRules,
@@ -55,11 +67,15 @@ impl<'a> Listener<'a> {
         last
     }
 
-    #[inline]
     fn count(&mut self, rules: &RunRules, slot: &Slot<LearningRun>, from: Time, to: Time, is_dropped: bool) {
         let gap = rules.clock.for_key(slot, slot.run.is_paused, 0).waited(from, to);
+        self.add(rules, slot.run.tape.group, gap, is_dropped);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, rules: &RunRules, group: Group, gap: Time, is_dropped: bool) {
         if gap > 0 && rules.clock.is_timed {
-            let group = usize::from(slot.run.tape.group);
+            let group = usize::from(group);
             if group >= self.talks.len() {
                 self.talks.resize_with(group + 1, Talk::default);
             }

@@ -32,6 +32,8 @@ pub struct Options {
     pub sheds_load: bool,
     /// `None`: one for each core.
     pub threads: Option<usize>,
+    /// Only tests turn them off, to show that they change nothing.
+    pub takes_shortcuts: bool,
 }
 
 impl Default for Options {
@@ -53,6 +55,7 @@ impl Default for Options {
             max_keys: usize::MAX,
             sheds_load: false,
             threads: None,
+            takes_shortcuts: true,
         }
     }
 }

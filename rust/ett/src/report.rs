@@ -62,7 +62,7 @@ pub struct Notes {
 }
 
 impl Notes {
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&mut self, event: &Event, outcome: Outcome) {
         if outcome != Outcome::Advanced {
             self.outcomes.push((event.position, outcome));
@@ -70,9 +70,15 @@ impl Notes {
     }
 
     #[inline(always)]
+    pub fn output(&mut self, event: &Event, output: OutputId, started: Time) {
+        self.outputs.push((event.position, output, started));
+    }
+
+    #[inline(always)]
     pub fn outputs(&mut self, model: &Model, event: &Event, exit: &Exit, started: Time) {
         if model.outputs_of(exit).next().is_some() {
-            self.outputs.extend(model.outputs_of(exit).map(|output| (event.position, output, started)));
+            let position = event.position;
+            self.outputs.extend(model.outputs_of(exit).map(move |output| (position, output, started)));
         }
     }
 }
@@ -93,7 +99,8 @@ impl Report {
             outputs.append(&mut notes.outputs);
         }
         let name = |output: OutputId| model.outputs.name(output.0);
-        outputs.sort_unstable_by_key(|&(position, ..)| position);
+        // Each shard's are in order already, which this sort makes use of.
+        outputs.sort_by_key(|&(position, ..)| position);
         for of_event in outputs.chunk_by_mut(|a, b| a.0 == b.0) {
             of_event.sort_unstable_by_key(|&(_, output, started)| (name(output), started));
         }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::{
     events::{Event, Time},
     ids::{MachineId, StateId, SymbolId},
-    model::{Model, SymbolSet},
+    model::{Bucket, Model, SymbolSet},
     options::{Decay, Options, Ties},
     report::Outcome,
     stops::WorkClock,
@@ -29,6 +29,12 @@ impl RunRules {
 
     pub fn has_final_symbols(&self) -> bool {
         !self.final_symbols.is_empty()
+    }
+
+    /// That of the time which a step took, if that says anything.
+    #[inline]
+    pub fn bucket(&self, gap: Time, event: &Event) -> Option<Bucket> {
+        (self.clock.is_timed && (gap > 0 || !event.is_untimed)).then(|| Bucket::of(gap))
     }
 
     #[inline]

@@ -1,8 +1,8 @@
-//! What must not matter: slicing, saving, threads and compression. Long logs take the parallel paths.
+//! What must not matter: slicing, saving, threads, shortcuts and compression. Long logs take the parallel paths.
 
 mod common;
 
-use common::{Shape, Verb, options, plant, seeded, shapes, symbol};
+use common::{Found, Log, Shape, Verb, options, plant, seeded, shapes, symbol};
 use ettflow_ett::{Options, Selection, Transducer};
 use ettflow_store::latest::transducer::Transducer as Snapshot;
 use proptest::{collection::vec, prelude::*};
@@ -55,6 +55,19 @@ fn settled(mut transducer: Transducer) -> Snapshot {
     transducer.sweep();
     transducer.project(0, true);
     transducer.snapshot()
+}
+
+fn with_and_without_shortcuts(
+    transducer: &Transducer,
+    options: &Options,
+    log: &Log,
+    verb: Verb,
+    cuts: &[f64],
+) -> [(Found, Snapshot); 2] {
+    [true, false].map(|takes_shortcuts| {
+        let mut transducer = transducer.clone().configured(Options { takes_shortcuts, ..options.clone() });
+        (log.feed_in_slices(&mut transducer, verb, cuts, |_| ()), settled(transducer))
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -194,6 +207,31 @@ proptest! {
             (log.feed(&mut transducer, verb), transducer.snapshot())
         });
         prop_assert_eq!(one, many);
+    }
+
+    #[test]
+    fn shortcuts_change_nothing(
+        options in options(), words in words(), training in prop::option::of(shapes(0..2000)),
+        shape in short_or_long(), verb in verbs(), cuts in cuts(),
+    ) {
+        let (log, transducer) = (shape.log(), trained(&options, &words, training));
+        let [quick, general] = with_and_without_shortcuts(&transducer, &options, &log, verb, &cuts[..1]);
+        prop_assert_eq!(quick, general);
+    }
+
+    /// Here nearly every event is normal, and the rest are the faults and changes that a shortcut must not hide.
+    #[test]
+    fn the_monitors_shortcut_changes_nothing_in_a_plant(
+        options in options(), shape in shapes(6000..12_000), has_products: bool, rare_below in 0..40u64, cuts in cuts(),
+    ) {
+        let options = Options { by: has_products.then(|| "product".into()), ..options };
+        let shape = Shape { keys: shape.keys % 12 + 1, ..shape };
+        let mut transducer = Transducer::new(options.clone());
+        plant(Shape { len: 3000, ..shape }, 1.0, has_products).feed(&mut transducer, Verb::Learn);
+        transducer.reset_tokens();
+        let (log, verb) = (plant(shape, 0.3, has_products), Verb::Monitor(rare_below));
+        let [quick, general] = with_and_without_shortcuts(&transducer, &options, &log, verb, &cuts[..1]);
+        prop_assert_eq!(quick, general);
     }
 
     #[test]

@@ -27,7 +27,8 @@ impl Transducer {
                 detection.add_lags(&slice.lags);
                 // Unfolding looks at every key, so those count against the gain.
                 let trie =
-                    Trie::compile(model, &decay, threshold, slice.len().saturating_sub(detection.len()));
+                    Trie::compile(model, &decay, threshold, slice.len().saturating_sub(detection.len()))
+                        .filter(|_| options.takes_shortcuts);
                 let mut router = Router::new(&slice, options, may_fail);
                 for round in router.rounds() {
                     if router.door.is_some_and(|limit| detection.is_worth_sweeping(&decay, limit)) {
@@ -43,7 +44,7 @@ impl Transducer {
                     detection.tidy(&decay, options.fatal_keys(), |_| ())?;
                 }
                 if let Some(trie) = trie {
-                    router.revise(detection, |slot| trie.unfold(model, slot));
+                    router.revise(detection, |slot| trie.unfold(model, slot))?;
                 }
                 Ok(report)
             },

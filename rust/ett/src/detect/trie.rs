@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     events::{Event, Time},
-    ids::{StateId, SymbolId},
+    ids::{OutputId, StateId, SymbolId},
     keys::Slot,
     model::{Exit, Model},
     options::Decay,
@@ -21,7 +21,7 @@ use crate::{
 const MOST_CELLS: usize = 1 << 22;
 /// Every folded key holds this many times at most.
 const MOST_DEPTH: usize = 64;
-const ROOT: usize = 0;
+pub const ROOT: usize = 0;
 
 /// For a folded key, when its last events started, newest first. Between calls, no key is folded.
 pub type Recent = Option<Box<[Time]>>;
@@ -33,8 +33,8 @@ struct Node {
     exits: Vec<Exit>,
     /// The longest proper suffix of the path that is a path too.
     suffix: usize,
-    /// It or a suffix gives an output.
-    has_outputs: bool,
+    /// Its own and those of its suffixes, each with how many events ago its run entered.
+    outputs: Vec<(OutputId, usize)>,
 }
 
 pub struct Trie {
@@ -59,7 +59,7 @@ impl Trie {
         {
             return None;
         }
-        let root = Node { depth: 0, exits: Vec::new(), suffix: ROOT, has_outputs: false };
+        let root = Node { depth: 0, exits: Vec::new(), suffix: ROOT, outputs: Vec::new() };
         let mut trie =
             Self { nodes: vec![root], next: Vec::new(), width, node_of: vec![ROOT; model.states.len()] };
         let mut at = ROOT;
@@ -88,9 +88,10 @@ impl Trie {
             let child = self.nodes.len();
             let suffix = std::mem::replace(&mut self.next[row + symbol.index()], child as u32) as usize;
             exits.iter().for_each(|exit| self.node_of[exit.target] = child);
-            let has_outputs = self.nodes[suffix].has_outputs
-                || exits.iter().any(|exit| model.outputs_of(exit).next().is_some());
-            self.nodes.push(Node { depth: self.nodes[parent].depth + 1, exits, suffix, has_outputs });
+            let ago = self.nodes[parent].depth;
+            let own = exits.iter().flat_map(|exit| model.outputs_of(exit)).map(|output| (output, ago));
+            let outputs = own.chain(self.nodes[suffix].outputs.iter().copied()).collect();
+            self.nodes.push(Node { depth: ago + 1, exits, suffix, outputs });
         }
     }
 
@@ -108,10 +109,8 @@ impl Trie {
 
     /// Handles an event for which the key's tokens are all alive and ready, counting the visit to its node.
     /// Returns false, changing nothing, if the trie cannot stand in for those tokens.
-    #[inline]
     pub fn step(
         &self,
-        model: &Model,
         slot: &mut Slot<Recent>,
         event: &Event,
         notes: &mut Notes,
@@ -125,24 +124,40 @@ impl Trie {
                 None => return false,
             },
         };
-        let to = self.next[from * self.width + event.symbol.index().min(self.width - 1)] as usize;
+        let to = self.next(from, event.symbol);
         slot.tokens.clear();
         if to == ROOT {
             notes.outcome(event, Outcome::Unmatched);
             return true;
         }
-        slot.tokens.push(Token::placed(event, to.into(), StateId::ENTRY, event.start));
         let recent = slot.run.get_or_insert_with(|| vec![0; self.depth()].into());
+        slot.tokens.push(self.arrive(to, recent, event, notes, visits));
+        true
+    }
+
+    #[inline(always)]
+    pub fn next(&self, node: usize, symbol: SymbolId) -> usize {
+        self.next[node * self.width + symbol.index().min(self.width - 1)] as usize
+    }
+
+    /// Gives the token of a folded key that has come to a node other than the root.
+    #[inline(always)]
+    pub fn arrive(
+        &self,
+        to: usize,
+        recent: &mut [Time],
+        event: &Event,
+        notes: &mut Notes,
+        visits: &mut [u32],
+    ) -> Token {
         recent.iter_mut().fold(event.start, |newer, start| std::mem::replace(start, newer));
         visits[to] += 1;
         let node = &self.nodes[to];
         if node.depth == 1 {
             notes.outcome(event, Outcome::Entered);
         }
-        if node.has_outputs {
-            self.taken(to).for_each(|(exit, ago)| notes.outputs(model, event, exit, recent[ago]));
-        }
-        true
+        node.outputs.iter().for_each(|&(output, ago)| notes.output(event, output, recent[ago]));
+        Token::placed(event, to.into(), StateId::ENTRY, event.start)
     }
 
     /// The node that stands for the key's tokens. There is none if they date from another model or threshold.

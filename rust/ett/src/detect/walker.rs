@@ -11,7 +11,7 @@ use crate::{
     token::{self, Token},
 };
 
-use super::trie::{Recent, Trie};
+use super::trie::{ROOT, Recent, Trie};
 
 pub struct Detecting<'a> {
     model: &'a Model,
@@ -39,7 +39,27 @@ impl Walker for Detecting<'_> {
         self.model.entries(event.symbol).iter().any(|entry| self.model.support(entry) >= self.threshold)
     }
 
-    #[inline]
+    fn touch(recent: &Recent) -> i64 {
+        recent.as_deref().map_or(0, |recent| recent[0] ^ recent[recent.len() - 1])
+    }
+
+    #[inline(always)]
+    fn shortcut(&mut self, slot: &mut Slot<Recent>, event: &Event) -> bool {
+        let (Some(trie), [token], Some(recent)) = (self.trie, &mut slot.tokens[..], &mut slot.run) else {
+            return false;
+        };
+        let to = trie.next(token.state.index(), event.symbol);
+        let goes_on = to != ROOT
+            && self.decay.spares(token, event.start, event.sequence)
+            && self.ties.is_ready(token, event.start);
+        if goes_on {
+            (*token, slot.last_start) =
+                (trie.arrive(to, recent, event, &mut self.notes, &mut self.visits), event.start);
+        }
+        goes_on
+    }
+
+    #[inline(never)]
     fn walk(&mut self, slot: &mut Slot<Recent>, event: &Event) {
         slot.last_start = event.start;
         if let Some(trie) = self.trie {
@@ -49,7 +69,7 @@ impl Walker for Detecting<'_> {
                 slot.tokens.clear();
             }
             let is_ready = slot.tokens.first().is_none_or(|token| self.ties.is_ready(token, event.start));
-            if is_ready && trie.step(self.model, slot, event, &mut self.notes, &mut self.visits) {
+            if is_ready && trie.step(slot, event, &mut self.notes, &mut self.visits) {
                 return;
             }
             trie.unfold(self.model, slot);

@@ -6,6 +6,7 @@
 mod key;
 mod lags;
 mod lane;
+mod piece;
 mod router;
 mod shard;
 

@@ -1,26 +1,20 @@
 //! Takes a slice's events to their keys' slots, on all cores.
 
-use std::{
-    ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-        mpsc::{self, RecvTimeoutError},
-    },
-    time::Duration,
+use std::{ops::Range, sync::Arc};
+
+use ettflow_values::{
+    crew::{self, Crew},
+    interrupt::{self, Interrupted, ROWS_BETWEEN_CHECKS},
 };
 
-use ettflow_values::interrupt::{self, Interrupted, ROWS_BETWEEN_CHECKS};
-use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
-
 use super::{
-    Lane, Slot, Tag,
-    lane::{SHARDS, SWEPT_PER_EVENT, shard_of},
+    Lane, Slot,
+    lane::{SHARDS, SWEPT_PER_EVENT},
+    piece::{PIECE, Piece, Routed, Sorter},
     shard::Shard,
 };
 use crate::{
-    events::{Event, Slice, Time},
-    ids::SymbolId,
+    events::{Event, Slice},
     model::Model,
     options::Options,
     report::Report,
@@ -30,7 +24,6 @@ use crate::{
 const SHORTEST_ROUND: usize = 4096;
 /// Bounds the routing buffers, and how far dead keys can pile up between sweeps.
 const LONGEST_ROUND: usize = 1 << 19;
-const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// What one worker does with an event, given its key's slot.
 pub trait Walker: Send {
@@ -41,67 +34,66 @@ pub trait Walker: Send {
         true
     }
 
+    /// Reads a word of each part of a run's memory that most events need, to bring it into the cache.
+    fn touch(run: &Self::Run) -> i64;
+
+    /// What [`Self::walk`] does with nearly every event, at a fraction of the cost. It leaves the key a token.
+    /// With any other event it changes nothing, and returns false.
+    fn shortcut(&mut self, slot: &mut Slot<Self::Run>, event: &Event) -> bool;
+
     fn walk(&mut self, slot: &mut Slot<Self::Run>, event: &Event);
 }
 
-/// An event on the way to its shard, with all that most events need, so that the columns are read in order.
-struct Routed {
-    key: Tag,
-    start: Time,
-    position: u32,
-    symbol: SymbolId,
-}
-
-type ByShard = [Vec<Routed>; SHARDS];
-
 pub struct Router<'a> {
     pub slice: &'a Slice<'a>,
-    /// Made for each call: a process-wide pool would hang in the child of a `fork`.
-    pool: Option<ThreadPool>,
-    /// One for each thread, in the order of the events that they hold.
-    buffers: Vec<ByShard>,
+    crew: Option<Crew>,
+    /// Kept from round to round, for their memory.
+    pieces: Vec<Piece>,
     /// The limit on keys, if new ones may have to be turned away. Events then go one by one.
     pub door: Option<usize>,
+    takes_shortcuts: bool,
 }
 
 impl<'a> Router<'a> {
     pub fn new(slice: &'a Slice<'a>, options: &Options, may_outgrow: bool) -> Self {
-        let (threads, door) =
-            (options.threads, (may_outgrow && options.sheds_load).then_some(options.max_keys));
-        let build = || ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0).min(SHARDS)).build().ok();
-        let pool = if slice.len() > SHORTEST_ROUND && door.is_none() { build() } else { None };
-        let pieces = pool.as_ref().map_or(0, ThreadPool::current_num_threads);
-        Self {
-            slice,
-            pool,
-            door,
-            buffers: (0..pieces).map(|_| std::array::from_fn(|_| Vec::new())).collect(),
-        }
+        let door = (may_outgrow && options.sheds_load).then_some(options.max_keys);
+        let is_shared = slice.len() > SHORTEST_ROUND && door.is_none();
+        let crew = is_shared.then(|| Crew::new(crew::threads(options.threads).min(SHARDS)));
+        Self { slice, crew, door, pieces: Vec::new(), takes_shortcuts: options.takes_shortcuts }
     }
 
     pub fn is_parallel(&self) -> bool {
-        self.pool.is_some()
+        self.crew.is_some()
     }
 
-    /// The slice in stretches. They start short, since learning can share out only what the model already knows.
+    /// The slice in stretches. A lane's first are short, since learning can share out only what the model already knows.
     pub fn rounds(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let len = self.slice.len();
+        let (len, before) =
+            (self.slice.len(), (self.slice.sequence(0) - 1).min(LONGEST_ROUND as u64) as usize);
         // At the door, dead keys make room between rounds.
         let longest =
             self.door.map_or(LONGEST_ROUND, |limit| (limit / SWEPT_PER_EVENT).clamp(1, LONGEST_ROUND));
         let from = move |start: usize| {
-            (start < len).then(|| start..len.min(start + start.max(SHORTEST_ROUND).min(longest)))
+            (start < len).then(|| start..len.min(start + (before + start).max(SHORTEST_ROUND).min(longest)))
         };
         std::iter::successors(from(0), move |round| from(round.end))
     }
 
     /// As [`Lane::revise`], on all cores.
-    pub fn revise<R: Clone + Send + Sync>(&self, lane: &mut Lane<R>, visit: impl Fn(&mut Slot<R>) + Sync) {
-        match &self.pool {
-            Some(pool) => pool
-                .install(|| lane.shards.par_iter_mut().for_each(|shard| Arc::make_mut(shard).revise(&visit))),
-            None => lane.revise(visit),
-        }
+    pub fn revise<R: Clone + Send + Sync>(
+        &self,
+        lane: &mut Lane<R>,
+        visit: impl Fn(&mut Slot<R>) + Sync,
+    ) -> Result<(), Interrupted> {
+        let Some(crew) = &self.crew else {
+            lane.revise(visit);
+            return Ok(());
+        };
+        crew.map(lane.shards.iter_mut(), |shard| {
+            Arc::make_mut(shard).revise(&visit);
+            Ok(())
+        })
+        .map(drop)
     }
 
     /// Has walkers handle the events of `round`, each key's in order, and returns the walkers.
@@ -113,8 +105,8 @@ impl<'a> Router<'a> {
         report: &mut Report,
         new_walker: impl Fn() -> W + Sync + Send,
     ) -> Result<Vec<W>, Interrupted> {
-        let Self { slice, pool, buffers, door } = self;
-        let Some(pool) = pool else {
+        let Self { slice, ref crew, ref mut pieces, door, takes_shortcuts, .. } = *self;
+        let Some(crew) = crew else {
             let mut walker = new_walker();
             for position in round {
                 interrupt::check_at(position)?;
@@ -123,90 +115,60 @@ impl<'a> Router<'a> {
                 let key = slice.key(position);
                 match door.and_then(|limit| lane.refusal(key, limit)).filter(|_| walker.would_enter(&event)) {
                     Some(refusal) => report.turn_away(slice.row(position), refusal),
-                    None => lane.visit(key, |slot| walker.walk(slot, &event)),
+                    None => lane.visit(key, |slot| {
+                        if !(takes_shortcuts && walker.shortcut(slot, &event)) {
+                            walker.walk(slot, &event);
+                        }
+                    }),
                 }
             }
             return Ok(vec![walker]);
         };
-        let piece = round.len().div_ceil(buffers.len());
-        attend(pool, |is_stopped| {
-            buffers.par_iter_mut().enumerate().for_each(|(index, by_shard)| {
-                let start = round.start + index * piece;
-                route(slice, model, start..round.end.min(start + piece), by_shard);
+        pieces.resize_with(round.len().div_ceil(PIECE), Piece::default);
+        crew.share(round.clone().step_by(PIECE).zip(pieces.iter_mut()), |unsorted| {
+            let mut sorter = Sorter::default();
+            unsorted.for_each(|(start, piece)| {
+                sorter.sort(slice, model, start..round.end.min(start + PIECE), piece)
             });
-            let shards = lane.shards.par_iter_mut().enumerate();
-            shards
-                .fold(&new_walker, |mut walker, (index, shard)| {
-                    walk_shard(
-                        slice,
-                        Arc::make_mut(shard),
-                        buffers.iter().map(|by_shard| &by_shard[index][..]),
-                        &mut walker,
-                        is_stopped,
-                    );
-                    walker
-                })
-                .collect()
+            Ok(())
+        })?;
+        crew.share(lane.shards.iter_mut().enumerate(), |shards| {
+            let (mut walker, mut events) = (new_walker(), Vec::new());
+            for (index, shard) in shards {
+                events.clear();
+                pieces.iter().for_each(|piece| events.extend_from_slice(piece.of_shard(index)));
+                walk_shard(slice, Arc::make_mut(shard), &events, &mut walker, takes_shortcuts)?;
+            }
+            Ok(walker)
         })
     }
 }
 
-/// Has the pool do some work, while this thread checks for an interruption, and then tells the work of it.
-fn attend<T: Send + Default>(
-    pool: &ThreadPool,
-    work: impl FnOnce(&AtomicBool) -> T + Send,
-) -> Result<T, Interrupted> {
-    let (is_stopped, (sender, receiver)) = (&AtomicBool::new(false), mpsc::channel());
-    pool.in_place_scope(|scope| {
-        scope.spawn(move |_| _ = sender.send(work(is_stopped)));
-        loop {
-            interrupt::check().inspect_err(|_| is_stopped.store(true, Relaxed))?;
-            match receiver.recv_timeout(CHECK_EVERY) {
-                Err(RecvTimeoutError::Timeout) => {}
-                // Work that gave nothing has panicked, which the scope passes on.
-                done => return Ok(done.unwrap_or_default()),
-            }
-        }
-    })
-}
-
-fn route(slice: &Slice, model: &Model, positions: Range<usize>, by_shard: &mut ByShard) {
-    by_shard.iter_mut().for_each(Vec::clear);
-    for position in positions {
-        let key = Tag::of(slice.key(position));
-        let symbol = model.symbol(slice.symbol(position));
-        by_shard[shard_of(key)].push(Routed {
-            key,
-            start: slice.start(position),
-            position: position as u32,
-            symbol,
-        });
-    }
-}
-
-fn walk_shard<'a, W: Walker>(
+fn walk_shard<W: Walker>(
     slice: &Slice,
     shard: &mut Shard<W::Run>,
-    pieces: impl Iterator<Item = &'a [Routed]>,
+    events: &[Routed],
     walker: &mut W,
-    is_stopped: &AtomicBool,
-) {
-    let mut found = Vec::new();
+    takes_shortcuts: bool,
+) -> Result<(), Interrupted> {
+    let found = &mut [0; ROWS_BETWEEN_CHECKS];
+    if events.len() >= shard.slots.len() {
+        shard.warm(W::touch);
+    }
     let mut emptied = Vec::new();
-    for piece in pieces.flat_map(|piece| piece.chunks(ROWS_BETWEEN_CHECKS)) {
-        if is_stopped.load(Relaxed) {
-            return;
-        }
+    for piece in events.chunks(ROWS_BETWEEN_CHECKS) {
+        interrupt::check()?;
         // Looking keys up ahead, in a loop of its own, lets the processor overlap the cache misses.
-        found.clear();
-        found.extend(
-            piece.iter().map(|routed| shard.find_or_add(routed.key, || slice.key(routed.position as usize))),
-        );
-        for (routed, &at) in piece.iter().zip(&found) {
+        for (routed, at) in piece.iter().zip(&mut *found) {
+            *at = shard.find_or_add(routed.key, || slice.key(routed.position as usize));
+        }
+        for (routed, &at) in piece.iter().zip(&*found) {
             let slot = &mut shard.slots[at];
-            walker.walk(slot, &slice.event(routed.position as usize, routed.symbol, routed.start));
-            if slot.tokens.is_empty() {
-                emptied.push(at);
+            // Made anew for each, so that the shortcut can keep it in registers.
+            let event = || slice.event(routed.position as usize, routed.symbol, routed.start);
+            if !(takes_shortcuts && walker.shortcut(slot, &event())) {
+                walker.walk(slot, &event());
+                emptied.extend(slot.tokens.is_empty().then_some(at));
             }
         }
     }
@@ -214,4 +176,5 @@ fn walk_shard<'a, W: Walker>(
     emptied.sort_unstable();
     emptied.dedup();
     emptied.into_iter().rev().for_each(|at| shard.release(at));
+    Ok(())
 }

@@ -62,6 +62,20 @@ impl<R> Shard<R> {
         }
     }
 
+    /// Brings it into the cache. Read in order, its memory comes several times as fast as events would fetch it.
+    #[inline(never)]
+    pub fn warm(&self, touch: impl Fn(&R) -> i64) {
+        let word = |slot: &Slot<R>| {
+            slot.last_start ^ slot.tokens.len() as i64 ^ i64::from(slot.key.tag.is_exact()) ^ touch(&slot.run)
+        };
+        std::hint::black_box((
+            self.index.iter().max(),
+            self.slots.iter().fold(0, |all, slot| all ^ word(slot)),
+        ));
+    }
+
+    #[cold]
+    #[inline(never)]
     fn add(&mut self, slot: Slot<R>) -> usize {
         let (at, hash) = (self.slots.len(), slot.key.tag.hash());
         if at == self.slots.capacity() && at < SMALL {

@@ -14,8 +14,13 @@ pub struct Names {
 impl Names {
     #[inline(always)]
     pub fn find(&self, name: &str) -> Option<u32> {
-        let tag = Tag::of(name);
-        let is_it = |&(other, id): &(Tag, u32)| other == tag && (tag.is_exact() || **self.name(id) == *name);
+        self.find_tagged(Tag::of(name), || name)
+    }
+
+    #[inline(always)]
+    pub fn find_tagged<'a>(&self, tag: Tag, name: impl Fn() -> &'a str) -> Option<u32> {
+        let is_it =
+            |&(other, id): &(Tag, u32)| other == tag && (tag.is_exact() || **self.name(id) == *name());
         self.index.find(tag.hash(), is_it).map(|&(_, id)| id)
     }
 

@@ -72,7 +72,7 @@ impl Inspector<'_> {
         let since_odd = trail.since_odd.saturating_add(u8::from(!trail.is_repeat(symbol)));
         slot.run.trail.since_odd = if is_odd_step { 0 } else { since_odd };
         if !self.odd.is_empty() {
-            self.notice_odd(slot, step.when(), step.source, Some(step.name()));
+            self.notice_odd(slot, step.when(), step.source, Some(step));
         }
         slot.run.trail.is_hurried |= step.slice.is_retimed(event.position as usize);
         let beat = timed.and_then(|timed| self.weigh_time(slot, step, standard, &timed));
@@ -205,7 +205,7 @@ impl Inspector<'_> {
 
     /// Passes on what the checks have found at an `event`, or else at the end.
     #[inline(never)]
-    fn notice_odd(&mut self, slot: &mut RunSlot, when: When, state: StateId, event: Option<&str>) {
+    fn notice_odd(&mut self, slot: &mut RunSlot, when: When, state: StateId, event: Option<&Step>) {
         if self.odd.is_empty() {
             return;
         }
@@ -224,6 +224,7 @@ impl Inspector<'_> {
             trail.held = (!self.odd.is_empty()).then(|| Box::new(self.odd.drain(..).collect()));
             return;
         }
+        let event = event.map(Step::name);
         let greatest = self.odd.drain(..).take(MOST_DOUBTS);
         let doubts = greatest.map(|oddity| habits.doubt(&oddity, trail, event.unwrap_or_default())).collect();
         let after = match trail.last[1] {

@@ -9,11 +9,11 @@ use super::{
     Monitoring,
     counting::Step,
     finding::{self, Finding, Kind},
-    inspector::{Inspector, MonitoredRun, RunSlot, Voice},
+    inspector::{Inspector, MonitoredRun, RunSlot, Voice, after},
     norm::Norm,
     notice::{Notice, Observed},
     timing,
-    trail::STRANGER,
+    trail::{STRANGER, Trail},
     wording,
 };
 use crate::{
@@ -42,7 +42,23 @@ pub struct Inspecting<'a> {
 impl Walker for Inspecting<'_> {
     type Run = MonitoredRun;
 
-    #[inline]
+    fn touch(run: &MonitoredRun) -> i64 {
+        let Trail { seen, repeats, ages, held, .. } = &run.trail;
+        let lengths = repeats.len() + held.as_ref().map_or(0, |held| held.len());
+        run.progress.since
+            ^ run.heard
+            ^ i64::from(seen.has(0))
+            ^ lengths as i64
+            ^ i64::from(ages[0].to_bits() ^ run.runs)
+    }
+
+    #[inline(always)]
+    fn shortcut(&mut self, slot: &mut RunSlot, event: &Event) -> bool {
+        !self.inspector.rules.clock.interrupts(slot, slot.run.voice == Voice::Paused, event)
+            && self.step_normally(slot, event)
+    }
+
+    #[inline(never)]
     fn walk(&mut self, slot: &mut RunSlot, event: &Event) {
         if self.inspector.rules.clock.interrupts(slot, slot.run.voice == Voice::Paused, event) {
             self.catch_up(slot, event);
@@ -55,7 +71,7 @@ impl Walker for Inspecting<'_> {
                 // No later step of a machine is timed from before the stop.
                 slot.run.trail.recent.fill(STRANGER);
             }
-        } else if !self.step_normally(slot, event) {
+        } else {
             self.catch_up(slot, event);
             self.step(slot, event);
         }
@@ -83,10 +99,11 @@ impl<'a> Inspecting<'a> {
 
     /// What [`Self::step`] does with nearly every event, at a fraction of the cost: one ready token takes
     /// one frequent transition to another symbol, in good time. Otherwise it changes nothing.
-    #[inline]
+    #[inline(always)]
     fn step_normally(&mut self, slot: &mut RunSlot, event: &Event) -> bool {
         let (Norm { model, merged_state, oldest_state, .. }, rules) = (self.norm, self.inspector.rules);
-        let (timing, silence) = (&self.norm.standard(slot).timing, self.inspector.earliest_silence(slot));
+        let standard = self.norm.standard(slot);
+        let (timing, silence) = (&standard.timing, self.inspector.earliest_silence(slot));
         let [token] = &mut slot.tokens[..] else { return false };
         let Some(&state) = merged_state.get(token.state.index()) else { return false };
         let [exit] = model.exits(state, event.symbol) else { return false };
@@ -109,7 +126,11 @@ impl<'a> Inspecting<'a> {
             (run.took_frequent, run.stalls, run.stranger) = (true, 0, 0);
             let step = self.take_on(slot, event, state, false);
             self.inspector.count(slot, &step);
-            self.inspector.set_alarm(slot);
+            // Mostly an earlier event's alarm is still ahead, and comes before any that this one could set.
+            let soonest = timing.patience[exit.target].limit.min(standard.silence).min(rules.decay.time);
+            if slot.run.alarm > after(event.start, soonest) {
+                self.inspector.set_alarm(slot);
+            }
         }
         is_normal
     }

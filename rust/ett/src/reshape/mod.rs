@@ -11,7 +11,12 @@ pub use self::{
     compress::{Call, Child, Sharing},
     grouping::Grouping,
 };
-use crate::{ids::StateId, keys::Lane, token, transducer::Transducer};
+use crate::{
+    ids::{StateId, numbered},
+    keys::Lane,
+    token,
+    transducer::Transducer,
+};
 
 impl Transducer {
     /// Makes corresponding states of different machines one.
@@ -26,6 +31,9 @@ impl Transducer {
         let (model, renumbered) = grouping.apply(&self.model);
         self.model = model;
         self.sharing = Sharing::default();
+        if numbered(&renumbered.states).all(|(old, new): (StateId, _)| old == *new) {
+            return;
+        }
         move_tokens(&mut self.learning, &renumbered.states);
         move_tokens(&mut self.detection, &renumbered.states);
         move_tokens(&mut self.monitoring, &renumbered.states);

@@ -131,6 +131,7 @@ impl Options {
             max_keys: self.max_keys.size(),
             sheds_load,
             threads: self.threads.map(Whole::size),
+            takes_shortcuts: true,
         })
     }
 

@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, Float64Array, Int64Array, StringArray};
 use ettflow_mining::{self as mining, Finding, Findings, History, Progress};
+use ettflow_values::crew;
 use rayon::ThreadPoolBuilder;
 
 pub use self::{labels::LabelTable, shaping::Shaping};
 use crate::{
     Error, Pass, Result,
     detector::{Detector, Events},
-    spec::{Duration, Name, wrong},
+    spec::{Duration, Name, Whole, wrong},
     table::{Column, Streams, Table},
 };
 
@@ -73,8 +74,8 @@ pub fn mine(
     };
     let labels = labels::read(&tables, &detector.reader, &history, options, &mut notes)?;
 
-    let pool =
-        ThreadPoolBuilder::new().num_threads(detector.options.threads.map_or(0, |most| most.size().min(256)));
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(crew::threads(detector.options.threads.map(Whole::size)).min(256));
     let pool = pool.build().map_err(|error| Error::Limit(format!("no thread can be started: {error}")))?;
     let before = options.before.as_ref().map(|before| before.nanos);
     let how = mining::Options { before, min_precision: options.min_precision };

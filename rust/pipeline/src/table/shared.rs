@@ -2,14 +2,14 @@
 
 use std::thread;
 
+use ettflow_values::crew;
+
 /// Fewer rows take less time than starting a thread.
 const LEAST_ROWS: usize = 1 << 18;
 
 /// How many of so many rows each thread takes, with at most `threads`, or else as many as the transducer has.
 pub(super) fn rows_each(rows: usize, threads: Option<usize>) -> usize {
-    let asked = || std::env::var("RAYON_NUM_THREADS").ok()?.parse().ok().filter(|&threads| threads > 0);
-    let cores = || asked().unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-    if rows <= LEAST_ROWS { LEAST_ROWS } else { rows.div_ceil(threads.unwrap_or_else(cores)).max(LEAST_ROWS) }
+    if rows <= LEAST_ROWS { LEAST_ROWS } else { rows.div_ceil(crew::threads(threads)).max(LEAST_ROWS) }
 }
 
 /// Whether `holds` for all pieces. The first is this thread's own.
