@@ -133,6 +133,9 @@ pub(crate) fn check_shape<'a>(
     Err(Error::Data("the columns differ from those expected in number, type or length".to_owned()))
 }
 
+/// A list for each event grows with the square of a window, so this limit on a column is met first.
+pub(crate) const MAX_ITEMS: i32 = 200_000_000;
+
 /// A column of output. A value of another type is written as null.
 #[derive(Debug)]
 pub(crate) enum Builder {
@@ -187,8 +190,6 @@ impl Builder {
             }
             (Self::String(builder), _) => builder.append_null(),
             (Self::List { offsets, present, items }, _) => {
-                // A list for each event grows with the square of a window, so this limit is met first.
-                const MAX_ITEMS: i32 = 200_000_000;
                 let list = if let Value::List(list) = value { &list[..] } else { &[] };
                 let start = offsets.last().map_or(0, |&end| end as usize);
                 offsets.push(offset(start + list.len(), MAX_ITEMS, "items of lists")?);

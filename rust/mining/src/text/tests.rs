@@ -39,7 +39,7 @@ fn by_the_rules(
     let columns =
         vec![column(events.iter().map(|e| e.0).collect()), column(events.iter().map(|e| e.1).collect())];
     let table = Table { stream: 0, times: events.iter().map(|event| event.2).collect(), columns };
-    let limits = Limits { partial_matches: 9999, keys: 9, burst: 9999, sheds_load: false };
+    let limits = Limits::new(9999, 9, 9999, false, None);
     let made = Engine::new(Arc::new(plan), limits).apply(&Slice {
         tables: vec![table],
         until: None,

@@ -42,6 +42,7 @@ options! {
         time_unit: String = "s",
         time_format: Option<String>,
         timezone: String = "UTC",
+        threads: Option<Whole<1>>,
     }
 }
 
@@ -73,7 +74,13 @@ impl Options {
     fn limits(&self) -> Limits {
         let (partial_matches, keys, burst) =
             (self.max_partial_matches.size(), self.max_keys.size(), self.max_burst.size());
-        Limits { partial_matches, keys, burst, sheds_load: self.overflow == Overflow::Drop }
+        Limits::new(
+            partial_matches,
+            keys,
+            burst,
+            self.overflow == Overflow::Drop,
+            self.threads.map(Whole::size),
+        )
     }
 }
 

@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 use crate::value::Value;
 
 /// Past this many, the oldest ends early. That may give a row too many, but never one too few.
-const MOST_HOLDS: usize = 1_000_000;
+pub const MOST_HOLDS: usize = 1_000_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Holds {

@@ -3,6 +3,7 @@
 mod holds;
 mod input;
 mod output;
+mod parts;
 mod pass;
 mod query;
 mod room;
@@ -30,12 +31,22 @@ pub struct Limits {
     pub burst: usize,
     /// At the first two limits, drop the oldest match or skip the new key's event, instead of failing.
     pub sheds_load: bool,
+    /// None: one for each core.
+    pub threads: Option<usize>,
+    /// The most values that one query's counts may hold in lists. Few runs can hold very many.
+    collected: usize,
 }
 
 impl Limits {
-    /// The most values that one query's counts may hold in lists. Few runs can hold very many.
-    fn collected(&self) -> usize {
-        self.partial_matches.saturating_mul(10).max(10_000_000)
+    pub fn new(
+        partial_matches: usize,
+        keys: usize,
+        burst: usize,
+        sheds_load: bool,
+        threads: Option<usize>,
+    ) -> Self {
+        let collected = partial_matches.saturating_mul(10).max(10_000_000);
+        Self { partial_matches, keys, burst, sheds_load, threads, collected }
     }
 
     /// Where load is shed, the most bytes of long texts that one query's runs may hold.
@@ -47,7 +58,7 @@ impl Limits {
     fn are_exceeded_by(&self, state: &QueryState) -> bool {
         state.matcher.as_ref().is_some_and(|matcher| {
             let partial = matcher.partial_matches();
-            let is_heavy = matcher.collected() > self.collected() || matcher.long_text() > self.long_text();
+            let is_heavy = matcher.collected() > self.collected || matcher.long_text() > self.long_text();
             partial > self.partial_matches || is_heavy && partial > 0
         })
     }
@@ -122,8 +133,11 @@ impl Machine for Engine {
     }
 
     fn apply(&mut self, slice: &Slice) -> Result<Output, Error> {
-        let plan = Arc::clone(&self.plan);
-        Pass::new(&plan, self).run(slice)
+        let output = match self.apply_in_parts(slice)? {
+            Some(output) => output,
+            None => Pass::new(&Arc::clone(&self.plan), self).run(slice)?,
+        };
+        Ok(Output { skipped: output.skipped + slice.untimed(), ..output })
     }
 
     fn size(&self) -> usize {

@@ -6,11 +6,13 @@ use arrow_array::{
     ArrayRef, Int64Array, LargeStringArray, TimestampNanosecondArray, cast::AsArray,
     types::TimestampNanosecondType,
 };
+use arrow_select::interleave::interleave;
+use ettflow_values::crew::Crew;
 
 use crate::{
-    columns::Builder,
+    columns::{Builder, MAX_ITEMS},
     error::Error,
-    plan::Stream,
+    plan::{Plan, Stream},
     value::{FIRST_FIELD, Row, Value},
 };
 
@@ -27,13 +29,20 @@ pub struct Output {
     pub turned_away: usize,
 }
 
+impl Output {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let streams = plan.streams.iter().map(|_| None).collect();
+        Self { streams, dropped: vec![0; plan.queries.len()], ..Self::default() }
+    }
+}
+
 #[derive(Debug)]
 pub struct Rows {
     /// The stream's fields, then the time.
     pub columns: Vec<ArrayRef>,
     /// The number of each row among those of all streams, in stretches that count up by one.
     order: Vec<Range<i64>>,
-    /// Ends with the last row that has one. Kept as values, since few callers want them.
+    /// It may end with the last row that has one. Kept as values, since few callers want them.
     keys: Vec<Value>,
 }
 
@@ -86,10 +95,7 @@ impl RowsBuilder {
             self.keys.push(key.clone());
         }
         self.times.push(time);
-        match self.order.last_mut() {
-            Some(stretch) if stretch.end == number => stretch.end += 1,
-            _ => self.order.push(number..number + 1),
-        }
+        count_on(&mut self.order, number);
         self.fields.iter_mut().zip(&row[FIRST_FIELD..]).try_for_each(|(builder, value)| builder.push(value))
     }
 
@@ -97,5 +103,62 @@ impl RowsBuilder {
         let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(self.times).with_timezone("UTC"));
         let columns = self.fields.into_iter().map(Builder::finish).chain([times]).collect();
         Rows { columns, order: self.order, keys: self.keys }
+    }
+}
+
+#[inline]
+fn count_on(order: &mut Vec<Range<i64>>, number: i64) {
+    match order.last_mut() {
+        Some(stretch) if stretch.end == number => stretch.end += 1,
+        _ => order.push(number..number + 1),
+    }
+}
+
+/// The order in which a stream's rows are taken from those of several parts.
+pub(super) struct Picks {
+    /// Each is a part and its row.
+    rows: Vec<(usize, usize)>,
+    /// By part.
+    taken: Vec<usize>,
+    order: Vec<Range<i64>>,
+}
+
+impl Picks {
+    pub fn new(parts: usize) -> Self {
+        Self { rows: Vec::new(), taken: vec![0; parts], order: Vec::new() }
+    }
+
+    pub fn any(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
+    /// The part's next row has this number among those of all streams.
+    #[inline]
+    pub fn take(&mut self, part: usize, number: i64) {
+        self.rows.push((part, self.taken[part]));
+        self.taken[part] += 1;
+        count_on(&mut self.order, number);
+    }
+
+    /// None if a column would hold more than one call's result may.
+    pub fn gather(self, parts: &[&Rows], crew: &Crew) -> Result<Option<Rows>, Error> {
+        let columns = crew.map(0..parts[0].columns.len(), |column| {
+            let arrays = Vec::from_iter(parts.iter().map(|rows| &*rows.columns[column]));
+            let items = arrays
+                .iter()
+                .filter_map(|array| array.as_list_opt::<i32>())
+                .map(|lists| lists.values().len());
+            Ok((items.sum::<usize>() <= MAX_ITEMS as usize)
+                .then(|| interleave(&arrays, &self.rows).ok())
+                .flatten())
+        })?;
+        let key = |&(part, row): &(usize, usize)| parts[part].keys.get(row).cloned().unwrap_or_default();
+        let has_keys = parts.iter().any(|rows| !rows.keys.is_empty());
+        let keys = if has_keys { self.rows.iter().map(key).collect() } else { Vec::new() };
+        Ok(columns.into_iter().collect::<Option<_>>().map(|columns| Rows {
+            columns,
+            order: self.order,
+            keys,
+        }))
     }
 }

@@ -1,9 +1,8 @@
 //! One call's pass over its events and the timers between them.
 
-use arrow_array::Array;
 use ettflow_values::interrupt;
 
-use super::{Engine, Output, Slice, output::RowsBuilder, room};
+use super::{Engine, Output, Slice, Table, output::RowsBuilder, parts::Trace, room};
 use crate::{
     error::Error,
     expr::Context,
@@ -14,6 +13,9 @@ use crate::{
 
 /// Bounds the recursion from a row to the rows that it causes.
 const LONGEST_CHAIN: usize = 200;
+
+/// Few, since interruptions are checked for between them, and one event may meet every partial match.
+const READ_AT_ONCE: usize = 128;
 
 /// Boxed, to keep the result of the hot path to one word.
 type Outcome<T = ()> = Result<T, Box<Error>>;
@@ -27,44 +29,95 @@ pub struct Pass<'a> {
     /// Rows and timers since the last event.
     burst: usize,
     depth: usize,
+    /// If the engine is a part of a larger one.
+    trace: Option<Trace>,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(plan: &'a Plan, engine: &'a mut Engine) -> Self {
-        let output = Output { dropped: vec![0; plan.queries.len()], ..Output::default() };
         let builders = plan.streams.iter().map(|_| None).collect();
-        Self { plan, engine, output, builders, reported: 0, burst: 0, depth: 0 }
+        Self {
+            plan,
+            engine,
+            output: Output::of(plan),
+            builders,
+            reported: 0,
+            burst: 0,
+            depth: 0,
+            trace: None,
+        }
     }
 
     pub fn run(mut self, slice: &Slice) -> Result<Output, Error> {
-        self.handle_all(slice).map_err(|error| *error)?;
-        let streams = self.builders.into_iter().map(|builder| builder.map(RowsBuilder::finish)).collect();
-        Ok(Output { streams, ..self.output })
+        let order = slice.order()?;
+        let events =
+            order.events().enumerate().map(|(position, (_, table, at))| (position, &slice.tables[table], at));
+        self.handle_all(slice, events, slice.until).map_err(|error| *error)?;
+        Ok(self.finish())
     }
 
-    fn handle_all(&mut self, slice: &Slice) -> Outcome {
-        self.output.skipped = slice.tables.iter().map(|table| table.times.null_count()).sum();
-        let widest = slice.tables.iter().map(|table| table.columns.len()).max().unwrap_or(0);
-        let mut values = vec![Value::Null; FIRST_FIELD + widest];
-        for (done, (time, table, at)) in slice.events()?.enumerate() {
-            // More often than elsewhere, as one event may meet every partial match.
-            if done % 128 == 127 {
-                interrupt::check().map_err(Error::from)?;
+    /// Handles some of the events, each given by its position among all, its table and its row.
+    pub fn run_part<'s>(
+        mut self,
+        slice: &Slice,
+        events: impl Iterator<Item = (usize, &'s Table, usize)>,
+        until: Option<i64>,
+        trace: Trace,
+    ) -> Result<(Output, Trace), Error> {
+        (self.engine.clock.serial, self.trace) = (trace.block(0), Some(trace));
+        self.handle_all(slice, events, until).map_err(|error| *error)?;
+        let trace = self.trace.take().unwrap_or_default();
+        Ok((self.finish(), trace))
+    }
+
+    fn finish(self) -> Output {
+        let streams = self.builders.into_iter().map(|builder| builder.map(RowsBuilder::finish)).collect();
+        Output { streams, ..self.output }
+    }
+
+    fn handle_all<'s>(
+        &mut self,
+        slice: &Slice,
+        mut events: impl Iterator<Item = (usize, &'s Table, usize)>,
+        until: Option<i64>,
+    ) -> Outcome {
+        let width = FIRST_FIELD + slice.tables.iter().map(|table| table.columns.len()).max().unwrap_or(0);
+        let mut values = vec![Value::Null; width * slice.events_at_most().min(READ_AT_ONCE)];
+        let mut batch = Vec::new();
+        loop {
+            // In a loop of their own, the reads of several events wait for memory together.
+            batch.clear();
+            for (row, (position, table, at)) in values.chunks_exact_mut(width).zip(&mut events) {
+                row[FIRST_FIELD..]
+                    .iter_mut()
+                    .zip(&table.columns)
+                    .for_each(|(value, column)| column.read(at, value));
+                batch.push((position, table, table.times.value(at)));
             }
-            self.output.retimed += usize::from(time < self.engine.clock.now);
-            self.advance(time)?;
-            self.burst = 0;
-            let row = &mut values[..FIRST_FIELD + table.columns.len()];
-            row[TIME].set(Value::Integer(self.engine.clock.now));
-            for (value, column) in row[FIRST_FIELD..].iter_mut().zip(&table.columns) {
-                column.read(at, value);
+            for (row, &(position, table, time)) in values.chunks_exact_mut(width).zip(&batch) {
+                self.handle(position, table.stream, time, &mut row[..FIRST_FIELD + table.columns.len()])?;
             }
-            if self.plan.streams[table.stream].is_output {
-                self.report(table.stream, row, None)?;
+            if batch.len() < READ_AT_ONCE {
+                break;
             }
-            self.deliver(table.stream, 0, row)?;
+            interrupt::check().map_err(Error::from)?;
         }
-        slice.until.map_or(Ok(()), |time| self.advance(time))
+        until.map_or(Ok(()), |time| self.advance(time))
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, position: usize, stream: usize, time: i64, row: &mut Row) -> Outcome {
+        self.output.retimed += usize::from(time < self.engine.clock.now);
+        self.advance(time)?;
+        self.burst = 0;
+        if let Some(trace) = &self.trace {
+            self.engine.clock.serial = trace.block(position + 1);
+        }
+        row[TIME].set(Value::Integer(self.engine.clock.now));
+        if self.plan.streams[stream].is_output {
+            self.report(stream, row, None)?;
+        }
+        self.deliver(stream, 0, row)
     }
 
     #[inline(always)]
@@ -90,14 +143,18 @@ impl<'a> Pass<'a> {
                 .iter_mut()
                 .zip(0..)
                 .filter_map(|(state, number)| Some((state.matcher.as_mut()?.first_timer_due(time)?, number)));
-            let Some((_, number)): Option<(_, usize)> = due.min() else {
+            let Some((timer, number)): Option<(_, usize)> = due.min() else {
                 let matchers = queries.iter().filter_map(|state| state.matcher.as_ref());
                 *earliest_timer = matchers.map(Matcher::earliest_timer).min().unwrap_or(i64::MAX);
                 return Ok(());
             };
+            let before = clock.serial;
             queries[number].with_matcher(&plan.queries[number], clock, Matcher::fire);
             self.count_in_burst(&plan.queries[number])?;
             self.follow_up(number)?;
+            if let Some(trace) = &mut self.trace {
+                trace.fired(timer, before + 1..self.engine.clock.serial + 1);
+            }
         }
     }
 
@@ -160,6 +217,9 @@ impl<'a> Pass<'a> {
             Ok(None)
         } else if number < limits.keys {
             keys.insert(key.clone(), clock.now);
+            if let Some(trace) = &mut self.trace {
+                trace.keys[partition].push(clock.next_serial());
+            }
             self.open(queries, number as u32).map(|()| Some(number as u32))
         } else if limits.sheds_load {
             self.output.turned_away += 1;
@@ -204,7 +264,7 @@ impl<'a> Pass<'a> {
             } else {
                 format!(
                     "{} values in its counts' lists, the most for its max_partial_matches",
-                    limits.collected()
+                    limits.collected
                 )
             };
             let advice = "end its pattern with `within`, or raise the limit";
@@ -227,9 +287,10 @@ impl<'a> Pass<'a> {
                 "{name} ends a chain of over {LONGEST_CHAIN} queries that feed one another"
             )));
         }
-        let mut made = std::mem::take(&mut self.engine.queries[number].made);
+        let made = &mut self.engine.queries[number].made;
+        let (mut keys, mut values) = (std::mem::take(&mut made.keys), std::mem::take(&mut made.values));
         self.depth += 1;
-        for (&key, row) in made.keys.iter().zip(made.values.chunks_exact(FIRST_FIELD + target.fields.len())) {
+        for (&key, row) in keys.iter().zip(values.chunks_exact(FIRST_FIELD + target.fields.len())) {
             self.count_in_burst(query)?;
             if target.is_reported() {
                 self.report(query.target, row, query.partition.map(|partition| (partition, key)))?;
@@ -239,9 +300,10 @@ impl<'a> Pass<'a> {
             }
         }
         self.depth -= 1;
-        made.keys.clear();
-        made.values.clear();
-        self.engine.queries[number].made = made;
+        keys.clear();
+        values.clear();
+        let made = &mut self.engine.queries[number].made;
+        (made.keys, made.values) = (keys, values);
         Ok(())
     }
 
@@ -252,6 +314,10 @@ impl<'a> Pass<'a> {
             self.builders[stream].get_or_insert_with(|| RowsBuilder::new(&self.plan.streams[stream]));
         builder.push(row, self.engine.clock.now, self.reported, key.map(|(key, _)| key))?;
         self.reported += 1;
+        if let Some(trace) = &mut self.trace {
+            trace.rows.push(self.engine.clock.next_serial());
+            trace.streams.push(stream as u32);
+        }
         Ok(())
     }
 

@@ -83,7 +83,7 @@ impl Query {
         })
     }
 
-    pub(super) fn has_scopes(&self) -> bool {
+    pub(crate) fn has_scopes(&self) -> bool {
         self.select.has_aggregates() || self.regressions().next().is_some()
     }
 }

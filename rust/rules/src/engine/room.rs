@@ -34,7 +34,8 @@ impl Engine {
             return Ok(());
         }
         let (mut keys, mut groups) = (HashMap::<_, HashSet<_>>::new(), HashMap::<_, HashSet<_>>::new());
-        for (time, table, at) in slice.events()? {
+        for (time, table, at) in slice.order()?.events() {
+            let table = &slice.tables[table];
             let mut row = vec![Value::Null; FIRST_FIELD + table.columns.len()];
             row[TIME] = Value::Integer(time.max(self.clock.now));
             row[FIRST_FIELD..]

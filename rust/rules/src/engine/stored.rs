@@ -80,8 +80,9 @@ impl Engine {
     pub fn forgetting(&self, before: i64) -> Result<(Self, usize), Error> {
         let mut stored = self.store();
         let mut freed = 0;
-        for (keys, queries) in stored.partitions.iter_mut().zip(&self.plan.partitions) {
-            let mut stays: Vec<bool> = keys.iter().map(|&(_, last_seen)| last_seen >= before).collect();
+        for (partition, queries) in self.plan.partitions.iter().enumerate() {
+            let mut stays =
+                Vec::from_iter(self.partitions[partition].values().map(|&last_seen| last_seen >= before));
             for run in queries.iter().flat_map(|&number| &stored.queries[number].matcher.runs) {
                 // Anything else is the empty run that a new key would get.
                 stays[run.key as usize] |= run.begun > 0 || !run.timers.is_empty();
@@ -89,18 +90,8 @@ impl Engine {
             for hold in queries.iter().flat_map(|&number| &stored.queries[number].holds) {
                 stays[hold.key as usize] = true;
             }
-            let count_before =
-                |kept: &mut u32, &stays| Some(std::mem::replace(kept, *kept + u32::from(stays)));
-            let renumbered: Vec<u32> = stays.iter().scan(0, count_before).collect();
-            for &number in queries {
-                let stored::Query { matcher, scopes, holds } = &mut stored.queries[number];
-                matcher.runs.retain(|run| stays[run.key as usize]);
-                matcher.runs.iter_mut().for_each(|run| run.key = renumbered[run.key as usize]);
-                holds.iter_mut().for_each(|hold| hold.key = renumbered[hold.key as usize]);
-                keep(scopes, &stays);
-            }
-            keep(keys, &stays);
-            freed += stays.len() - keys.len();
+            keep_keys(&mut stored, &self.plan, partition, &stays);
+            freed += stays.len() - stored.partitions[partition].len();
         }
         let mut engine = Self::restore(Arc::clone(&self.plan), self.limits, stored)?;
         for (state, query) in engine.queries.iter_mut().zip(&self.plan.queries) {
@@ -192,6 +183,27 @@ impl From<stored::Scope> for Scope {
             groups: groups.into_iter().map(group).collect(),
         }
     }
+}
+
+/// Drops some keys of a partition, with all that its queries hold for them.
+pub(super) fn keep_keys(state: &mut stored::Engine, plan: &Plan, partition: usize, stays: &[bool]) {
+    let count_before = |kept: &mut u32, &stays| Some(std::mem::replace(kept, *kept + u32::from(stays)));
+    let renumbered: Vec<u32> = stays.iter().scan(0, count_before).collect();
+    for &number in &plan.partitions[partition] {
+        let query = &mut state.queries[number];
+        query.matcher.runs.retain(|run| stays[run.key as usize]);
+        query.holds.retain(|hold| stays[hold.key as usize]);
+        keep(&mut query.scopes, stays);
+        renumber(query, &renumbered);
+    }
+    keep(&mut state.partitions[partition], stays);
+}
+
+/// Gives a query's runs and holds the new numbers of their keys.
+pub(super) fn renumber(stored::Query { matcher, holds, .. }: &mut stored::Query, renumbered: &[u32]) {
+    let keys =
+        matcher.runs.iter_mut().map(|run| &mut run.key).chain(holds.iter_mut().map(|hold| &mut hold.key));
+    keys.for_each(|key| *key = renumbered[*key as usize]);
 }
 
 fn keep<T>(items: &mut Vec<T>, stays: &[bool]) {

@@ -1,6 +1,7 @@
 //! Syntax tree to checked plan: names are resolved, types agree, and each stream knows its readers.
 
 mod app;
+mod division;
 mod functions;
 mod names;
 mod pattern;
@@ -8,6 +9,7 @@ mod select;
 mod stages;
 mod typing;
 
+pub(crate) use self::division::Division;
 use crate::{
     error::Error,
     expr::{Expr, Place},
@@ -24,6 +26,8 @@ pub struct Plan {
     pub queries: Vec<Query>,
     /// The queries of each partition.
     pub(crate) partitions: Vec<Vec<usize>>,
+    /// None if all events must go through one engine.
+    pub(crate) division: Option<Division>,
     /// What is legal, but likely to hurt in a service that never stops.
     pub warnings: Vec<String>,
 }
@@ -112,7 +116,8 @@ impl Plan {
 
     pub fn new(text: &str) -> Result<Plan, Error> {
         let plan = syntax::parse_app(text).and_then(|app| app::plan(&app, text));
-        plan.map_err(|mistake| mistake.shown_in(text))
+        let plan = plan.map_err(|mistake| mistake.shown_in(text))?;
+        Ok(Plan { division: Division::of(&plan), ..plan })
     }
 
     /// The fields of a stream whose values are kept as the keys of partitions or groups.
