@@ -9,6 +9,8 @@ mod errors;
 mod held;
 mod hooks;
 mod live;
+#[cfg(target_os = "linux")]
+mod memory;
 mod mining;
 mod report;
 mod rules;
