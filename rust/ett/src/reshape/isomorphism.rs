@@ -10,11 +10,12 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use super::compress::Owner;
 use crate::{
     ids::{OutputId, StateId, SymbolId, TransitionId, numbered},
-    model::Model,
+    model::{Model, Transition},
 };
 
 /// An owner that repeats itself could seed one bucket without end, at a cost in the square of its size.
@@ -33,18 +34,37 @@ struct Look<'a> {
     symbol: SymbolId,
     outputs: &'a [OutputId],
     /// Sorted.
-    links: Vec<Link<'a>>,
+    links: SmallVec<[Link<'a>; 1]>,
 }
 
 /// A transition between a state and the part: the position of its other end (for a loop, the greatest),
 /// whether it leaves the state, and its outputs.
 type Link<'a> = (usize, bool, &'a [OutputId]);
 
+/// A transition as seen from one end. Growth visits every member in turn, so each visit must touch little memory.
+#[derive(Clone, Copy)]
+struct Edge<'a> {
+    id: TransitionId,
+    other: StateId,
+    leaves: bool,
+    outputs: &'a [OutputId],
+}
+
+impl<'a> Edge<'a> {
+    fn of(model: &'a Model, state: StateId, id: TransitionId) -> Self {
+        let Transition { source, target, ref outputs, .. } = model.transitions[id];
+        Self { id, other: if source == state { target } else { source }, leaves: source == state, outputs }
+    }
+}
+
+/// States next to a part, in order of their look. Of those that look alike, the oldest comes last.
+type Neighbours<'a> = SmallVec<[(Look<'a>, SmallVec<[StateId; 2]>); 1]>;
+
 /// A copy that is growing.
 struct Member {
     owner: Owner,
     states: Vec<StateId>,
-    position: HashMap<StateId, usize>,
+    positions: HashMap<StateId, u32>,
 }
 
 /// Members whose first `size` states are alike.
@@ -57,7 +77,7 @@ pub struct Search<'a> {
     model: &'a Model,
     owners: Vec<Option<Owner>>,
     /// By state: the usable transitions that touch it.
-    touching: Vec<Vec<TransitionId>>,
+    touching: Vec<SmallVec<[Edge<'a>; 2]>>,
     usable: Vec<bool>,
     /// The fewest states that a part must have, for each owner.
     least_size: HashMap<Owner, usize>,
@@ -69,12 +89,12 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(model: &'a Model, owners: Vec<Option<Owner>>, usable: Vec<bool>, ratio: f64) -> Self {
-        let mut touching = vec![Vec::new(); model.states.len()];
+        let mut touching = vec![SmallVec::new(); model.states.len()];
         for (id, transition) in numbered::<TransitionId, _>(&model.transitions).filter(|&(id, _)| usable[id])
         {
-            touching[transition.source].push(id);
+            touching[transition.source].push(Edge::of(model, transition.source, id));
             if transition.target != transition.source {
-                touching[transition.target].push(id);
+                touching[transition.target].push(Edge::of(model, transition.target, id));
             }
         }
         let mut least_size = HashMap::default();
@@ -143,7 +163,7 @@ impl<'a> Search<'a> {
 
     fn seed(&self, owner: Owner, seed: TransitionId) -> Member {
         let states = vec![self.model.transitions[seed].source, self.model.transitions[seed].target];
-        Member { owner, position: states.iter().copied().zip(0..).collect(), states }
+        Member { owner, positions: states.iter().copied().zip(0..).collect(), states }
     }
 
     fn grow(&self, members: &mut [Member]) -> Vec<Candidate> {
@@ -169,13 +189,13 @@ impl<'a> Search<'a> {
         while at < members[group[0]].states.len() {
             let mut choices: Vec<_> =
                 group.iter().map(|&member| self.neighbours(&members[member], at..at + 1)).collect();
-            let looks: Vec<_> = choices[0].keys().cloned().collect();
+            let looks: Vec<_> = choices[0].iter().map(|(look, _)| look.clone()).collect();
             for look in looks {
-                while let Some(next) = choices
-                    .iter_mut()
-                    .map(|of_member| of_member.get_mut(&look)?.pop())
-                    .collect::<Option<Vec<_>>>()
-                {
+                let take = |choices: &mut Neighbours<'a>| {
+                    let at = choices.binary_search_by(|(other, _)| other.cmp(&look)).ok()?;
+                    choices[at].1.pop()
+                };
+                while let Some(next) = choices.iter_mut().map(take).collect::<Option<Vec<_>>>() {
                     // The neighbours added just before may have made these differ.
                     let mut fresh = group
                         .iter()
@@ -198,7 +218,7 @@ impl<'a> Search<'a> {
             .map(|&member| self.neighbours(&members[member], 0..members[member].states.len()))
             .collect();
         let mut support: HashMap<&Look, usize> = HashMap::default();
-        choices.iter().flat_map(BTreeMap::keys).for_each(|look| *support.entry(look).or_default() += 1);
+        choices.iter().flatten().for_each(|(look, _)| *support.entry(look).or_default() += 1);
         let mut groups: BTreeMap<&Look, Vec<usize>> = BTreeMap::new();
         for (&member, choices) in group.iter().zip(&choices) {
             let best =
@@ -212,26 +232,25 @@ impl<'a> Search<'a> {
     }
 
     /// The states next to those at `positions` that the member does not have yet, by their look.
-    fn neighbours(
-        &self,
-        member: &Member,
-        positions: std::ops::Range<usize>,
-    ) -> BTreeMap<Look<'a>, Vec<StateId>> {
-        let touching = member.states[positions].iter().flat_map(|&state| &self.touching[state]);
+    fn neighbours(&self, member: &Member, positions: std::ops::Range<usize>) -> Neighbours<'a> {
         let ends =
-            touching.flat_map(|&id| [self.model.transitions[id].source, self.model.transitions[id].target]);
-        let mut states: Vec<_> = ends.filter(|state| !member.position.contains_key(state)).collect();
+            member.states[positions].iter().flat_map(|&state| &self.touching[state]).map(|edge| edge.other);
+        let mut states: SmallVec<[_; 4]> = ends.filter(|&state| member.position(state).is_none()).collect();
         states.sort_unstable_by_key(|&state| Reverse(state));
         states.dedup();
-        let mut by_look: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        states
-            .into_iter()
-            .for_each(|state| by_look.entry(self.look_from(member, state)).or_default().push(state));
+        let with_look = |state| (self.look_from(member, state), SmallVec::from_slice(&[state]));
+        let mut by_look: Neighbours = states.into_iter().map(with_look).collect();
+        by_look.sort_by(|(a, _), (b, _)| a.cmp(b));
+        by_look.dedup_by(|(look, state), (kept, states)| {
+            let is_alike = look == kept;
+            states.extend(is_alike.then(|| state[0]));
+            is_alike
+        });
         by_look
     }
 
     fn look_from(&self, member: &Member, state: StateId) -> Look<'a> {
-        self.look(state, &member.states, |other| member.position.get(&other).copied())
+        self.look(state, &member.states, |other| member.position(other))
     }
 
     fn look(
@@ -254,25 +273,23 @@ impl<'a> Search<'a> {
         state: StateId,
         part: &[StateId],
         position: impl Fn(StateId) -> Option<usize>,
-    ) -> Vec<(Link<'a>, TransitionId)> {
-        let link = |id: TransitionId| {
-            let transition = &self.model.transitions[id];
-            let leaves = transition.source == state;
-            let other = if leaves { transition.target } else { transition.source };
+    ) -> SmallVec<[(Link<'a>, TransitionId); 2]> {
+        let link = |Edge { id, other, leaves, outputs }: Edge<'a>| {
             let at = if other == state {
                 usize::MAX
             } else {
                 position(other).filter(|&at| part.get(at) == Some(&other))?
             };
-            self.usable[id].then_some(((at, leaves, &transition.outputs[..]), id))
+            Some(((at, leaves, outputs), id))
         };
         // From the smaller side, or a hub would cost its degree for each of its neighbours.
-        let mut links: Vec<_> = if self.touching[state].len() <= 2 * part.len() {
+        let mut links: SmallVec<_> = if self.touching[state].len() <= 2 * part.len() {
             self.touching[state].iter().copied().filter_map(link).collect()
         } else {
             let ends =
                 part.iter().flat_map(|&other| [(state, other), (other, state)]).chain([(state, state)]);
-            ends.filter_map(|(source, target)| link(self.model.transition_between(source, target)?)).collect()
+            let ids = ends.filter_map(|(source, target)| self.model.transition_between(source, target));
+            ids.filter(|&id| self.usable[id]).filter_map(|id| link(Edge::of(self.model, state, id))).collect()
         };
         links.sort_unstable();
         links
@@ -298,7 +315,7 @@ impl<'a> Search<'a> {
     fn copy(&self, member: &Member, size: usize) -> Found {
         let states = member.states[..size].to_vec();
         let transitions = states.iter().enumerate().flat_map(|(at, &state)| {
-            let links = self.links(state, &states[..at], |other| member.position.get(&other).copied());
+            let links = self.links(state, &states[..at], |other| member.position(other));
             links.into_iter().map(|(_, id)| id)
         });
         Found { owner: member.owner, transitions: transitions.collect(), states }
@@ -307,7 +324,11 @@ impl<'a> Search<'a> {
 
 impl Member {
     fn add(&mut self, state: StateId) {
-        self.position.insert(state, self.states.len());
+        self.positions.insert(state, self.states.len() as u32);
         self.states.push(state);
+    }
+
+    fn position(&self, state: StateId) -> Option<usize> {
+        self.positions.get(&state).map(|&at| at as usize)
     }
 }
