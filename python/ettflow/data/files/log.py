@@ -25,6 +25,7 @@ from ettflow.data.files.ordering import Block, Direction, Spool, Stored, blocks_
 from ettflow.data.files.part import PLACE, ROW, Part, as_string
 from ettflow.data.files.source import Batch, Request
 from ettflow.errors import CellError, DataError, OptionError, ReadingWarning
+from ettflow.support.ahead import ahead
 from ettflow.support.atomic import PathLike
 from ettflow.support.checks import some_text, some_texts
 
@@ -132,20 +133,21 @@ class Log:
                 parts = self._survey(columns, partial, first_pass.put, lambda share: progress(share / 2))
                 total, done = sum(part.rows for part in parts), 0
                 for part in parts:
-                    for block in blocks_of(part.converted(), time):
-                        rows, start = block[ROW].to_numpy(), int(nanos_of(block[:1], time)[0])
-                        stored.append((part, start, (int(rows.min()), int(rows.max())), spool.put(block)))
-                        progress(0.5 + (done := done + block.num_rows) / total / 4)
+                    with ahead(part.converted()) as converted:
+                        for block in blocks_of(converted, time):
+                            rows, start = block[ROW].to_numpy(), int(nanos_of(block[:1], time)[0])
+                            stored.append((part, start, (int(rows.min()), int(rows.max())), spool.put(block)))
+                            progress(0.5 + (done := done + block.num_rows) / total / 4)
             schema, parts, done = _common_schema(parts), _arranged(parts), 0
             blocks = [
                 Block(start, min(map(part.log_row, ends)), bind(_numbered, load, part, schema))
                 for part, start, ends, load in stored
             ]
-            for table in merged(blocks, time, ROW) if blocks else [schema.empty_table()]:
-                yield Slice(
-                    table.drop_columns([PLACE, ROW]), table[ROW].to_numpy(), table[PLACE].to_numpy(), parts
-                )
-                progress(0.75 + (done := done + table.num_rows) / max(total, 1) / 4)
+            with ahead(merged(blocks, time, ROW)) as tables:
+                for table in tables if blocks else [schema.empty_table()]:
+                    rows, places = table[ROW].to_numpy(), table[PLACE].to_numpy()
+                    yield Slice(table.drop_columns([PLACE, ROW]), rows, places, parts)
+                    progress(0.75 + (done := done + table.num_rows) / max(total, 1) / 4)
 
     def standard_columns(self, unless: Sequence[str] = ()) -> dict[str, str]:
         """The `key`, `symbol`, `time` and `end` that the format defines, as only XES does.
@@ -193,8 +195,11 @@ class Log:
                 if self._explode and format != formats.JSON:
                     _note(part.name, "it is not JSON, so it has no messages to explode")
                 noting = replace(request, note=bind(_note, part.name))
-                with closing(formats.reader(format)(stream, noting)) as batches:
-                    part.survey(watched(deriving.completed(batches, request), file), put)
+                with (
+                    closing(formats.reader(format)(stream, noting)) as batches,
+                    ahead(deriving.completed(batches, request)) as completed,
+                ):
+                    part.survey(watched(completed, file), put)
             parts.append(part)
         for name in columns.times:
             _core.Survey.agree([part.times[name] for part in parts])

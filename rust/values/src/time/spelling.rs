@@ -244,8 +244,13 @@ pub fn plain_iso(text: &str) -> Option<Spelled> {
     let offset = match *zone {
         [] => None,
         [b'Z'] => Some(0),
-        [sign @ (b'+' | b'-'), h, hh, b':', m @ b'0'..=b'5', mm] => {
-            let seconds = digits(&[h, hh]).filter(|&hours| hours < 24)? * 3600 + digits(&[m, mm])? * 60;
+        [sign @ (b'+' | b'-'), h, hh, ref minutes @ ..] => {
+            let minutes = match *minutes {
+                [] => 0,
+                [b':', m @ b'0'..=b'5', mm] | [m @ b'0'..=b'5', mm] => digits(&[m, mm])?,
+                _ => return None,
+            };
+            let seconds = digits(&[h, hh]).filter(|&hours| hours < 24)? * 3600 + minutes * 60;
             Some(if sign == b'-' { -seconds } else { seconds })
         }
         _ => return None,
@@ -331,7 +336,7 @@ mod tests {
     fn the_quick_way_agrees_with_the_pattern() {
         for date in ["2024-02-29", "2023-02-29", "0001-01-01", "2024-13-01"] {
             for clock in ["T23:59:60", " 24:00:00", "T25:00:00", "T08:00:00.5", "T08:00:00.123456789"] {
-                for zone in ["", "Z", "+05:30", "-00:30", "+24:00"] {
+                for zone in ["", "Z", "+05:30", "-00:30", "+24:00", "+0530", "-08", "+0560"] {
                     let text = format!("{date}{clock}{zone}");
                     assert_eq!(
                         plain_iso(&text),
