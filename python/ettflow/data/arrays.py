@@ -1,6 +1,6 @@
 """Arrow's columns, in the forms that the core and the compute functions take."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -16,16 +16,21 @@ Mask: TypeAlias = NDArray[np.bool_]
 _MOST_STRING_BYTES = 2**31 - 1
 
 
-def to_batch(table: pa.Table, needed: Iterable[str] | None = None) -> pa.RecordBatch:
+def to_batch(table: pa.Table, needed: tuple[str, ...] | None = None) -> pa.RecordBatch:
     """A table for the core, with only the `needed` columns if it has them all. One piece is not copied."""
-    if needed is not None:
-        present = table.schema.names
-        found = [_core.find_column(name, present) for name in needed]
-        if found and all(found):
-            table = table.select(sorted({place for places in found for place in places}))
+    if needed is not None and (places := _places(needed, tuple(table.schema.names))):
+        table = table.select(places)
     if len(batches := table.to_batches()) == 1:
         return batches[0]
     return pa.RecordBatch.from_arrays([_whole(column) for column in table.columns], table.schema.names)
+
+
+@lru_cache(64)  # a stream asks the same at each event
+def _places(needed: tuple[str, ...], present: tuple[str, ...]) -> list[int]:
+    """Those of the needed columns. None are given if any is missing, or if all columns are needed."""
+    found = [_core.find_column(name, list(present)) for name in needed]
+    places = sorted({place for places in found for place in places})
+    return places if all(found) and len(places) < len(present) else []
 
 
 def alone(column: Column, name: str) -> pa.RecordBatch:

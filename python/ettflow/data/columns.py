@@ -1,6 +1,7 @@
 """Which columns to read from a file, and as what."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ettflow.data.times import TimeReader
 
@@ -31,6 +32,10 @@ class Columns:
     written_time: str | None = None
     """The name of a further column, in which the first of `times` stays as it is written."""
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.key, *self.text, *self.times, *self.other)))
+
+    @cached_property
+    def with_all(self) -> "Columns":
+        return replace(self, all=True)

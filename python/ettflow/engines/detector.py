@@ -146,7 +146,7 @@ class Detector:
     def _handle(
         self, data: Data, columns: Columns, call: Callable[..., _core.Report], *how: object
     ) -> Result:
-        streams = tables.to_streams(data, columns if columns.all else replace(columns, all=True))
+        streams = tables.to_streams(data, columns.with_all)
         if columns.all or streams.keys() != {""}:
             return Result(call([(name, to_batch(table)) for name, table in streams.items()], *how))
         report = call([("", to_batch(streams[""], columns.names))], *how)
