@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pyarrow as pa
-from harness import best_of, in_turns, report, report_ceiling
+from harness import CALL_MICROS, best_of, call_micros, in_turns, report, report_ceiling
 from workloads import SYMBOLS, examples, fleet, polars_detect, polars_learn
 
 from ettflow import Decay, Detector, MemorisingWarning
@@ -47,7 +47,9 @@ def shown(words: list[list[str]]) -> Detector:
     return detector
 
 
-def speed_at(keys: int, learn_target: float, detect_target: float) -> None:
+def speed_at(
+    keys: int, learn_target: float = 1, detect_target: float = 1, monitor_target: float = 0.5
+) -> None:
     events, words = fleet(keys=keys), examples()
     frame = pl.DataFrame(events)
 
@@ -65,7 +67,7 @@ def speed_at(keys: int, learn_target: float, detect_target: float) -> None:
         lambda: normal.copy().monitor(events).anomalies,
     )
     report(f"learn, {keys:,} keys", learning, peer, learn_target, "events/s")
-    report(f"monitor, {keys:,} keys", monitoring, peer, 0.5, "events/s")
+    report(f"monitor, {keys:,} keys", monitoring, peer, monitor_target, "events/s")
 
     alerts = len(polars_detect(frame, words))
     detections = [lambda d=d: d.copy().detect(events).alerts for d in (taught(words), shown(words))]
@@ -77,9 +79,13 @@ def speed_at(keys: int, learn_target: float, detect_target: float) -> None:
 
 
 def speed() -> None:
-    speed_at(100_000, learn_target=1.5, detect_target=3)
-    speed_at(1_000, learn_target=1, detect_target=1)
-    speed_at(1_000_000, learn_target=1, detect_target=1)
+    speed_at(100_000, learn_target=3, detect_target=6, monitor_target=1)
+    speed_at(1_000, detect_target=4)
+    speed_at(1_000_000)
+    detector, event = taught(examples()), fleet(1, 1)
+    report_ceiling(
+        "detect, a call of one event", call_micros(lambda: detector.detect(event)), CALL_MICROS, "µs"
+    )
 
 
 def sharing_a_middle(machines: int) -> tuple[Detector, pa.Table]:
@@ -106,13 +112,12 @@ def compress() -> None:
     rates = [len(events) / best_of(RUNS, lambda d=d: d.copy().detect(events).alerts) for d in (small, plain)]
     report("detect, compressed beside plain", *rates, 0.5, "events/s")
 
+    large, _ = sharing_a_middle(10_000)
     for operation in (Detector.merge, Detector.compress):
-        seconds = []
-        for detector in (plain, sharing_a_middle(10_000)[0]):
-            copies = [detector.copy() for _ in range(RUNS)]
-            seconds.append(best_of(RUNS, lambda copies=copies, apply=operation: apply(copies.pop())))
+        copies = [[detector.copy() for _ in range(RUNS)] for detector in (plain, large)]
+        seconds = in_turns(RUNS, *(lambda own=own, apply=operation: apply(own.pop()) for own in copies))
         name = f"{operation.__name__}, 10,000 machines ({seconds[1] * 1000:.0f} ms)"
-        report_ceiling(name, seconds[1] / seconds[0], 20, "times 1,000")
+        report_ceiling(name, seconds[1] / seconds[0], 12, "times 1,000")
 
 
 def resident() -> int:

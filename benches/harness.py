@@ -1,12 +1,22 @@
 """Timing and reporting for the benchmarks, each of which runs beside its peer."""
 
+import gc
 import time
+import timeit
 from collections.abc import Callable
+
+CALL_MICROS = 15
+"""The most that a call with one event should take."""
 
 
 def best_of(runs: int, work: Callable[[], object]) -> float:
     """The seconds that the quickest of several runs took."""
     return in_turns(runs, work)[0]
+
+
+def call_micros(call: Callable[[], object], calls: int = 2000) -> float:
+    """The mean time of a short call, in the quickest of several series."""
+    return min(timeit.repeat(call, "gc.enable()", number=calls, repeat=10, globals={"gc": gc})) / calls * 1e6
 
 
 def in_turns(runs: int, *works: Callable[[], object]) -> list[float]:

@@ -3,13 +3,12 @@
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import best_of, in_turns, report, report_ceiling
+from harness import CALL_MICROS, call_micros, in_turns, report, report_ceiling
 from workloads import RULES, fleet, polars_learn, readings
 
 from ettflow import Rules
 
-TARGET = 0.4
-CALLS = 2000
+TARGET = 1.2
 
 
 def rule_speed(name: str, table: pa.Table, frame: pl.DataFrame) -> None:
@@ -27,21 +26,22 @@ def rule_speed(name: str, table: pa.Table, frame: pl.DataFrame) -> None:
     report(f"rules: {name}", len(table) / ours, len(frame) / peer, TARGET, "events/s")
 
 
-def small_call_seconds(waiting: int) -> float:
+def small_call_micros(waiting: int) -> float:
     """The mean time of a call with one event, while so many runs wait."""
     rules = Rules("define stream A (k long); from every a=A -> A[k == a.k] select a.k insert into O;")
     rules.process(pa.table({"k": range(waiting), "time": pa.repeat(0, waiting)}), time="time")
     event = {"A": pa.table({"k": [0], "time": [0]})}
     rules.process(event, time="time")
-    return best_of(3, lambda: [rules.process(event, time="time") for _ in range(CALLS)]) / CALLS
+    return call_micros(lambda: rules.process(event, time="time"))
 
 
 def main() -> None:
     frame, table = pl.DataFrame(fleet()), readings()
     for name in RULES:
         rule_speed(name, table, frame)
-    few, many = small_call_seconds(10), small_call_seconds(500_000)
-    report_ceiling("rules: a call of one event, 500,000 runs waiting", many * 1e6, round(2e6 * few), "µs")
+    for waiting in (10, 500_000):
+        name = f"rules: a call of one event, {waiting:,} runs waiting"
+        report_ceiling(name, small_call_micros(waiting), CALL_MICROS, "µs")
 
 
 if __name__ == "__main__":
