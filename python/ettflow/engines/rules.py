@@ -246,11 +246,7 @@ class Rules:
         self, stream: str, events: Any, time: Names | Mapping[str, Names]
     ) -> tuple[str, pa.RecordBatch, str]:
         steps, _, _, fields = self._way(stream)
-        name = (
-            time
-            if isinstance(time, str)
-            else joined_name(time.get(stream) if isinstance(time, Mapping) else time)
-        )
+        name = joined_name(time.get(stream) if isinstance(time, Mapping) else time)
         if not isinstance(name, str):
             raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
         if not isinstance(events, pa.Table) or name not in events.schema.names:

@@ -203,7 +203,8 @@ fn learn_slice(
         lessons.push(growing.lesson);
         lessons.iter_mut().for_each(|lesson| lesson.add_to(model, &rules.clock));
         if model.history.is_due(lane.len()) {
-            tape::trim_on(&router, &mut model.history, lane)?;
+            let stop_tape = tape::cut_down(&mut model.history, lane);
+            router.revise(lane, stop_tape)?;
         }
         report.collect(lessons.into_iter().map(|lesson| lesson.notes), slice, model);
         lane.clock.pass(slice, round.end, round.len());
@@ -473,9 +474,13 @@ impl Growing<'_, '_> {
         let Self { model, options, rules, lesson, .. } = self;
         let (name, label) = (slice.symbol(position), slice.label(position));
         let event = &mut slice.event(position, model.symbol(name), slice.start(position));
-        // A deferred event may have been heard already.
-        let is_fresh = !std::mem::take(&mut slot.run.deferred) && label.is_none();
-        if is_fresh && options.takes_shortcuts && lesson.follow_simply(model, rules, slot, event) {
+        // The first of a key's deferred events has been heard already, and the shortcut would hear it again.
+        let was_heard = std::mem::take(&mut slot.run.deferred);
+        if !was_heard
+            && label.is_none()
+            && options.takes_shortcuts
+            && lesson.follow_simply(model, rules, slot, event)
+        {
             return Ok(());
         }
         lesson.listener.hear_event(rules, slot, event);

@@ -1,11 +1,9 @@
 //! Records the learning runs that are drawn for the history's sample.
 
-use ettflow_values::interrupt::Interrupted;
-
 use crate::{
     events::{Event, Time},
     groups::Group,
-    keys::{Lane, Router, Slot},
+    keys::{Lane, Slot},
     learn::LearningRun,
     model::{Edge, Excerpt, History, LONGEST_EXCERPT},
     stops::UNTIMED,
@@ -84,17 +82,8 @@ pub fn trim(history: &mut History, lane: &mut Lane<LearningRun>) {
     lane.revise(stop_tape);
 }
 
-/// The same, on all cores.
-pub fn trim_on(
-    router: &Router,
-    history: &mut History,
-    lane: &mut Lane<LearningRun>,
-) -> Result<(), Interrupted> {
-    let stop_tape = cut_down(history, lane);
-    router.revise(lane, stop_tape)
-}
-
-fn cut_down<'h>(
+/// The first half of [`trim`], which gives the second, to be shown each slot.
+pub fn cut_down<'h>(
     history: &'h mut History,
     lane: &Lane<LearningRun>,
 ) -> impl Fn(&mut Slot<LearningRun>) + use<'h> {

@@ -31,12 +31,12 @@ APPS = {
         from every a=A -> b=B[k == a.k] -> c=A[k == b.k] within 2 sec select a.id, c.v insert into Tied;
         from Tied[v == 0] select id insert into Behind;
     """,
-    "a number as the key": "from every a=A -> not B[v == a.v] for 20 milliseconds select a.id insert into Out;",
+    "a number as the key": "from every a=A -> not B[v == a.v] for 20 millisec select a.id insert into O;",
     # None of these can be divided.
     "two keys": "from every a=A -> b=B[k == a.k] -> C[v == b.v] within 1 sec select a.id insert into Out;",
     "one stream by two keys": "from every a=A -> A[id == a.v] within 9 sec select a.id insert into Out;"
     + BY_KEY.format("from A select count() as n insert into Counts;"),
-    "a count over all keys": "from every a=A -> B[k == a.k] within 1 sec select count() as n insert into Out;",
+    "a count of all": "from every a=A -> B[k == a.k] within 1 sec select count() as n insert into Out;",
     "one match in all": "from a=A -> B[k == a.k] select a.id insert into Out;",
     "rows that change key": "from C select id, convert(v, 'string') as k, v insert into A;"
     + BY_KEY.format("from A select count() as n insert into Counts;"),
@@ -112,3 +112,16 @@ def test_apps_give_the_same_rows_in_the_same_order(app):
 def test_limits_are_those_of_one_thread(limit):
     text = DEFINED + APPS["timers that start timers"]
     assert outcome(text, 2, threads=4, **limit) == outcome(text, 2, threads=1, **limit)
+
+
+def test_a_key_that_fills_a_limit_leaves_no_room_for_others():
+    text = DEFINED + "from every a=A -> B[k == a.k] select a.id insert into Out;"
+
+    def events(key, count):
+        return {"id": [1] * count, "k": [key] * count, "v": [1] * count, "time": [0] * count}
+
+    for other in "pqrs":
+        rules = Rules(text, max_partial_matches=80, threads=2)
+        rules.process({"A": events("x", 80)}, time="time")
+        with pytest.raises(LimitError):
+            rules.process({"A": events(other, 1), "B": events(other, LARGE)}, time="time")

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial as bind
@@ -143,8 +143,8 @@ class Log:
                 Block(start, min(map(part.log_row, ends)), bind(_numbered, load, part, schema))
                 for part, start, ends, load in stored
             ]
-            with ahead(merged(blocks, time, ROW)) as tables:
-                for table in tables if blocks else [schema.empty_table()]:
+            with ahead(merged(blocks, time, ROW) if blocks else iter([schema.empty_table()])) as tables:
+                for table in tables:
                     rows, places = table[ROW].to_numpy(), table[PLACE].to_numpy()
                     yield Slice(table.drop_columns([PLACE, ROW]), rows, places, parts)
                     progress(0.75 + (done := done + table.num_rows) / max(total, 1) / 4)
@@ -179,11 +179,14 @@ class Log:
         request = self._request(columns, paired=paired, partial=partial)
         parts: list[Part] = []
 
-        def watched(batches: Iterator[Batch], file: IO[bytes]) -> Iterator[Batch]:
+        def watched(batches: Iterator[Batch], file: IO[bytes], format: str) -> Generator[Batch, None, None]:
             size = max(os.fstat(file.fileno()).st_size, 1)
-            for batch in batches:
-                yield batch
-                progress((len(parts) + file.tell() / size) / len(self.paths))
+            placed = ((batch, file.tell()) for batch in batches)
+            # Other formats can take long over one batch.
+            with ahead(placed) if format == formats.DELIMITED else nullcontext(placed) as read:
+                for batch, place in read:
+                    yield batch
+                    progress((len(parts) + place / size) / len(self.paths))
 
         for path in self.paths:
             part = Part(_name(path), columns, self._decimal)
@@ -197,9 +200,9 @@ class Log:
                 noting = replace(request, note=bind(_note, part.name))
                 with (
                     closing(formats.reader(format)(stream, noting)) as batches,
-                    ahead(deriving.completed(batches, request)) as completed,
+                    closing(watched(deriving.completed(batches, request), file, format)) as completed,
                 ):
-                    part.survey(watched(completed, file), put)
+                    part.survey(completed, put)
             parts.append(part)
         for name in columns.times:
             _core.Survey.agree([part.times[name] for part in parts])

@@ -5,10 +5,7 @@
 use std::sync::Arc;
 
 use ettflow_store::latest::checkpoint as stored;
-use ettflow_values::{
-    shift::{Cause, Shift},
-    time::SECOND,
-};
+use ettflow_values::{shift::Shift, time::SECOND};
 use indexmap::IndexMap;
 
 use super::{
@@ -150,7 +147,7 @@ impl Inlet {
             self.timekeeper.end_outage(&self.slicer);
             if self.pace() == Pace::Mixed && is_running {
                 // The gateway's clock will not wait for later events to show what the rest of the outage was.
-                let rest = self.timekeeper.pause(i64::MAX, Cause::Unheard);
+                let rest = self.timekeeper.write_off();
                 self.shift(target, rest, outputs)?;
             }
             self.pass_over_laggards(moment, outputs)?;

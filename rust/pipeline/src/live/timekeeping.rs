@@ -190,6 +190,15 @@ impl Timekeeper {
         self.state.holes.sort_unstable();
     }
 
+    /// Lets what is left of an outage count for nobody: with its last hole or, if it has none, by the shift given.
+    pub fn write_off(&mut self) -> Shift {
+        let mut rest = self.pause(i64::MAX, Cause::Unheard);
+        if let Some((_, length)) = self.state.holes.last_mut() {
+            *length = length.saturating_add(std::mem::take(&mut rest.by));
+        }
+        rest
+    }
+
     /// The holes that start by this time, each with its start. Until then, slow clocks may still send earlier events.
     pub fn take_holes(&mut self, time: Option<i64>) -> Vec<(i64, Shift)> {
         let reached = self.state.holes.extract_if(.., |&mut (start, _)| Some(start) <= time);

@@ -10,7 +10,7 @@ use arrow_select::interleave::interleave;
 use ettflow_values::crew::Crew;
 
 use crate::{
-    columns::{Builder, MAX_ITEMS},
+    columns::Builder,
     error::Error,
     plan::{Plan, Stream},
     value::{FIRST_FIELD, Row, Value},
@@ -140,25 +140,15 @@ impl Picks {
         count_on(&mut self.order, number);
     }
 
-    /// None if a column would hold more than one call's result may.
-    pub fn gather(self, parts: &[&Rows], crew: &Crew) -> Result<Option<Rows>, Error> {
+    pub fn gather(self, parts: &[&Rows], crew: &Crew) -> Result<Rows, Error> {
         let columns = crew.map(0..parts[0].columns.len(), |column| {
-            let arrays = Vec::from_iter(parts.iter().map(|rows| &*rows.columns[column]));
-            let items = arrays
-                .iter()
-                .filter_map(|array| array.as_list_opt::<i32>())
-                .map(|lists| lists.values().len());
-            Ok((items.sum::<usize>() <= MAX_ITEMS as usize)
-                .then(|| interleave(&arrays, &self.rows).ok())
-                .flatten())
+            Ok(interleave(&Vec::from_iter(parts.iter().map(|rows| &*rows.columns[column])), &self.rows))
         })?;
+        let columns =
+            columns.into_iter().collect::<Result<_, _>>().map_err(|error| Error::Limit(error.to_string()))?;
         let key = |&(part, row): &(usize, usize)| parts[part].keys.get(row).cloned().unwrap_or_default();
         let has_keys = parts.iter().any(|rows| !rows.keys.is_empty());
         let keys = if has_keys { self.rows.iter().map(key).collect() } else { Vec::new() };
-        Ok(columns.into_iter().collect::<Option<_>>().map(|columns| Rows {
-            columns,
-            order: self.order,
-            keys,
-        }))
+        Ok(Rows { columns, order: self.order, keys })
     }
 }

@@ -314,9 +314,10 @@ impl<'a> Pass<'a> {
             self.builders[stream].get_or_insert_with(|| RowsBuilder::new(&self.plan.streams[stream]));
         builder.push(row, self.engine.clock.now, self.reported, key.map(|(key, _)| key))?;
         self.reported += 1;
-        if let Some(trace) = &mut self.trace {
-            trace.rows.push(self.engine.clock.next_serial());
-            trace.streams.push(stream as u32);
+        if let Some(trace) = &mut self.trace
+            && !trace.reported(stream, row, self.engine.clock.next_serial())
+        {
+            return Err(limit("a part has more than its share of the result".into()));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{Input, Keying, Plan, Query, Route};
 use crate::{
     expr::{Expr, Place},
-    matcher::{Capture, Equality, Pattern},
+    matcher::{Capture, Equality, Pattern, Pick},
     value::FIRST_FIELD,
 };
 
@@ -17,7 +17,7 @@ pub struct Division {
 
 impl Division {
     pub fn of(plan: &Plan) -> Option<Self> {
-        // Groups hold rows back without a bound of their own, which parts could share.
+        // Holds have a limit for the whole query. Only those of keys are bounded by a limit that parts can share.
         if plan
             .queries
             .iter()
@@ -64,7 +64,9 @@ impl Division {
         let second = pattern.operands.get(1).filter(|_| opens_with_one)?;
         let stream_of =
             |operand| pattern.streams.iter().find(|(_, read)| read.contains(operand)).map(|&(id, _)| id);
-        let (_, cell) = second.equalities.iter().find_map(plain)?;
+        let is_filled =
+            |cell: usize| matches!(pattern.captures[cell].pick, Pick::FromFirst(0) | Pick::FromLast(0));
+        let (_, cell) = second.equalities.iter().filter_map(plain).find(|&(_, cell)| is_filled(cell))?;
         self.key_by(stream_of(0)?, pattern.captures[cell].field)?;
         for (number, operand) in pattern.operands.iter().enumerate().skip(1) {
             let has_key = |&(_, cell): &(usize, usize)| {

@@ -23,8 +23,7 @@ fn merged<'a>(lists: impl Iterator<Item = &'a [u64]>) -> impl Iterator<Item = (u
     })
 }
 
-/// None if together they are too much for one result.
-pub fn outputs(plan: &Plan, parts: &[Part], crew: &Crew) -> Result<Option<Output>, Error> {
+pub fn outputs(plan: &Plan, parts: &[Part], crew: &Crew) -> Result<Output, Error> {
     let mut picks = Vec::from_iter(plan.streams.iter().map(|_| Picks::new(parts.len())));
     for (number, (part, at)) in (0..).zip(merged(parts.iter().map(|part| &part.trace.rows[..]))) {
         picks[parts[part].trace.streams[at] as usize].take(part, number);
@@ -35,12 +34,11 @@ pub fn outputs(plan: &Plan, parts: &[Part], crew: &Crew) -> Result<Option<Output
     {
         let none = Rows::none(stream);
         let rows = parts.iter().map(|part| part.output.streams[number].as_ref().unwrap_or(&none));
-        let Some(rows) = picks.gather(&Vec::from_iter(rows), crew)? else { return Ok(None) };
-        output.streams[number] = Some(rows);
+        output.streams[number] = Some(picks.gather(&Vec::from_iter(rows), crew)?);
     }
     output.skipped = parts.iter().map(|part| part.output.skipped).sum();
     output.retimed = parts.iter().map(|part| part.output.retimed).sum();
-    Ok(Some(output))
+    Ok(output)
 }
 
 pub fn states(plan: &Plan, mut parts: Vec<Part>) -> stored::Engine {

@@ -8,7 +8,10 @@ mod dealing;
 mod joining;
 mod trace;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use ettflow_store::latest::rules as stored;
 use ettflow_values::{
@@ -18,7 +21,7 @@ use ettflow_values::{
 
 use self::dealing::{Dealt, PARTS, deal, part_of};
 pub use self::trace::Trace;
-use super::{Engine, Limits, Output, Slice, holds::MOST_HOLDS, pass::Pass, stored::keep_keys};
+use super::{Engine, Keys, Limits, Output, Slice, holds::MOST_HOLDS, pass::Pass, stored::keep_keys};
 use crate::{error::Error, journal::Machine, plan::Division, value::Value};
 
 /// Fewer events do not repay the threads.
@@ -36,39 +39,58 @@ struct Part {
 impl Engine {
     /// None if the call is left to one engine. This one is then as it was.
     pub(super) fn apply_in_parts(&mut self, slice: &Slice) -> Result<Option<Output>, Error> {
-        let (plan, events) = (Arc::clone(&self.plan), slice.events_at_most());
-        let is_large =
-            (LEAST_EVENTS..trace::MOST_EVENTS).contains(&events) && events / EVENTS_PER_THING > self.size();
-        let Some(division) = plan.division.as_ref().filter(|_| is_large && !self.limits.sheds_load) else {
-            return Ok(None);
-        };
-        let threads @ 2.. = crew::threads(self.limits.threads).min(PARTS) else { return Ok(None) };
-        let (order, crew) = (slice.order()?, Crew::new(threads));
-        let (stretches, until) = (deal(slice, &order, division, &crew)?, slice.until.max(order.last_time()));
-        let run = |number: usize| {
-            let (mut engine, trace) = self.part(division, |key| part_of(key) == number)?;
-            let events =
-                stretches.iter().flat_map(|hands| &hands[number]).map(|&Dealt { position, table, row }| {
-                    (position as usize, &slice.tables[table as usize], row as usize)
-                });
-            let (output, trace) = Pass::new(&plan, &mut engine).run_part(slice, events, until, trace)?;
-            Ok(Part { state: engine.store(), output, trace })
-        };
-        let parts = crew.map(0..PARTS, |number| match run(number) {
-            Err(Error::Interrupted) => Err(Interrupted),
-            part => Ok(part.ok()),
+        let plan = Arc::clone(&self.plan);
+        let Some(division) = &plan.division else { return Ok(None) };
+        let Some(crew) = self.crew_for(slice) else { return Ok(None) };
+        let order = slice.order()?;
+        let stretches = deal(slice, &order, division, &crew)?;
+        let (until, has_failed) = (slice.until.max(order.last_time()), AtomicBool::new(false));
+        let parts = crew.map((0..PARTS).take_while(|_| !has_failed.load(Relaxed)), |number| {
+            let events = stretches.iter().flat_map(|hands| &hands[number]);
+            match self.run_part(division, number, slice, events, until) {
+                Err(Error::Interrupted) => Err(Interrupted),
+                part => Ok(part.inspect_err(|_| has_failed.store(true, Relaxed)).ok()),
+            }
         })?;
         let Some(mut parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
         // A late event is handled at the time reached, and so after any timer that is due by then.
         let events_before = |due| if due > self.clock.now { order.before(due).sum() } else { 0 };
         trace::align(parts.iter_mut().map(|part| &mut part.trace).collect(), events_before);
-        let Some(output) = joining::outputs(&plan, &parts, &crew)? else { return Ok(None) };
+        let output = joining::outputs(&plan, &parts, &crew)?;
         *self = Self::restore(Arc::clone(&plan), self.limits, joining::states(&plan, parts))?;
         Ok(Some(output))
     }
 
-    /// An engine with what this one holds of some keys.
-    fn part(&self, division: &Division, is_own: impl Fn(&Value) -> bool) -> Result<(Self, Trace), Error> {
+    /// None unless dividing the call pays. Shedding load needs the oldest run of all keys.
+    fn crew_for(&self, slice: &Slice) -> Option<Crew> {
+        let events = slice.events_at_most();
+        let pays =
+            (LEAST_EVENTS..trace::MOST_EVENTS).contains(&events) && events / EVENTS_PER_THING > self.size();
+        let threads = (pays && !self.limits.sheds_load).then(|| crew::threads(self.limits.threads))?;
+        (threads > 1).then(|| Crew::new(threads.min(PARTS)))
+    }
+
+    fn run_part<'a>(
+        &self,
+        division: &Division,
+        number: usize,
+        slice: &Slice,
+        events: impl Iterator<Item = &'a Dealt>,
+        until: Option<i64>,
+    ) -> Result<Part, Error> {
+        let (state, trace) = self.state_of(division, |key| part_of(key) == number);
+        let mut engine = Self::restore(Arc::clone(&self.plan), self.share_of_limits(), state)?;
+        if !engine.is_within_limits() {
+            return Err(Error::Limit("a part begins with more than its share".into()));
+        }
+        let events = events
+            .map(|dealt| (dealt.position as usize, &slice.tables[dealt.table as usize], dealt.row as usize));
+        let (output, trace) = Pass::new(&self.plan, &mut engine).run_part(slice, events, until, trace)?;
+        Ok(Part { state: engine.store(), output, trace })
+    }
+
+    /// What it holds of some keys.
+    fn state_of(&self, division: &Division, is_own: impl Fn(&Value) -> bool) -> (stored::Engine, Trace) {
         let (mut state, mut trace) = (self.store(), Trace::after(self.clock.serial));
         for (partition, keys) in self.partitions.iter().enumerate() {
             let stays = Vec::from_iter(keys.keys().map(&is_own));
@@ -78,15 +100,25 @@ impl Engine {
         for (query, cell) in state.queries.iter_mut().zip(&division.cells) {
             query.matcher.runs.retain(|run| cell.is_none_or(|cell| is_own(&run.cells[cell].clone().into())));
         }
+        (state, trace)
+    }
+
+    fn share_of_limits(&self) -> Limits {
+        // A key has one hold at most, so the limit on keys can stand for that on holds.
         let holds_back = self.plan.queries.iter().any(|query| query.select.hold_off.is_some());
-        let limits = Limits {
+        Limits {
             partial_matches: self.limits.partial_matches / PARTS,
             collected: self.limits.collected / PARTS,
             keys: self.limits.keys.min(if holds_back { MOST_HOLDS } else { usize::MAX }) / PARTS,
             burst: self.limits.burst.min(trace::LONGEST_BURST) / PARTS,
             ..self.limits
-        };
-        Ok((Self::restore(Arc::clone(&self.plan), limits, state)?, trace))
+        }
+    }
+
+    fn is_within_limits(&self) -> bool {
+        let groups = self.queries.iter().map(|query| query.census.held);
+        self.partitions.iter().map(Keys::len).chain(groups).all(|held| held <= self.limits.keys)
+            && !self.queries.iter().any(|query| self.limits.are_exceeded_by(query))
     }
 }
 

@@ -7,12 +7,20 @@
 
 use std::ops::Range;
 
-use crate::matcher::Timer;
+use super::dealing::PARTS;
+use crate::{
+    columns::MAX_ITEMS,
+    matcher::Timer,
+    value::{Row, Value},
+};
 
 const BLOCK: u64 = 1 << 32;
 /// With these two limits, no block and no serial number overflows.
 pub const MOST_EVENTS: usize = 1 << 30;
 pub const LONGEST_BURST: usize = 1 << 22;
+
+/// A column holds at least this many times as many bytes of text as items of lists.
+const BYTES_PER_ITEM: usize = 10;
 
 #[derive(Default)]
 pub struct Trace {
@@ -24,6 +32,8 @@ pub struct Trace {
     /// For each partition and key, the serial number of its opening. A key from before the call has its own number.
     pub keys: Vec<Vec<u64>>,
     firings: Vec<Firing>,
+    /// Of all rows.
+    weight: usize,
 }
 
 struct Firing {
@@ -44,6 +54,15 @@ impl Trace {
         self.base + events as u64 * BLOCK
     }
 
+    /// Notes a row. Returns false if the part may have passed its share of what a result can hold.
+    #[inline]
+    pub fn reported(&mut self, stream: usize, row: &Row, serial: u64) -> bool {
+        self.rows.push(serial);
+        self.streams.push(stream as u32);
+        self.weight += row.iter().map(weight).sum::<usize>();
+        self.weight <= BYTES_PER_ITEM * MAX_ITEMS as usize / PARTS
+    }
+
     /// A timer has fired, and caused these.
     pub fn fired(&mut self, timer: Timer, serials: Range<u64>) {
         self.firings.extend((!serials.is_empty()).then_some(Firing { timer, serials, moved_to: 0 }));
@@ -54,6 +73,15 @@ impl Trace {
         let next = self.firings.get(self.firings.partition_point(|firing| firing.serials.end <= serial));
         let cause = next.filter(|firing| firing.serials.contains(&serial));
         cause.map_or(serial, |firing| firing.moved_to + (serial - firing.serials.start))
+    }
+}
+
+#[inline]
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::List(items) => items.iter().map(|item| BYTES_PER_ITEM + weight(item)).sum(),
+        _ => 0,
     }
 }
 
