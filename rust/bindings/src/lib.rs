@@ -9,8 +9,6 @@ mod errors;
 mod held;
 mod hooks;
 mod live;
-#[cfg(target_os = "linux")]
-mod memory;
 mod mining;
 mod report;
 mod rules;
