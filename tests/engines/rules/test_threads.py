@@ -125,3 +125,15 @@ def test_a_key_that_fills_a_limit_leaves_no_room_for_others():
         rules.process({"A": events("x", 80)}, time="time")
         with pytest.raises(LimitError):
             rules.process({"A": events(other, 1), "B": events(other, LARGE)}, time="time")
+
+
+@pytest.mark.parametrize("app", ["timers that start timers", "filters beside and behind"])
+def test_the_saved_state_is_the_same(app, monkeypatch):
+    saved = set()
+    for threads in "13":
+        monkeypatch.setenv("RAYON_NUM_THREADS", threads)
+        rules = Rules(DEFINED + APPS[app])
+        for streams in calls(3, sizes=(200, LARGE)):
+            rules.process(streams, time="time")
+        saved.add(rules.to_bytes())
+    assert len(saved) == 1

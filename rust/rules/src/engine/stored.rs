@@ -19,6 +19,10 @@ use crate::{
 
 impl Engine {
     pub fn store(&self) -> stored::Engine {
+        normalized(self.store_as_it_is())
+    }
+
+    pub(super) fn store_as_it_is(&self) -> stored::Engine {
         let query = |(state, query): (&QueryState, &Query)| {
             let matcher =
                 state.matcher.as_ref().zip(query.pattern()).map(|(matcher, pattern)| matcher.store(pattern));
@@ -78,7 +82,7 @@ impl Engine {
     /// An engine without the keys and groups last seen before a time, and their number. A key stays if
     /// it has a partial match, a timer or a hold.
     pub fn forgetting(&self, before: i64) -> Result<(Self, usize), Error> {
-        let mut stored = self.store();
+        let mut stored = self.store_as_it_is();
         let mut freed = 0;
         for (partition, queries) in self.plan.partitions.iter().enumerate() {
             let mut stays =
@@ -183,6 +187,24 @@ impl From<stored::Scope> for Scope {
             groups: groups.into_iter().map(group).collect(),
         }
     }
+}
+
+/// The one form of a state, however many threads led to it. Of serial numbers, only the order matters.
+pub(super) fn normalized(mut state: stored::Engine) -> stored::Engine {
+    for stored::Query { matcher, holds, .. } in &mut state.queries {
+        matcher.runs.sort_unstable_by_key(|run| run.arrived);
+        holds.sort_by_key(|hold| (hold.end, hold.key));
+    }
+    let runs = state.queries.iter_mut().flat_map(|query| &mut query.matcher.runs);
+    let mut serials = Vec::from_iter(runs.flat_map(serials_of).filter(|serial| **serial > 0));
+    serials.sort();
+    state.serial = serials.len() as u64;
+    serials.into_iter().zip(1..).for_each(|(serial, rank)| *serial = rank);
+    state
+}
+
+pub(super) fn serials_of(run: &mut stored::Run) -> impl Iterator<Item = &mut u64> {
+    [&mut run.begun, &mut run.arrived].into_iter().chain(run.timers.iter_mut().map(|(_, serial)| serial))
 }
 
 /// Drops some keys of a partition, with all that its queries hold for them.

@@ -5,7 +5,11 @@ use ettflow_values::crew::Crew;
 
 use super::{Part, dealing::PARTS};
 use crate::{
-    engine::{Output, Rows, output::Picks, stored::renumber},
+    engine::{
+        Output, Rows,
+        output::Picks,
+        stored::{normalized, renumber, serials_of},
+    },
     error::Error,
     plan::Plan,
 };
@@ -57,14 +61,8 @@ pub fn states(plan: &Plan, mut parts: Vec<Part>) -> stored::Engine {
             all.holds.extend(holds);
         }
     }
-    whole.queries.iter_mut().for_each(|query| query.holds.sort_by_key(|hold| hold.end));
-    // The leaps would soon use up all numbers, and only their order matters.
-    let runs = whole.queries.iter_mut().flat_map(|query| &mut query.matcher.runs);
-    let mut serials = Vec::from_iter(runs.flat_map(serials_of).filter(|serial| **serial > 0));
-    serials.sort_unstable();
-    whole.serial = serials.len() as u64;
-    serials.into_iter().zip(1..).for_each(|(serial, rank)| *serial = rank);
-    whole
+    // This also closes the leaps in the serial numbers, which would soon use up all there are.
+    normalized(whole)
 }
 
 /// Numbers a partition's keys in the order in which they were first seen.
@@ -83,8 +81,4 @@ fn join_keys(plan: &Plan, partition: usize, parts: &mut [Part], whole: &mut stor
     for (part, renumbered) in parts.iter_mut().zip(renumbered) {
         queries.iter().for_each(|&query| renumber(&mut part.state.queries[query], &renumbered));
     }
-}
-
-fn serials_of(run: &mut stored::Run) -> impl Iterator<Item = &mut u64> {
-    [&mut run.begun, &mut run.arrived].into_iter().chain(run.timers.iter_mut().map(|(_, serial)| serial))
 }

@@ -86,12 +86,12 @@ impl Engine {
         let events = events
             .map(|dealt| (dealt.position as usize, &slice.tables[dealt.table as usize], dealt.row as usize));
         let (output, trace) = Pass::new(&self.plan, &mut engine).run_part(slice, events, until, trace)?;
-        Ok(Part { state: engine.store(), output, trace })
+        Ok(Part { state: engine.store_as_it_is(), output, trace })
     }
 
     /// What it holds of some keys.
     fn state_of(&self, division: &Division, is_own: impl Fn(&Value) -> bool) -> (stored::Engine, Trace) {
-        let (mut state, mut trace) = (self.store(), Trace::after(self.clock.serial));
+        let (mut state, mut trace) = (self.store_as_it_is(), Trace::after(self.clock.serial));
         for (partition, keys) in self.partitions.iter().enumerate() {
             let stays = Vec::from_iter(keys.keys().map(&is_own));
             keep_keys(&mut state, &self.plan, partition, &stays);
