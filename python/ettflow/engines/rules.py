@@ -31,7 +31,6 @@ class _Way(NamedTuple):
     needs: list[tuple[str, bool]]
     """The columns that they must bring, each with whether it is read as names."""
     writes: list[str]
-    fields: list[str]
 
 
 class Rules:
@@ -96,7 +95,7 @@ class Rules:
         self._ways: dict[str, _Way] = {}
         for name in self.streams:
             steps, needs, writes = core.steps(name)
-            self._ways[name] = _Way(json.loads(steps), needs, writes, self.streams[name].names)
+            self._ways[name] = _Way(json.loads(steps), needs, writes)
         self.outputs = tuple(name for name, _, roles in described if "output" in roles)
         self.queries, self.warnings = tuple(core.queries()), tuple(core.warnings())
         return self
@@ -165,7 +164,7 @@ class Rules:
 
     def columns(self, stream: str, time: str) -> tables.Columns:
         """The columns to read from a file of a stream's events. A time that is a field stays as written."""
-        steps, needs, writes, _ = self._way(stream)
+        steps, needs, writes = self._way(stream)
         columns = replace(columns_for(needs), reader=self._reader, all=False)
         columns = replace(columns, times=() if time in (*columns.names, *writes) else (time,))
         return for_steps(columns, steps, time)
@@ -245,7 +244,7 @@ class Rules:
     def _given(
         self, stream: str, events: Any, time: Names | Mapping[str, Names]
     ) -> tuple[str, pa.RecordBatch, str]:
-        steps, _, _, fields = self._way(stream)
+        steps = self._way(stream).steps
         name = joined_name(time.get(stream) if isinstance(time, Mapping) else time)
         if not isinstance(name, str):
             raise OptionError(f"the time of {stream} must be a column's name, not {quoted(name)}")
@@ -255,4 +254,4 @@ class Rules:
             except DataError as error:
                 error.add_note(f"In the stream {stream!r}.")
                 raise
-        return stream, to_batch(events, None if steps else (name, *fields)), name
+        return stream, to_batch(events, None if steps else (name, *self.streams[stream].names)), name

@@ -70,11 +70,6 @@ impl Notes {
     }
 
     #[inline(always)]
-    pub fn output(&mut self, event: &Event, output: OutputId, started: Time) {
-        self.outputs.push((event.position, output, started));
-    }
-
-    #[inline(always)]
     pub fn outputs(&mut self, model: &Model, event: &Event, exit: &Exit, started: Time) {
         if model.outputs_of(exit).next().is_some() {
             let position = event.position;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     events::{Event, Time},
-    ids::{OutputId, StateId, SymbolId},
+    ids::{StateId, SymbolId},
     keys::Slot,
     model::{Exit, Model},
     options::Decay,
@@ -33,8 +33,8 @@ struct Node {
     exits: Vec<Exit>,
     /// The longest proper suffix of the path that is a path too.
     suffix: usize,
-    /// Its own and those of its suffixes, each with how many events ago its run entered.
-    outputs: Vec<(OutputId, usize)>,
+    /// It or a suffix gives an output.
+    has_outputs: bool,
 }
 
 pub struct Trie {
@@ -59,7 +59,7 @@ impl Trie {
         {
             return None;
         }
-        let root = Node { depth: 0, exits: Vec::new(), suffix: ROOT, outputs: Vec::new() };
+        let root = Node { depth: 0, exits: Vec::new(), suffix: ROOT, has_outputs: false };
         let mut trie =
             Self { nodes: vec![root], next: Vec::new(), width, node_of: vec![ROOT; model.states.len()] };
         let mut at = ROOT;
@@ -88,10 +88,9 @@ impl Trie {
             let child = self.nodes.len();
             let suffix = std::mem::replace(&mut self.next[row + symbol.index()], child as u32) as usize;
             exits.iter().for_each(|exit| self.node_of[exit.target] = child);
-            let ago = self.nodes[parent].depth;
-            let own = exits.iter().flat_map(|exit| model.outputs_of(exit)).map(|output| (output, ago));
-            let outputs = own.chain(self.nodes[suffix].outputs.iter().copied()).collect();
-            self.nodes.push(Node { depth: ago + 1, exits, suffix, outputs });
+            let has_outputs = self.nodes[suffix].has_outputs
+                || exits.iter().any(|exit| model.outputs_of(exit).next().is_some());
+            self.nodes.push(Node { depth: self.nodes[parent].depth + 1, exits, suffix, has_outputs });
         }
     }
 
@@ -111,6 +110,7 @@ impl Trie {
     /// Returns false, changing nothing, if the trie cannot stand in for those tokens.
     pub fn step(
         &self,
+        model: &Model,
         slot: &mut Slot<Recent>,
         event: &Event,
         notes: &mut Notes,
@@ -131,7 +131,7 @@ impl Trie {
             return true;
         }
         let recent = slot.run.get_or_insert_with(|| vec![0; self.depth()].into());
-        slot.tokens.push(self.arrive(to, recent, event, notes, visits));
+        slot.tokens.push(self.arrive(model, to, recent, event, notes, visits));
         true
     }
 
@@ -144,6 +144,7 @@ impl Trie {
     #[inline(always)]
     pub fn arrive(
         &self,
+        model: &Model,
         to: usize,
         recent: &mut [Time],
         event: &Event,
@@ -156,7 +157,9 @@ impl Trie {
         if node.depth == 1 {
             notes.outcome(event, Outcome::Entered);
         }
-        node.outputs.iter().for_each(|&(output, ago)| notes.output(event, output, recent[ago]));
+        if node.has_outputs {
+            self.taken(to).for_each(|(exit, ago)| notes.outputs(model, event, exit, recent[ago]));
+        }
         Token::placed(event, to.into(), StateId::ENTRY, event.start)
     }
 

@@ -54,7 +54,7 @@ impl Walker for Detecting<'_> {
             && self.ties.is_ready(token, event.start);
         if goes_on {
             (*token, slot.last_start) =
-                (trie.arrive(to, recent, event, &mut self.notes, &mut self.visits), event.start);
+                (trie.arrive(self.model, to, recent, event, &mut self.notes, &mut self.visits), event.start);
         }
         goes_on
     }
@@ -69,7 +69,7 @@ impl Walker for Detecting<'_> {
                 slot.tokens.clear();
             }
             let is_ready = slot.tokens.first().is_none_or(|token| self.ties.is_ready(token, event.start));
-            if is_ready && trie.step(slot, event, &mut self.notes, &mut self.visits) {
+            if is_ready && trie.step(self.model, slot, event, &mut self.notes, &mut self.visits) {
                 return;
             }
             trie.unfold(self.model, slot);

@@ -148,7 +148,7 @@ impl Machine for Engine {
         // Long texts count as further rows, since an input may be kept.
         let texts =
             slice.tables.iter().flat_map(|table| &table.columns).map(|column| column.text_bytes() / 256);
-        slice.tables.iter().map(|table| table.times.len()).chain(texts).sum()
+        slice.events_at_most() + texts.sum::<usize>()
     }
 
     fn detached(slice: &Slice) -> Slice {
