@@ -25,7 +25,7 @@ pub fn may_outgrow(
         return Ok(is_near);
     }
     let rules = RunRules::new(options, model);
-    let (mut walker, mut slots) = (Following::new(model, &rules, slice, options), HashMap::new());
+    let (mut walker, mut slots) = (Following::new(model, &rules, slice, options, None), HashMap::new());
     // Each event adds one state at most. Where a key goes once the model has grown for it is not known.
     let (mut has_grown, mut added) = (false, 0);
     for position in 0..slice.len() {

@@ -15,7 +15,6 @@ mod listing;
 mod model;
 mod monitor;
 mod options;
-mod passages;
 mod report;
 mod reshape;
 mod run;
