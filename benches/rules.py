@@ -39,9 +39,9 @@ def main() -> None:
     frame, table = pl.DataFrame(fleet()), readings()
     for name in RULES:
         rule_speed(name, table, frame)
-    for waiting in (10, 500_000):
-        name = f"rules: a call of one event, {waiting:,} runs waiting"
-        report_ceiling(name, small_call_micros(waiting), CALL_MICROS, "µs")
+    few, many = small_call_micros(10), small_call_micros(500_000)
+    report_ceiling("rules: a call of one event", few, CALL_MICROS, "µs")
+    report_ceiling("the same, 500,000 runs waiting", many, min(round(2 * few), CALL_MICROS), "µs")
 
 
 if __name__ == "__main__":
